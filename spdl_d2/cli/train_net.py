@@ -1,0 +1,39 @@
+"""The command line of tools/train_net.py: Detectron2's usual flags."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+
+from detectron2.config import CfgNode
+from detectron2.engine import default_argument_parser
+from detectron2.utils import comm
+
+from ..config_files import load_config
+from ..engine.launch import as_command, launch
+from ..engine.trainer import SelfPacedTrainer, evaluate_only
+
+
+def _run(cfg: CfgNode, eval_only: bool) -> None:
+    if not eval_only:
+        SelfPacedTrainer(cfg).train()
+        return
+    results = evaluate_only(cfg)
+    if comm.is_main_process():
+        print(json.dumps(results, indent=1))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = default_argument_parser("An interrupted run continues with or without --resume.")
+    args = parser.parse_args(argv)
+    if not args.config_file:
+        parser.error("--config-file is required, for example configs/sp_voc07.yaml")
+    with as_command():
+        cfg = load_config(args.config_file, args.opts)
+        launch(
+            partial(_run, cfg, args.eval_only),
+            cuda=cfg.MODEL.DEVICE.startswith("cuda"),
+            processes=args.num_gpus,
+            machines=args.num_machines,
+            machine_rank=args.machine_rank,
+            url=args.dist_url,
+        )

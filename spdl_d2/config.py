@@ -1,0 +1,116 @@
+"""The plugin's config keys."""
+
+from detectron2.config import CfgNode
+
+
+def add_spdl_config(cfg: CfgNode) -> None:
+    """Add the keys under SPDL. None of Detectron2's own values changes."""
+    spdl = cfg.SPDL = CfgNode()
+    # How boxes are mined and selected: a name given to `register_protocol`.
+    spdl.PROTOCOL = "per_class"
+    # M, and the shares r_1 and r_M of the data that the first and last iterations take.
+    spdl.ITERATIONS = 4
+    spdl.FIRST_RATIO = 0.5
+    spdl.LAST_RATIO = 1.0
+    # Further iterations at r_M; 1 gives the paper's W5.
+    spdl.EXTRA_ITERATIONS = 0
+    # An iteration's length: this many passes over its set, but MIN_STEPS at least.
+    spdl.EPOCHS = 1.0
+    spdl.MIN_STEPS = 0
+    # True makes mirrored pictures members of the set in their own right, as in the paper.
+    # False mines each picture once, and mirrors it at random in training.
+    spdl.MIRRORED_MEMBERS = False
+    # Use a fixed random subset of this many pictures; 0 uses all.
+    spdl.TRAIN_SUBSET = 0
+    spdl.TEST_SUBSET = 0
+    # Pictures keep their shape and are resized to about this many cells of the feature map.
+    # With 0, INPUT.MIN_SIZE_TEST and INPUT.MAX_SIZE_TEST decide, in training too.
+    spdl.PATCHES = 600
+    # "auto" is bfloat16 where the hardware has it, else "float32".
+    spdl.PRECISION = "auto"
+    # The shared cache stops growing at this size. 0 does without it; negative is no limit.
+    spdl.CACHE_LIMIT_GB = -1.0
+
+    spdl.BACKBONE = CfgNode()
+    # A model hub name, a folder, a file, or torchvision://NAME. Empty for random weights.
+    spdl.BACKBONE.WEIGHTS = "facebook/dinov2-small"
+    # A frozen backbone's features are computed once, into the cache.
+    spdl.BACKBONE.FROZEN = True
+    spdl.BACKBONE.DINOV2_WIDTH = 384
+    spdl.BACKBONE.DINOV2_DEPTH = 12
+    # For build_spdl_convnet_backbone: alexnet, vgg16, resnet18 or resnet50.
+    spdl.BACKBONE.CONVNET = "resnet18"
+
+    spdl.FIRST_BOXES = CfgNode()
+    # "class_maps", or "crops" for the paper's Eq. 4 (see CLASSIFIER).
+    spdl.FIRST_BOXES.METHOD = "class_maps"
+    # Training steps of the patch classifier.
+    spdl.FIRST_BOXES.STEPS = 600
+    # The most patches in a zoomed view. 0 turns off zooming and the splitting of groups.
+    spdl.FIRST_BOXES.ZOOM_PATCHES = 400
+    # How much each of DINOv2's attention heads says about "same object". Empty: learn them.
+    spdl.FIRST_BOXES.HEAD_WEIGHTS = []
+
+    spdl.CLASSIFIER = CfgNode()
+    # The 2C loss of h^P; False is the softmax of h^I.
+    spdl.CLASSIFIER.MULTI_LABEL = True
+    # The sets whose tags it learns from; empty means the training set.
+    spdl.CLASSIFIER.DATASETS = ()
+    # Pairs of its class and the detector's, where their names differ.
+    spdl.CLASSIFIER.CLASS_MAP = []
+    spdl.CLASSIFIER.STEPS = 10000
+    spdl.CLASSIFIER.BATCH = 32
+    spdl.CLASSIFIER.LR = 0.001
+    # Eq. 4 warps this many of the best proposals to this size.
+    spdl.CLASSIFIER.PROPOSALS = 2000
+    spdl.CLASSIFIER.CROP_SIZE = 227
+
+    spdl.INIT = CfgNode()
+    # Init's length, as for an iteration. EPOCHS 0 makes it a fixed number of steps.
+    spdl.INIT.EPOCHS = 3.0
+    spdl.INIT.MIN_STEPS = 400
+    # Pairs of a class and a number: Init keeps that class in so many top-scoring pictures only.
+    spdl.INIT.CLASS_CAPS = []
+    # Take the first boxes and W0 from this run folder instead of making them.
+    spdl.INIT.FROM_RUN = ""
+
+    spdl.SOLVER = CfgNode()
+    # "adamw": a fresh AdamW with a cosine schedule in each iteration.
+    # "sgd": the paper's; one optimiser throughout, whose rate falls once, after iteration 1.
+    spdl.SOLVER.NAME = "adamw"
+    # SOLVER.BASE_LR is multiplied by this after Init ("adamw") or after iteration 1 ("sgd").
+    spdl.SOLVER.LR_FACTOR = 0.5
+
+    spdl.SAMPLING = CfgNode()
+    # Background RoIs overlap an object by this much at least; Fast R-CNN has 0.1.
+    spdl.SAMPLING.BACKGROUND_MIN_IOU = 0.0
+    # How many times likelier a background RoI is drawn if it has IoU over 0.1 with an object.
+    spdl.SAMPLING.NEAR_MISS_WEIGHT = 9.0
+
+    spdl.TEST = CfgNode()
+    # False detects the proposals themselves.
+    spdl.TEST.REGRESSION = True
+    # Score this many best regions again, mirrored and at their regressed boxes.
+    spdl.TEST.SECOND_LOOK = 200
+    # A detection becomes the weighted mean of the boxes that overlap it by more; 0 is off.
+    spdl.TEST.VOTE_IOU = 0.6
+
+    # With MODEL.META_ARCHITECTURE "SpdlDisc". ITERATIONS then counts the rounds of alternation.
+    spdl.DISC = CfgNode()
+    spdl.DISC.SAMPLES = 5
+    spdl.DISC.GAMMA = 0.5
+    spdl.DISC.BOX_WEIGHT = 3.0
+    # The step of loss-augmented inference, and the starting spread of the noise channel's weights.
+    spdl.DISC.EPSILON = 1.0
+    spdl.DISC.NOISE = 4.0
+    # The conditional net's phase, in passes over the set; the prediction net's is SPDL.EPOCHS.
+    spdl.DISC.CONDITIONAL_EPOCHS = 0.1
+    # The prediction net's best regions among which the conditional net samples.
+    spdl.DISC.CANDIDATES = 48
+    # A sampled box becomes a pseudo-box if it scores this much and survives suppression.
+    spdl.DISC.MIN_SCORE = 0.2
+    # Move pseudo-boxes onto the first boxes that they overlap, which keeps them from drifting.
+    spdl.DISC.SNAP = True
+    # The "PW" ablations: drop that net's self-diversity, and the conditional net's noise.
+    spdl.DISC.POINTWISE_CONDITIONAL = False
+    spdl.DISC.POINTWISE_PREDICTION = False

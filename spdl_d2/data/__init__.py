@@ -1,0 +1,1 @@
+"""Pictures and tags in, Detectron2 records out."""

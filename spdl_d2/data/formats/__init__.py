@@ -1,0 +1,1 @@
+"""One small reader per format that people keep tags or boxes in."""

@@ -1,0 +1,93 @@
+"""Matching the names in a label file to pictures on disk, and to one spelling per class."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+from .pictures import PICTURE_SUFFIXES
+
+_PICTURE_FOLDERS = {"images", "jpegimages"}
+
+
+def tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).replace("\u200b", "").split())
+
+
+def class_key(name: str) -> str:
+    return tidy(name).casefold()
+
+
+def class_spellings(names: Iterable[str]) -> dict[str, str]:
+    """One spelling per `class_key`: the lower-case one if it occurs, else the most frequent."""
+    counts = Counter(map(tidy, names))
+    ranked = sorted(counts, key=lambda name: (name == name.lower(), counts[name], name))
+    return {class_key(name): name for name in ranked if name}
+
+
+def picture_id(name: str) -> str:
+    """A picture's relative path without its extension."""
+    path = PurePosixPath(name)
+    return str(path.with_suffix("")) if path.suffix.lower() in PICTURE_SUFFIXES else name
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    *folders, last = class_key(name).replace("\\", "/").split("/")
+    return (*(part for part in folders if part not in ("", ".", *_PICTURE_FOLDERS)), last)
+
+
+def _loose(last: str) -> str:
+    stem = picture_id(last)
+    return stem.lstrip("0") if stem.isdecimal() else stem  # Spreadsheets drop leading zeros.
+
+
+class PictureIndex:
+    """Finds a picture whatever the name's case, slashes, extension or leading folders."""
+
+    def __init__(self, root: Path, pictures: Sequence[str]) -> None:
+        self._root = _parts(f"{root.absolute().as_posix()}/")[:-1]
+        self._exact = set(pictures)
+        self._by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._by_whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for name in pictures:
+            *folders, last = _parts(name)
+            for spelling in {last, picture_id(last), _loose(last)}:
+                self._by_whole[(*folders, spelling)].append(name)
+                for start in range(len(folders) + 1):
+                    self._by_ending[(*folders[start:], spelling)].append(name)
+
+    def find(self, name: str) -> list[str]:
+        """The pictures that `name` can mean; more than one if it is ambiguous."""
+        if name in self._exact:
+            return [name]
+        *folders, last = _parts(name)
+        for spelling in (last, picture_id(last), _loose(last)):
+            key = (*folders, spelling)
+            found = self._by_whole.get(key) or self._by_ending.get(key)
+            for start in range(1, len(key)):
+                found = found or self._by_whole.get(key[start:])
+            if found:
+                return found
+        return []
+
+    def match(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """`find` for every name of a file.
+
+        Dropping leading folders must not let `test/1.jpg` claim the picture of `train/1.jpg`:
+        where names in several folders lead to one picture, only the likeliest folder counts.
+        """
+        found = {name: self.find(name) for name in names}
+        hits = Counter(_parts(name)[:-1] for name, pictures in found.items() if pictures)
+        claims = defaultdict(set)
+        for name, pictures in found.items():
+            if len(pictures) == 1:
+                claims[pictures[0]].add(_parts(name)[:-1])
+        for name, pictures in found.items():
+            if len(pictures) == 1 and len(claims[pictures[0]]) > 1:
+                own = (*self._root, *_parts(pictures[0])[:-1])
+                best = max(
+                    sorted(claims[pictures[0]]),
+                    key=lambda folder: (own[len(own) - len(folder) :] == folder, hits[folder]),
+                )
+                found[name] = pictures if _parts(name)[:-1] == best else []
+        return found

@@ -1,0 +1,95 @@
+"""Pictures as people have them, decoded to 8-bit RGB as a viewer would display them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from ..errors import SpdlError
+
+MAX_PIXELS = 250_000_000
+PICTURE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".ppm"}
+    | {".pgm", ".heic", ".heif"}  # HEIC is listed so that it is named as skipped, not overlooked.
+)
+_QUARTER_TURNS = (5, 6, 7, 8)
+
+
+class UnreadablePicture(SpdlError):
+    def __init__(self, path: Path | str, reason: str) -> None:
+        super().__init__(f"Cannot read the picture {path}: {reason}.")
+        self.reason = reason
+
+
+@contextmanager
+def _open(path: Path | str) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError as error:
+        limit = min(MAX_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS))
+        raise UnreadablePicture(path, f"over the limit of {limit // 10**6} megapixels") from error
+    except UnidentifiedImageError as error:
+        raise UnreadablePicture(path, "not in a picture format that Pillow reads") from error
+    except (OSError, ValueError, SyntaxError) as error:
+        raise UnreadablePicture(path, getattr(error, "strerror", None) or str(error)) from error
+
+
+def displayed_size(path: Path | str) -> tuple[int, int]:
+    """(width, height) after EXIF rotation."""
+    with _open(path) as image:
+        stored = image.size
+        if image.format == "TIFF":  # Pillow reports a TIFF's size already turned.
+            return stored
+        turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        return (stored[1], stored[0]) if turned else stored
+
+
+def read_picture(path: Path | str, at_least: int | None = None) -> np.ndarray:
+    """An (H, W, 3) RGB array.
+
+    With `at_least`, a large JPEG may be decoded at a fraction of its size, which is much faster,
+    as long as both sides keep that many pixels.
+    """
+    with _open(path) as image:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        return _to_rgb(ImageOps.exif_transpose(image))
+
+
+def _to_rgb(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip at 255. Cameras fill 10 to 16 bits, so stretch to the brightest pixel.
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
+        image = Image.fromarray((values * (255 / (values.max() or 1))).round().astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return np.array(image.convert("RGB"))
+
+
+def resize(picture: np.ndarray, width: int, height: int) -> np.ndarray:
+    return np.array(Image.fromarray(picture).resize((width, height), Image.Resampling.BICUBIC))
+
+
+def find_pictures(folder: Path) -> list[str]:
+    """Sorted relative paths of the pictures at any depth, without hidden files and folders."""
+    if not folder.is_dir():
+        raise SpdlError(f"{folder} is not a folder. Give the folder that holds the pictures.")
+    return sorted(path.relative_to(folder).as_posix() for path in _walk(folder, frozenset()))
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    if folder.resolve() in ancestors:  # A link back up the tree.
+        return
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if path.is_dir():
+            yield from _walk(path, ancestors | {folder.resolve()})
+        elif path.suffix.lower() in PICTURE_SUFFIXES:
+            yield path

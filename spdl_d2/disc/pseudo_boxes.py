@@ -1,0 +1,55 @@
+"""From the conditional net's samples to pseudo-boxes, and to how far the samples agree."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, suppress, vote_xyxy
+
+_SAME_BOX_IOU = 0.5
+_NMS_IOU = 0.3
+
+
+def choose_candidates(regions: Regions, tags: Sequence[int], count: int) -> np.ndarray:
+    """The boxes to sample among: for each tag an equal number of the best distinct proposals."""
+    rows = []
+    for tag in tags:
+        best = np.argsort(-regions.scores[:, tag], kind="stable")[: 4 * count]
+        distinct = suppress(regions.proposals[best], regions.scores[best, tag], 0.6)
+        rows.append(best[distinct[: max(count // len(tags), len(tags))]])
+    return regions.proposals[np.unique(np.concatenate(rows))]
+
+
+def sample_to_boxes(regions: Regions, labels: np.ndarray, min_score: float) -> ScoredBoxes:
+    """A labelling's objects after suppression. A tag's best box stays however low it scores."""
+    found = []
+    for tag in np.unique(labels[labels < regions.scores.shape[1]]):
+        rows = np.flatnonzero(labels == tag)
+        boxes, scores = regions.boxes[rows, tag], regions.scores[rows, tag]
+        kept = suppress(boxes, scores, _NMS_IOU)
+        kept = kept[drop_nested(boxes[kept]) & (scores[kept] >= min(min_score, scores.max()))]
+        found.append(ScoredBoxes(boxes[kept], labels[rows[kept]], scores[kept]))
+    return ScoredBoxes.join(found)
+
+
+def snap(found: ScoredBoxes, first: ScoredBoxes) -> ScoredBoxes:
+    """Move each box onto the first boxes of its class that it overlaps; with none it is unsure.
+
+    A tag is never left without a sure box.
+    """
+    first = first.sure()
+    overlaps = iou_xyxy(found.boxes, first.boxes) * (found.classes[:, None] == first.classes)
+    boxes = vote_xyxy(found.boxes, first.boxes, overlaps**4, _SAME_BOX_IOU)
+    unsure = overlaps.max(axis=1, initial=0) <= _SAME_BOX_IOU
+    for tag in np.setdiff1d(found.classes, found.classes[~unsure]):
+        unsure[np.argmax(np.where(found.classes == tag, found.scores, -1))] = False
+    return ScoredBoxes(boxes, found.classes, found.scores, {"unsure": unsure})
+
+
+def agreement(found: ScoredBoxes, samples: Sequence[ScoredBoxes]) -> np.ndarray:
+    """For each box, the mean over the samples of its best IoU with a box of its class."""
+    overlaps = [
+        (iou_xyxy(found.boxes, sample.boxes) * (found.classes[:, None] == sample.classes))
+        for sample in samples
+    ]
+    return np.mean([x.max(axis=1, initial=0) for x in overlaps], axis=0)

@@ -1,0 +1,1 @@
+"""The trainer, its hooks, the run folder and the predictor."""

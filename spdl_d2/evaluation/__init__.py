@@ -1,0 +1,1 @@
+"""Scoring against true boxes, which never reach training."""

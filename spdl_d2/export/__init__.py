@@ -1,0 +1,1 @@
+"""Boxes out, for other tools."""

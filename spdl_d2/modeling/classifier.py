@@ -1,0 +1,56 @@
+"""The paper's classification network, h^P or h^I, on the detector's own layers."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .fast_rcnn import SpdlFastRCNN
+from .heads import Maps, SpdlPretrainedHead
+
+
+class ClassificationNet(nn.Module):
+    """Training it trains the detector's backbone and upper layers: that is how W_CN starts W0.
+
+    With `multi_label` it is h^P, with a present and an absent output for each class and a softmax
+    over each pair. Otherwise it is h^I, with one softmax over the classes.
+    """
+
+    def __init__(self, *, detector: SpdlFastRCNN, classes: int, multi_label: bool) -> None:
+        super().__init__()
+        self.detector, self.multi_label = detector, multi_label
+        self.level = list(detector.head.strides)[-1]
+        width = detector.backbone.output_shape()[self.level].channels
+        if isinstance(detector.head, SpdlPretrainedHead):
+            width = detector.head.width
+        self.output = nn.Linear(
+            width, 2 * classes if multi_label else classes, device=detector.device
+        )
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def forward(self, maps: Maps) -> Tensor:
+        """(N, outputs) logits for (N, C, H, W) maps."""
+        head, features = self.detector.head, maps[self.level]
+        with self.detector.autocast():
+            if isinstance(head, SpdlPretrainedHead):
+                vectors = head.top(F.adaptive_max_pool2d(features, head.pooler.output_size))
+            else:
+                vectors = features.mean((2, 3))
+        return self.output(vectors.float())
+
+    def log_probabilities(self, logits: Tensor) -> Tensor:
+        """(N, C): log h(x, y)."""
+        if self.multi_label:
+            return logits.unflatten(1, (-1, 2)).log_softmax(2)[..., 0]
+        return logits.log_softmax(1)
+
+    def loss(self, logits: Tensor, tags: Sequence[Sequence[int]]) -> Tensor:
+        present = torch.zeros_like(self.log_probabilities(logits))
+        for row, picture_tags in enumerate(tags):
+            present[row, list(picture_tags)] = 1
+        if self.multi_label:
+            pairs = logits.unflatten(1, (-1, 2)).log_softmax(2)
+            return -(pairs * torch.stack([present, 1 - present], dim=2)).sum((1, 2)).mean()
+        return F.cross_entropy(logits, present / present.sum(1, keepdim=True).clamp(min=1))

@@ -1,0 +1,84 @@
+"""Turning records into what the network takes, through the feature cache where it applies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from ..cache import Cache
+from ..data.records import Record
+from ..data.views import Framing, View, picture_scale
+from ..passes import map_threads, my_shard
+from .fast_rcnn import Input, SpdlFastRCNN
+from .heads import Maps
+from .weights import weights_digest
+
+
+class Features:
+    """A frozen backbone's maps, computed once per picture, weights and preprocessing."""
+
+    def __init__(self, model: SpdlFastRCNN, cache: Cache) -> None:
+        self._model, self.cache = model, cache
+        self.identity = [
+            type(model.backbone).__name__,
+            weights_digest(model.backbone),
+            model.head.strides,
+            asdict(model.framing),
+            model.pixel_mean.tolist(),
+            model.pixel_std.tolist(),
+        ]
+        self._shelf = cache.shelf("features", self.identity)
+
+    def _fetch(self, record: Record, read: Callable[[], torch.Tensor]) -> Maps:
+        def compute() -> dict[str, np.ndarray]:
+            maps = self._model.embed(read()[None]).items()
+            return {
+                name: x[0].permute(1, 2, 0).half().contiguous().cpu().numpy() for name, x in maps
+            }
+
+        arrays = self._shelf.fetch(record["digest"], compute)
+        return {name: torch.from_numpy(array).permute(2, 0, 1) for name, array in arrays.items()}
+
+    def __call__(self, record: Record) -> Maps:
+        return self._fetch(record, lambda: self._model.framing.read(record))
+
+    def prepare(self, records: Sequence[Record]) -> None:
+        model = self._model
+        missing = [record for record in my_shard(records) if record["digest"] not in self._shelf]
+        shapes = [model.backbone.output_shape()[name] for name in model.head.strides]
+        pixels = sum(np.prod(model.framing.frame(r["width"], r["height"])) for r in missing)
+        size = pixels * sum(2 * shape.channels / shape.stride**2 for shape in shapes)
+        self.cache.announce(f"features of {len(missing)} pictures", size)
+        if self.cache.has_room():
+            pictures = map_threads(model.framing.read, missing, "Features")
+            for record, picture in zip(missing, pictures, strict=True):
+                self._fetch(record, picture.contiguous)
+                if not self.cache.has_room():
+                    break
+
+
+class PictureSource:
+    def __init__(
+        self,
+        framing: Framing,
+        features: Features | None,
+        proposals: Callable[[Record], np.ndarray],
+        top_k: int,
+    ) -> None:
+        self.framing, self.features = framing, features
+        self._proposals, self._top_k = proposals, top_k
+
+    def proposals(self, record: Record) -> np.ndarray:
+        return self._proposals(record)[: self._top_k]
+
+    def planes(self, record: Record) -> Maps:
+        return self.features(record) if self.features else {"image": self.framing.read(record)}
+
+    def view(self, record: Record) -> View:
+        frame = self.framing.frame(record["width"], record["height"])
+        view = View(self.planes(record), frame, self.proposals(record) / picture_scale(record))
+        return view.mirrored() if record.get("mirrored") else view
+
+    def input(self, record: Record) -> Input:
+        return self.view(record).as_input() | {"width": record["width"], "height": record["height"]}

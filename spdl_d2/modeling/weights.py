@@ -1,0 +1,113 @@
+"""Finding and loading weights, without running any code that a file may hold."""
+
+import hashlib
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from detectron2.checkpoint import DetectionCheckpointer
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torchvision.models import get_model_weights
+
+from ..errors import SpdlError
+from ..files import read_bytes
+from ..pickles import load_arrays_only
+
+_HUB_FILE = "model.safetensors"
+_TORCHVISION = "torchvision://"
+
+
+def load_tensors(path: Path | str) -> Any:
+    """A file of `torch.save` that holds only tensors and plain values."""
+    try:
+        if zipfile.is_zipfile(path):  # torch does not look at the checksums that it writes.
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():
+                    raise zipfile.BadZipFile
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except OSError as error:
+        raise SpdlError(f"Cannot read {path}: {error.strerror}.") from error
+    except pickle.UnpicklingError as error:
+        raise SpdlError(
+            f"{path} is damaged, or holds more than weights. Opening it could run code, so it "
+            "was left unread."
+        ) from error
+    except Exception as error:  # A cut or garbled file can fail anywhere in torch's reader.
+        raise SpdlError(f"{path} is damaged, or is not a file of weights.") from error
+
+
+def read_pretrained(source: str) -> dict[str, Tensor]:
+    """Weights from a file, a folder, `torchvision://NAME`, or a model hub name."""
+    try:
+        if source.startswith(_TORCHVISION):
+            weights = get_model_weights(source.removeprefix(_TORCHVISION))["IMAGENET1K_V1"]
+            return weights.get_state_dict(weights_only=True)
+        path = Path(source).expanduser()
+        if path.is_dir():
+            path /= _HUB_FILE
+        elif not path.exists():
+            # The hub is asked only once, so that later runs work offline and keep their weights.
+            cached = try_to_load_from_cache(source, _HUB_FILE)
+            path = Path(cached if isinstance(cached, str) else hf_hub_download(source, _HUB_FILE))
+        return dict(load_file(path) if path.suffix == ".safetensors" else load_tensors(path))
+    except Exception as error:  # The hub, torchvision and safetensors share no base class.
+        raise SpdlError(
+            f"Cannot load the weights '{source}': {str(error).strip().splitlines()[0]}\n"
+            "Check the name and the network, or set SPDL.BACKBONE.WEIGHTS to a file of weights "
+            f"or a folder that holds {_HUB_FILE}."
+        ) from error
+
+
+def load_exactly(module: nn.Module, weights: dict[str, Tensor], source: Path | str) -> None:
+    """Load weights that must fit `module` name for name and shape for shape."""
+    wanted = {name: tensor.shape for name, tensor in module.state_dict().items()}
+    given = {name: getattr(tensor, "shape", None) for name, tensor in weights.items()}
+    misfits = sorted(name for name in wanted | given if wanted.get(name) != given.get(name))
+    if misfits:
+        raise SpdlError(
+            f"The weights '{source}' do not fit the configured network: {len(misfits)} tensors "
+            f"are missing, extra or of another shape, such as {misfits[0]}. Use the config that "
+            "belongs to these weights."
+        )
+    module.load_state_dict(weights)
+
+
+class _SafeCheckpointer(DetectionCheckpointer):
+    def _load_file(self, filename: str) -> dict[str, Any]:
+        if filename.endswith(".pkl"):
+            load_arrays_only(read_bytes(Path(filename)))  # What passes this is safe to unpickle.
+            return super()._load_file(filename)
+        content = load_tensors(filename)
+        return content if "model" in content else {"model": content}
+
+
+def load_matching(model: nn.Module, source: str) -> None:
+    """MODEL.WEIGHTS in Detectron2's way: whatever fits is loaded, from any of its formats."""
+    before = weights_digest(model)
+    try:
+        _SafeCheckpointer(model).load(source, checkpointables=[])
+    except Exception as error:  # Missing, foreign and damaged files all fail differently.
+        raise SpdlError(f"Cannot load MODEL.WEIGHTS '{source}': {error} Check the file.") from error
+    if weights_digest(model) == before:
+        raise SpdlError(f"Nothing in MODEL.WEIGHTS '{source}' fits the configured network.")
+
+
+def weights_digest(module: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in module.state_dict().items():
+        digest.update(f"{name} {tensor.dtype}".encode())
+        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()[:32]
+
+
+def read_model_state(path: Path) -> dict[str, Tensor]:
+    content = load_tensors(path)
+    if not isinstance(content, dict) or not isinstance(content.get("model"), dict):
+        raise SpdlError(f"{path} is not a Detectron2 checkpoint: it has no 'model'.")
+    if content.get("format", 1) != 1:
+        raise SpdlError(f"A newer release wrote {path}. Upgrade spdl_d2 to open it.")
+    return content["model"]

@@ -1,0 +1,1 @@
+"""Selective Search, and proposal files."""

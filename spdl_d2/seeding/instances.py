@@ -1,0 +1,93 @@
+"""From a class map to one box per object, by normalised cuts (Shi and Malik)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from .patches import Blobs, find_blobs, upsample
+
+# The first of each is the main reading.
+_THRESHOLDS = (0.45, 0.3, 0.6)  # Of the map's peak.
+_MAX_CUTS = (0.14, 0.0, 0.3)
+_TEMPERATURE = 0.095
+_MAX_DEPTH = 4
+_MIN_PATCHES = 6
+_FRAGMENT_SHARE = 0.3
+
+
+def cheapest_cut(affinity: np.ndarray, smallest: int) -> tuple[float, list[np.ndarray]]:
+    """The best normalised cut along the graph's second eigenvector: its cost and its two sides."""
+    degrees = affinity.sum(1) + 1e-9
+    scale = degrees**-0.5
+    normalised = torch.tensor(affinity * scale * scale[:, None], dtype=torch.float32)
+    order = np.argsort(torch.linalg.eigh(normalised).eigenvectors[:, -2].numpy() * scale)
+    volumes = degrees[order].cumsum()
+    cuts = volumes - 2 * np.tril(affinity[np.ix_(order, order)], -1).sum(1).cumsum()
+    last = np.arange(smallest - 1, len(order) - smallest)
+    costs = cuts[last] * (1 / volumes[last] + 1 / (volumes[-1] - volumes[last]))
+    return costs.min(), np.split(order, [last[costs.argmin()] + 1])
+
+
+def normalised_cuts(
+    affinity: np.ndarray, limits: Sequence[float], smallest: int, depth: int = _MAX_DEPTH
+) -> list[list[np.ndarray]]:
+    """For each limit, the parts left by cutting again and again while a cut costs less."""
+    whole = [np.arange(len(affinity))]
+    if len(affinity) >= 2 * smallest and depth:
+        cost, sides = cheapest_cut(affinity, smallest)
+        if cost < max(limits):
+            below = [
+                normalised_cuts(affinity[np.ix_(x, x)], limits, smallest, depth - 1) for x in sides
+            ]
+            return [
+                [
+                    side[part]
+                    for side, cuts in zip(sides, below, strict=True)
+                    for part in cuts[index]
+                ]
+                if limit and cost < limit
+                else whole
+                for index, limit in enumerate(limits)
+            ]
+    return [whole] * len(limits)
+
+
+def _partitions(patches: np.ndarray, same_object: np.ndarray) -> list[list[np.ndarray]]:
+    affinity = np.exp(same_object[np.ix_(patches, patches)].astype(float) / _TEMPERATURE)
+    np.fill_diagonal(affinity, 0)
+    scale = (affinity.sum(1) + 1e-9) ** -0.5  # Or dense regions would outweigh thin ones.
+    smallest = max(_MIN_PATCHES, len(patches) // 20)
+    cuts = normalised_cuts(affinity * scale * scale[:, None], _MAX_CUTS, smallest)
+    return [[patches[part] for part in parts] for parts in cuts]
+
+
+def _box_parts(plane: np.ndarray, threshold: float, parts: Sequence[np.ndarray]) -> Blobs:
+    fine = upsample(plane)
+    mask = fine >= min(threshold, fine.max())
+    members = [np.isin(np.arange(plane.size), part).reshape(plane.shape) for part in parts]
+    owners = np.stack([upsample(member) for member in members]).argmax(0)
+    objects = []
+    for owner in np.unique(owners[mask]):
+        # Something in front can cut an object into fragments; stray specks are dropped.
+        boxes, masses, areas = find_blobs(fine, mask & (owners == owner))
+        kept = masses >= _FRAGMENT_SHARE * masses[0]
+        box = [*boxes[kept, :2].min(0), *boxes[kept, 2:].max(0)]
+        objects.append((box, masses[kept].sum(), areas[kept].sum()))
+    return Blobs(*map(np.array, zip(*objects, strict=True)))
+
+
+def read_objects(plane: np.ndarray, same_object: np.ndarray | None) -> list[Blobs]:
+    """Several readings of the objects in one class's map, the likeliest first.
+
+    Without `same_object`, each connected region is one object.
+    """
+    readings = []
+    for threshold in np.array(_THRESHOLDS) * plane.max():
+        if same_object is None:
+            fine = upsample(plane)
+            readings.append(find_blobs(fine, fine >= min(threshold, fine.max())))
+        else:
+            partitions = _partitions(np.flatnonzero(plane >= threshold), same_object)
+            readings += [_box_parts(plane, threshold, parts) for parts in partitions]
+    return readings

@@ -1,0 +1,1 @@
+"""Algorithm 1 and its variants, as pure functions."""

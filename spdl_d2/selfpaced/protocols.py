@@ -1,0 +1,156 @@
+"""The paper's training protocols, each by the rule that sets it apart."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.utils.registry import Registry
+
+from ..boxes import Regions, ScoredBoxes, drop_nested
+from ..errors import SpdlError
+from . import algorithm
+from .algorithm import Selection, Tags
+
+PROTOCOL_REGISTRY = Registry("SPDL_PROTOCOL")
+
+
+@dataclass(frozen=True)
+class ScoredPicture:
+    """What a protocol knows when it mines one picture."""
+
+    tags: Tags
+    regions: Regions  # The current network on the picture's proposals.
+    first_boxes: ScoredBoxes
+    rescore: Callable[[np.ndarray], Regions]  # The current network on any other xyxy boxes.
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a protocol knows when it selects. The sequences have one entry per member of T."""
+
+    ratio: Fraction  # r_t
+    tags: Sequence[Tags]
+    first_boxes: Sequence[ScoredBoxes]
+    random: np.random.Generator  # The same on every rank.
+
+
+class Protocol:
+    """Algorithm 1. Subclasses override a step, and register under the name that configs use."""
+
+    def __init__(self, cfg: CfgNode) -> None:
+        self.nms_iou: float = cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST
+
+    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
+        """Lines 4 and 5: one picture's candidate boxes, if any."""
+        return algorithm.compete(picture.regions, picture.tags)
+
+    def choose_classes(self, candidates: Selection, state: Round) -> list[int]:
+        """Lines 6 to 8."""
+        easiness = algorithm.class_easiness(candidates, state.tags)
+        return algorithm.easiest_classes(easiness, state.ratio)
+
+    def select(self, candidates: Selection, state: Round) -> Selection:
+        """Lines 6 to 12: from P to T_t."""
+        candidates = algorithm.keep_classes(candidates, self.choose_classes(candidates, state))
+        return algorithm.easiest_images(candidates, state.ratio, len(state.tags))
+
+    def label(self, picture: ScoredPicture) -> ScoredBoxes:
+        """The finished network's boxes for a training picture: one or more for each tag."""
+        best = picture.regions.top_boxes(picture.tags)
+        more = [picture.regions.distinct_boxes(tag, 0.5, self.nms_iou) for tag in picture.tags]
+        return ScoredBoxes.join([best, *(found[drop_nested(found.boxes)][1:] for found in more)])
+
+
+def register_protocol(name: str) -> Callable[[type[Protocol]], type[Protocol]]:
+    """A class decorator: `SPDL.PROTOCOL: name` then picks the class."""
+
+    def register(protocol: type[Protocol]) -> type[Protocol]:
+        PROTOCOL_REGISTRY._do_register(name, protocol)
+        return protocol
+
+    return register
+
+
+register_protocol("sp")(Protocol)
+
+
+@register_protocol("mil")
+class MultipleInstance(Protocol):
+    """Eq. 5 for every tag of every picture: no competition and no selection."""
+
+    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
+        return picture.regions.top_boxes(picture.tags)
+
+    def select(self, candidates: Selection, state: Round) -> Selection:
+        return candidates
+
+
+@register_protocol("curriculum")
+class Curriculum(Protocol):
+    """Init's boxes throughout, admitted in the order of their own fixed scores."""
+
+    def select(self, candidates: Selection, state: Round) -> Selection:
+        fixed = {member: found.main_reading() for member, found in enumerate(state.first_boxes)}
+        return algorithm.easiest_images(fixed, state.ratio, len(state.tags))
+
+
+@register_protocol("sp_all_cls")
+class AllClasses(Protocol):
+    def choose_classes(self, candidates: Selection, state: Round) -> list[int]:
+        return sorted({tag for tags in state.tags for tag in tags})
+
+
+@register_protocol("sp_rnd_cls")
+class RandomClasses(AllClasses):
+    def choose_classes(self, candidates: Selection, state: Round) -> list[int]:
+        classes = state.random.permutation(super().choose_classes(candidates, state)).tolist()
+        return classes[: algorithm.class_quota(state.ratio, len(classes))]
+
+
+@register_protocol("no_reg_train")
+class NoRegression(Protocol):
+    """The latent box is a proposal, not its regressed form."""
+
+    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
+        return algorithm.compete(picture.regions.without_regression(), picture.tags)
+
+
+def strongest_absent_score(picture: ScoredPicture) -> float:
+    """Eq. 6: the top score of any class that the picture is not tagged with."""
+    return float(np.delete(picture.regions.scores, list(picture.tags), axis=1).max(initial=0))
+
+
+@register_protocol("sp_siml")
+class SingleInstanceMultipleLabel(Protocol):
+    """A box for each tag that no absent class outscores."""
+
+    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
+        found = picture.regions.top_boxes(picture.tags)
+        return found[found.scores >= strongest_absent_score(picture)]
+
+
+@register_protocol("sp_miml")
+class MultipleInstanceMultipleLabel(Protocol):
+    """After suppression, every box of a tag that outscores all absent classes."""
+
+    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
+        rival = strongest_absent_score(picture)
+        found = [picture.regions.distinct_boxes(tag, rival, self.nms_iou) for tag in picture.tags]
+        return ScoredBoxes.join(found)
+
+
+@register_protocol("fixed")
+class FixedBoxes(Protocol):
+    """The control: go on training on Init's boxes."""
+
+    def select(self, candidates: Selection, state: Round) -> Selection:
+        return {member: found.main_reading() for member, found in enumerate(state.first_boxes)}
+
+
+def build_protocol(cfg: CfgNode) -> Protocol:
+    if cfg.SPDL.PROTOCOL not in PROTOCOL_REGISTRY:
+        names = ", ".join(name for name, _ in PROTOCOL_REGISTRY)
+        raise SpdlError(f"SPDL.PROTOCOL is '{cfg.SPDL.PROTOCOL}'; choose from {names}.")
+    return PROTOCOL_REGISTRY.get(cfg.SPDL.PROTOCOL)(cfg)
