@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
 from detectron2.engine.launch import _find_free_port
+from detectron2.utils.file_io import PathManager
 from PIL import Image
 
 from ..data.pictures import MAX_PIXELS
@@ -27,6 +28,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def _tune_process() -> None:
     """Process-wide settings, which are a command's to make and never an import's."""
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    PathManager.set_logging(False)  # iopath's telemetry prints a traceback of its own.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # glibc hands freed tensors back to the kernel, and then faults every page in again.
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
