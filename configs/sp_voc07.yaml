@@ -3,6 +3,4 @@ _BASE_: Base-DINOv2.yaml
 DATASETS:
   TRAIN: [voc_2007_trainval]
   TEST: [voc_2007_test]
-SPDL:
-  LAST_RATIO: 0.9
 OUTPUT_DIR: output/sp_voc07

@@ -101,8 +101,9 @@ class ScoredBoxes:
     def with_extra(self, name: str, values: Any) -> "ScoredBoxes":
         return replace(self, extras={**self.extras, name: np.full(len(self), values)})
 
-    def plain(self) -> "ScoredBoxes":
-        return replace(self, extras={})
+    def plain(self, *kept: str) -> "ScoredBoxes":
+        """Without any extras but those named."""
+        return replace(self, extras={name: x for name, x in self.extras.items() if name in kept})
 
     def scaled(self, factors: np.ndarray) -> "ScoredBoxes":
         return replace(self, boxes=self.boxes * factors)
@@ -129,6 +130,11 @@ class ScoredBoxes:
             pred_classes=torch.tensor(self.classes),
             scores=torch.tensor(self.scores),
         )
+
+    @staticmethod
+    def from_instances(instances: Instances) -> "ScoredBoxes":
+        fields = instances.pred_boxes.tensor, instances.pred_classes, instances.scores
+        return ScoredBoxes(*(values.cpu().numpy() for values in fields))
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         return {"boxes": self.boxes, "classes": self.classes, "scores": self.scores, **self.extras}

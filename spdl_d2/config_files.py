@@ -1,6 +1,7 @@
 """Reading config files and overrides, with errors that say what to change."""
 
 import difflib
+import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,13 @@ from detectron2.config import CfgNode, get_cfg
 
 from .config import add_spdl_config
 from .errors import SpdlError
+from .files import read_text
+
+
+class _PlainFiles(CfgNode):
+    @classmethod
+    def _open_cfg(cls, filename: str) -> io.StringIO:
+        return io.StringIO(read_text(Path(filename)))
 
 
 def flatten(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -71,7 +79,7 @@ def _assign(cfg: CfgNode, key: str, value: Any, source: object) -> None:
 
 def read_config_values(path: Path) -> dict[str, Any]:
     try:
-        return dict(flatten(CfgNode.load_yaml_with_base(str(path), allow_unsafe=False)))
+        return dict(flatten(_PlainFiles.load_yaml_with_base(str(path), allow_unsafe=False)))
     except (
         yaml.YAMLError,
         OSError,

@@ -28,6 +28,10 @@ class TaggedFolder:
     unmentioned: int
     notes: list[str]
 
+    @property
+    def negatives(self) -> int:
+        return sum(not record["tags"] for record in self.records)
+
     def class_counts(self) -> dict[str, int]:
         counts = Counter(tag for record in self.records for tag in record["tags"])
         return {name: counts[index] for index, name in enumerate(self.classes)}

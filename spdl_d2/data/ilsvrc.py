@@ -52,7 +52,7 @@ def _load(name: str, root: Path, split: str) -> list[dict[str, Any]]:
                 {
                     "category_id": index[label.name],
                     # ILSVRC counts pixels from 0 and includes the last one.
-                    "bbox": (np.array(label.coordinates, float) + (0, 0, 1, 1)).tolist(),
+                    "bbox": np.add(np.array(label.coordinates, float), (0, 0, 1, 1)).tolist(),
                     "bbox_mode": BoxMode.XYXY_ABS,
                 }
                 for label in read_voc_file(root / "ILSVRC2013_DET_bbox_val" / f"{key}.xml")

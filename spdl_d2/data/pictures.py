@@ -14,6 +14,7 @@ PICTURE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".ppm"}
     | {".pgm", ".heic", ".heif"}  # HEIC is listed so that it is named as skipped, not overlooked.
 )
+DRAWINGS_MARK = ".spdl-drawn"  # Keeps our own output from being read as input.
 _QUARTER_TURNS = (5, 6, 7, 8)
 
 
@@ -88,6 +89,8 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         return
     for path in folder.iterdir():
         if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if (path / DRAWINGS_MARK).exists():
             continue
         if path.is_dir():
             yield from _walk(path, ancestors | {folder.resolve()})

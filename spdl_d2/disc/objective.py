@@ -44,7 +44,7 @@ class Dissimilarity:
         return 0.0 if self.pointwise_conditional else self.gamma
 
     def _expected_loss(self, others: Tensor, other_offsets: Tensor, offsets: Tensor) -> Tensor:
-        """(..., B, C + 1): the loss of each label for each box, against the distribution `others`."""
+        """(..., B, C + 1): each label's loss for each box, against the distribution `others`."""
         gap = offsets - other_offsets
         distance = F.smooth_l1_loss(gap, torch.zeros_like(gap), reduction="none").sum(-1)
         objects = F.pad(others[..., :-1], (0, 1))

@@ -15,6 +15,10 @@ logger = logging.getLogger(__name__)
 _COLLAPSED = 1e-4
 
 
+def _numbered(samples: list[ScoredBoxes]) -> ScoredBoxes:
+    return ScoredBoxes.join([x.with_extra("sample", index) for index, x in enumerate(samples)])
+
+
 class DiscHook(SelfPacedHook):
     """Stage W_t is the prediction net after round t.
 
@@ -69,10 +73,11 @@ class DiscHook(SelfPacedHook):
         ]
         if self.iteration == self.last_iteration:
             labels = self.protocol.label(picture)
-            return labels.with_extra("agreement", agreement(labels, samples))
-        if options.SNAP:
-            samples = [snap(sample, picture.first_boxes) for sample in samples]
-        return ScoredBoxes.join([x.with_extra("sample", index) for index, x in enumerate(samples)])
+            labels = labels.with_extra("agreement", agreement(labels, samples))
+            return ScoredBoxes.join([labels, _numbered(samples).with_extra("alternative", True)])
+        return _numbered(
+            [snap(x, picture.first_boxes) for x in samples] if options.SNAP else samples
+        )
 
     def _close_iteration(self) -> Selection:
         if self.iteration == 0:

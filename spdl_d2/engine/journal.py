@@ -98,7 +98,10 @@ class Journal:
     def conclude(self, surveys: Sequence[Survey]) -> None:
         """Store all that `label`, `report` and `predict` need, so that none needs this set."""
         surveys = surveys[: len(self._records)]
-        labels = [survey.mined for survey in surveys]
+        labels = [x.mined[~x.mined.extra("alternative")].plain("agreement") for x in surveys]
+        samples = [x.mined[x.mined.extra("alternative")].plain("sample") for x in surveys]
+        if any(samples):
+            self._run.write_boxes("samples.json", self._records, samples, self._classes)
         self._run.write_boxes("labels.json", self._records, labels, self._classes)
         peaks = np.stack([survey.peaks for survey in surveys])
         thresholds = thresholds_from_tags(peaks, self._pictures.train.tags)

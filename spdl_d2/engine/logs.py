@@ -11,7 +11,7 @@ from detectron2.utils import comm
 
 @contextmanager
 def log_to(folder: Path | None) -> Iterator[None]:
-    """Unlike Detectron2's `setup_logger`, this lets go of the file, so one process can do many runs."""
+    """Unlike Detectron2's `setup_logger`, this lets go of the file for the next run's sake."""
     logger = logging.getLogger("spdl_d2")
     handlers: list[logging.Handler] = []
     if comm.is_main_process():

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..boxes import ScoredBoxes
-from ..data.pictures import read_picture
+from ..data.pictures import DRAWINGS_MARK, read_picture
 from ..data.records import Record
 from ..errors import SpdlError
-from ..files import atomic_write, file_digest, read_json, write_json
+from ..files import atomic_write, file_digest, read_json, write_json, write_text
 from ..passes import progress
 from .draw import draw_boxes
 from .formats import FORMATS
@@ -44,6 +44,7 @@ def export_boxes(
 def export_drawings(
     out: Path, records: Sequence[Record], found: Sequence[ScoredBoxes], classes: Sequence[str]
 ) -> None:
+    write_text(out / "drawn" / DRAWINGS_MARK, "")
     for record, boxes in progress(zip(records, found, strict=True), "Drawing", len(records)):
         name = record["name"] + ("" if record["name"].endswith(".jpg") else ".jpg")
         with atomic_write(out / "drawn" / name, sync=False) as file:

@@ -157,7 +157,7 @@ class ClassMapSeeder:
         x1, y1, x2, y2 = pixels = np.append(
             np.floor(window * size)[:2], np.ceil(window * size)[2:]
         ).astype(int)
-        # Small windows need fewer patches: beyond a few times its own resolution there is no more to see.
+        # A small window has few pixels, so fewer patches show all that there is.
         share = np.clip(7.5 * area_xyxy(window[None])[0], 0.36, 1)
         features, traces = self._embed(picture[y1:y2, x1:x2], share * self._options.ZOOM_PATCHES)
         if self._heads is None:

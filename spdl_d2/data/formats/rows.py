@@ -26,8 +26,8 @@ class Rows:
 def _parse(text: str, delimiter: str, *, strict: bool) -> dict[int, list[str]]:
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    rows = {reader.line_num: [cell.strip() for cell in row] for row in reader}
-    return {line: row for line, row in rows.items() if any(row) and not row[0].startswith("# ")}
+    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    return {line: row for line, row in rows if any(row) and not row[0].startswith("# ")}
 
 
 def _is_picture(cell: str) -> bool:

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .conda/bin
+
+.PHONY: demo test lint env
+
+demo: env
+	$(BIN)/python tools/train_net.py --config-file configs/demo.yaml
+	$(BIN)/spdl report output/demo
+	@echo "These figures are on a synthetic data set."
+
+test: .conda/.test-tools
+	$(BIN)/python -m pytest
+
+lint: .conda/.test-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+env: .conda/.installed
+
+.conda/.created:
+	$(PYTHON) tools/create_env.py .conda
+	touch $@
+
+.conda/.installed: .conda/.created setup.py
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.conda/.test-tools: .conda/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@

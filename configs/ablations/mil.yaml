@@ -1,0 +1,5 @@
+# Table 8, MIL: each tag's top box in every picture, with no selection.
+_BASE_: sp.yaml
+SPDL:
+  PROTOCOL: mil
+OUTPUT_DIR: output/ablations/mil

@@ -1,0 +1,7 @@
+# The paper's Algorithm 1 on the default backbone.
+_BASE_: ../sp_voc07.yaml
+SPDL:
+  PROTOCOL: sp
+  LAST_RATIO: 1.0
+  MIN_STEPS: 0
+OUTPUT_DIR: output/ablations/sp

@@ -1,0 +1,16 @@
+# The default recipe on the built-in synthetic set, shortened to fit a few minutes.
+_BASE_: default.yaml
+DATASETS:
+  TRAIN: [spdl_synthetic_train]
+  TEST: [spdl_synthetic_test]
+  PRECOMPUTED_PROPOSAL_TOPK_TRAIN: 500
+  PRECOMPUTED_PROPOSAL_TOPK_TEST: 500
+SPDL:
+  PATCHES: 336
+  TRAIN_SUBSET: 200
+  MIN_STEPS: 30
+  INIT:
+    MIN_STEPS: 200
+  FIRST_BOXES:
+    ZOOM_PATCHES: 256
+OUTPUT_DIR: output/demo

@@ -1,0 +1,9 @@
+# The dissimilarity coefficient method (Arun et al.), from the same first boxes and W0.
+_BASE_: sp_voc07.yaml
+MODEL:
+  META_ARCHITECTURE: SpdlDisc
+SPDL:
+  ITERATIONS: 2
+  SOLVER:
+    LR_FACTOR: 0.25
+OUTPUT_DIR: output/disc_voc07

@@ -1,0 +1,195 @@
+"""What each `spdl` command does and says. The docstrings are the commands' help."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.utils import comm
+from tabulate import tabulate
+
+from ..boxes import ScoredBoxes
+from ..cache import Cache
+from ..config_files import load_config
+from ..data.folder import (
+    Skipped,
+    TaggedFolder,
+    list_pictures,
+    match_labels,
+    open_pictures,
+    read_tagged_folder,
+)
+from ..data.formats.detect import read_labels
+from ..data.formats.table import TableOptions
+from ..data.health import find_warnings
+from ..data.records import Record
+from ..engine.launch import launch
+from ..engine.predictor import Predictor
+from ..engine.run_folder import RunFolder
+from ..engine.trainer import SelfPacedTrainer
+from ..errors import SpdlError
+from ..evaluation.metrics import average_precisions, mean_or_none
+from ..evaluation.truth import truth_from_labels
+from ..export.folder import export_boxes, export_drawings
+from ..passes import map_threads, progress
+from ..proposals.files import write_proposals
+from ..proposals.source import SearchedProposals
+from ..report.page import write_report
+
+_DATASET = "spdl_folder"
+_SKIPPED_SHOWN = 50
+
+
+def _say_skipped(skipped: Skipped) -> None:
+    for item in skipped[:_SKIPPED_SHOWN]:
+        print(f"Skipped {item['file']}: {item['reason']}.", file=sys.stderr)
+    if len(skipped) > _SKIPPED_SHOWN:
+        more = len(skipped) - _SKIPPED_SHOWN
+        print(f"Skipped {more} more; `spdl check --json` lists them all.", file=sys.stderr)
+
+
+def _read_folder(args: Namespace) -> TaggedFolder:
+    options = TableOptions(args.image_column, args.tag_column, args.tag_separator or None)
+    return read_tagged_folder(args.images, args.tags, options)
+
+
+def _describe(folder: TaggedFolder) -> None:
+    print(*folder.notes, sep="\n")
+    print(
+        f"Pictures: {len(folder.records)}, of which {folder.negatives} are negatives (no tags). "
+        f"Left out: {folder.unmentioned} never mentioned, {len(folder.skipped)} skipped."
+    )
+    print(tabulate(folder.class_counts().items(), ("class", "pictures"), disable_numparse=True))
+    _say_skipped(folder.skipped)
+    for warning in find_warnings(folder):
+        print(f"Warning: {warning}")
+
+
+def _readable(root: Path, names: Sequence[str]) -> list[Record]:
+    records, skipped = open_pictures(root, names)
+    _say_skipped(skipped)
+    if not records:
+        raise SpdlError(f"None of the pictures in {root} can be read.")
+    return records
+
+
+def _detect(predictor: Predictor, records: Sequence[Record]) -> list[ScoredBoxes]:
+    shown = progress(records, "Detecting", len(records))
+    return [ScoredBoxes.from_instances(predictor(record["file_name"])) for record in shown]
+
+
+def _export(
+    args: Namespace, records: Sequence[Record], found: Sequence[ScoredBoxes], classes: list[str]
+) -> None:
+    export_boxes(args.out, args.format, records, found, classes)
+    if args.draw:
+        export_drawings(args.out, records, found, classes)
+    print(f"Wrote {sum(map(len, found))} boxes on {len(records)} pictures to {args.out}.")
+
+
+def check(args: Namespace) -> None:
+    """Say what was read, and what would hurt training."""
+    folder = _read_folder(args)
+    if not args.json:
+        _describe(folder)
+        return
+    summary = {
+        "images": len(folder.records),
+        "classes": folder.class_counts(),
+        "skipped": folder.skipped,
+        "warnings": find_warnings(folder),
+        "negatives": folder.negatives,
+        "unmentioned": folder.unmentioned,
+        "notes": folder.notes,
+    }
+    print(json.dumps(summary, indent=1))
+
+
+def train(args: Namespace) -> None:
+    """Train a detector. The same command again continues an interrupted run."""
+    own_data = [
+        "DATASETS.TRAIN",
+        [_DATASET],
+        "DATASETS.TEST",
+        [],
+        "DATASETS.PROPOSAL_FILES_TEST",
+        [],
+    ]
+    cfg = load_config(args.config, [*own_data, *args.settings])
+    cfg.OUTPUT_DIR = str(args.out)
+
+    def run() -> None:
+        folder = _read_folder(args)
+        if comm.is_main_process():
+            _describe(folder)
+        pictures = folder.training_set()
+        for catalog in (DatasetCatalog, MetadataCatalog):
+            catalog.pop(_DATASET, None)
+        DatasetCatalog.register(_DATASET, lambda: pictures.records)
+        MetadataCatalog.get(_DATASET).thing_classes = pictures.classes
+        SelfPacedTrainer(cfg).train()
+        if comm.is_main_process():
+            print(f"Next: spdl report, label or predict, with the run {args.out}.")
+
+    launch(run, cuda=cfg.MODEL.DEVICE.startswith("cuda"))
+
+
+def predict(args: Namespace) -> None:
+    """Detect objects in new pictures."""
+    predictor = Predictor(args.run, min_score=args.min_score)
+    records = _readable(args.images, list_pictures(args.images))
+    _export(args, records, _detect(predictor, records), predictor.classes)
+
+
+def label(args: Namespace) -> None:
+    """Write boxes for the training pictures, consistent with their tags."""
+    run = RunFolder(args.run)
+    run.require_finished()
+    records, classes = run.read("pictures.json")["pictures"], run.read("classes.json")["names"]
+    _export(args, records, run.read_boxes("labels.json"), classes)
+
+
+def evaluate(args: Namespace) -> None:
+    """Score the detector against true boxes."""
+    predictor = Predictor(args.run, min_score=0)
+    labels, pictures = read_labels(args.boxes, TableOptions()), list_pictures(args.images)
+    matched, unmatched = match_labels(args.images, pictures, labels)
+    if unmatched or len(matched) < len(pictures):
+        print(
+            f"Left out: {len(pictures) - len(matched)} pictures that {args.boxes} never mentions, "
+            f"and {len(unmatched)} of its entries that lead to no one picture.",
+            file=sys.stderr,
+        )
+    records, classes = _readable(args.images, sorted(matched)), predictor.classes
+    truths = [truth_from_labels(matched[x["name"]], labels, x, classes) for x in records]
+    if all(truth.difficult.all() for truth in truths):
+        raise SpdlError(f"{args.boxes} has no boxes of this run's classes: {', '.join(classes)}.")
+    scores = average_precisions(_detect(predictor, records), truths)
+    per_class, mean = (
+        {classes[x]: value for x, value in scores.items()},
+        mean_or_none(scores.values()),
+    )
+    if args.json:
+        print(json.dumps({"images": len(records), "mAP": mean, "AP": per_class}, indent=1))
+    else:
+        print(tabulate(per_class.items(), ("class", "AP"), floatfmt=".1f", disable_numparse=[0]))
+        print(f"mAP {mean:.1f} at IoU 0.5, on {len(records)} pictures")
+
+
+def report(args: Namespace) -> None:
+    """Write RUN/report.html."""
+    print(f"Wrote {write_report(RunFolder(args.run))}")
+
+
+def proposals(args: Namespace) -> None:
+    """Run Selective Search, and write Detectron2's proposal format."""
+    if args.out.suffix != ".pkl":
+        raise SpdlError(f"--out is {args.out}; it must end in .pkl.")
+    records = _readable(args.images, list_pictures(args.images))
+    found = map_threads(SearchedProposals(Cache()), records, "Proposals")
+    write_proposals(
+        args.out, {x["image_id"]: boxes for x, boxes in zip(records, found, strict=True)}
+    )
+    print(f"Wrote the proposals of {len(records)} pictures to {args.out}.")

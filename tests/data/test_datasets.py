@@ -1,0 +1,96 @@
+import shutil
+
+import numpy as np
+import pytest
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.data.datasets import register_coco_instances
+from scipy.io import savemat
+
+from spdl_d2 import ScoredBoxes, SelfPacedTrainer, SpdlError
+from spdl_d2.data.ilsvrc import register_ilsvrc
+from spdl_d2.data.records import load_tagged_set
+from spdl_d2.data.voc import register_voc
+from spdl_d2.evaluation.datasets import score_dataset
+from spdl_d2.evaluation.truth import load_truth
+from tests.helpers import register_toy, toy_config, voc_xml, write, write_picture
+
+
+def move_sets(word, register, root):
+    for name in [name for name in DatasetCatalog if name.startswith(f"spdl_{word}")]:
+        DatasetCatalog.remove(name)
+        MetadataCatalog.remove(name)
+    register(root)
+
+
+def test_records_have_tags_and_no_boxes(toy):
+    records = load_tagged_set((register_toy(toy),)).records
+    assert [record["tags"] for record in records[:4]] == [[0], [1], [0], [0, 1]]
+    assert set(records[0]) == {"file_name", "name", "image_id", "width", "height", "digest", "tags"}
+
+
+def test_a_missing_set_says_how_to_get_it(tmp_path):
+    with pytest.raises(SpdlError, match=r"trainval\.txt.*DETECTRON2_DATASETS.*download_voc"):
+        load_tagged_set((register_toy(tmp_path),))
+    with pytest.raises(SpdlError, match="No data set 'nothing'"):
+        load_tagged_set(("nothing",))
+
+
+@pytest.mark.parametrize("year", [2010, 2012])
+def test_private_test_sets_get_the_servers_result_files(toy, tmp_path, year):
+    shutil.copytree(toy, tmp_path / f"VOC{year}", ignore=shutil.ignore_patterns("Annotations"))
+    move_sets("voc", register_voc, tmp_path)
+    name, found = f"spdl_voc_{year}_test", ScoredBoxes([[0, 1, 20, 30]], [7], [0.25])
+    results = score_dataset(name, load_tagged_set((name,)), [found] * 3, tmp_path)
+    files = tmp_path / f"results/VOC{year}/Main"
+    assert results["mAP"] is None
+    assert len(list(files.iterdir())) == 20
+    assert (
+        (files / "comp4_det_test_cat.txt")
+        .read_text()
+        .startswith("009 0.25000000 1.0 2.0 20.0 30.0\n")
+    )
+
+
+def test_ilsvrc_in_the_devkits_layout(tmp_path):
+    root = tmp_path / "ILSVRC2013"
+    lists = root / "ILSVRC2013_devkit/data/det_lists"
+    write(lists / "train_pos_1.txt", "n01_5\n")
+    write(lists / "train_pos_2.txt", "n02_7\nn01_5\n")
+    write(lists / "val2.txt", "ILSVRC2012_val_1 1\nILSVRC2013_val_2 2\n")
+    synsets = np.array([("n01", "ant"), ("n02", "wine bottle")], [("WNID", "O"), ("name", "O")])
+    savemat(lists.parent / "meta_det.mat", {"synsets": synsets})
+    for name in (
+        "train/n01/n01_5",
+        "train/n02/n02_7",
+        "val/ILSVRC2012_val_1",
+        "val/ILSVRC2013_val_2",
+    ):
+        write_picture(root / f"ILSVRC2013_DET_{name}.JPEG")
+    write(
+        root / "ILSVRC2013_DET_bbox_val/ILSVRC2012_val_1.xml", voc_xml([("n02", (0, 0, 9, 9), 0)])
+    )
+    write(root / "ILSVRC2013_DET_bbox_val/ILSVRC2013_val_2.xml", voc_xml([]))
+    move_sets("ilsvrc", register_ilsvrc, tmp_path)
+    assert load_tagged_set(("spdl_ilsvrc_2013_train",)).tags == [[0, 1], [1]]
+    val = load_tagged_set(("spdl_ilsvrc_2013_val2",))
+    assert val.tags == [[1], []]
+    # IoU 100 / 289 is a hit on so small an object: the rule asks for 100 / 400.
+    found = [ScoredBoxes([[0, 0, 17, 17]], [1], [0.9]), ScoredBoxes([[0, 0, 9, 9]], [1], [0.1])]
+    assert score_dataset("spdl_ilsvrc_2013_val2", val, found, tmp_path)["AP"] == {
+        "wine bottle": 100
+    }
+
+
+def test_coco_trains_and_its_own_boxes_score_100(real_data, toy, tmp_path):
+    folder = real_data / "coco_small"
+    register_coco_instances("small", {}, str(folder / "instances.json"), str(folder / "images"))
+    pictures = load_tagged_set(("small",))
+    truths = load_truth(["small"], pictures.records, pictures.classes)
+    found = [ScoredBoxes(x.boxes, x.classes, np.ones(len(x.boxes)))[~x.crowd] for x in truths]
+    results = score_dataset("small", pictures, found, tmp_path)
+    assert (results["mAP"], results["COCO"]["AP"]) == pytest.approx((100, 100))
+    assert set(results["AP"].values()) == {100}
+    sets = ["DATASETS.TRAIN", ["small"], "DATASETS.TEST", ["small"], "SPDL.ITERATIONS", 1]
+    stage = SelfPacedTrainer(toy_config(toy, tmp_path / "run", *sets)).train()["stages"][0]
+    assert stage["selected_images"] == sum(map(bool, pictures.tags)) < 20
+    assert stage["mAP"] == stage["COCO"]["AP50"]

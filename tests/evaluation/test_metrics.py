@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from detectron2.data import MetadataCatalog
+from detectron2.evaluation import PascalVOCDetectionEvaluator
+
+from spdl_d2 import ScoredBoxes, SpdlError
+from spdl_d2.boxes import NO_BOXES
+from spdl_d2.data.formats.labels import Label, Labels
+from spdl_d2.data.records import load_tagged_set
+from spdl_d2.evaluation.datasets import score_dataset
+from spdl_d2.evaluation.metrics import average_precisions, corloc, precision, proposal_recall
+from spdl_d2.evaluation.thresholds import thresholds_from_tags
+from spdl_d2.evaluation.truth import Truth, load_truth, truth_from_labels
+from tests.helpers import register_toy
+
+A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 90, 50]
+
+
+def truth(boxes, classes, difficult=(), crowd=()):
+    rows = np.arange(len(boxes))
+    flags = np.isin(rows, [*difficult, *crowd]), np.isin(rows, crowd)
+    return Truth(np.array(boxes, float).reshape(-1, 4), np.array(classes, int), *flags)
+
+
+def test_nothing_to_score_against_is_none():
+    found, nothing = [ScoredBoxes([A], [0], [1])], [truth([], [])]
+    assert corloc(found, nothing) is precision(found, nothing) is None
+    assert average_precisions(found, nothing) == {}
+    assert average_precisions([NO_BOXES], [truth([A], [0])]) == {0: 0}
+
+
+def test_corloc_averages_classes_and_precision_averages_boxes():
+    half = [0, 0, 10, 5]
+    found = [ScoredBoxes([half, A], [0, 1], [1, 1]), ScoredBoxes([A], [0], [1])]
+    truths = [truth([A, B], [0, 1]), truth([B, A], [0, 0])]
+    assert corloc(found, truths) == 50
+    assert precision(found, truths) == pytest.approx(200 / 3)
+    assert proposal_recall([x.boxes for x in found], truths) == 50
+
+
+def test_ap_by_hand():
+    # A hit, its duplicate, a box in a crowd, a hit; the third object is missed.
+    found = ScoredBoxes([A, A, [45, 5, 50, 10], B], [0] * 4, [0.9, 0.8, 0.7, 0.6])
+    truths = [truth([A, B, C], [0] * 3, crowd=[2]), truth([A, B], [0, 0], difficult=[1])]
+    assert average_precisions([found, NO_BOXES], truths) == pytest.approx(
+        {0: 100 * (1 + 2 / 3) / 3}
+    )
+
+
+@pytest.mark.parametrize("year", [2007, 2012])
+def test_we_agree_with_detectron2s_evaluator(toy, tmp_path, year):
+    name, random = register_toy(toy), np.random.default_rng(0)
+    MetadataCatalog.get(name).__dict__["year"] = year
+    pictures = load_tagged_set((name,))
+    truths = load_truth([name], pictures.records, pictures.classes)
+    scores = iter(random.permutation(1000) / 1000)
+    found = [
+        ScoredBoxes.join(
+            [
+                ScoredBoxes(
+                    x.boxes + random.integers(-11, 12, 4),
+                    x.classes,
+                    [next(scores) for _ in x.boxes],
+                )
+                for _ in range(3)
+            ]
+        )
+        for x in truths
+    ]
+    stock = PascalVOCDetectionEvaluator(name)
+    stock.reset()
+    stock.process(pictures.records, [{"instances": x.to_instances(72, 96)} for x in found])
+    expected = stock.evaluate()["bbox"]["AP50"]
+    assert 10 < expected < 90
+    assert score_dataset(name, pictures, found, tmp_path)["mAP"] == pytest.approx(expected)
+    if year == 2012:
+        assert np.mean([*average_precisions(found, truths).values()]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "coordinates", "expected"),
+    [
+        ("voc", ["11", "6.5", "30", "20,5"], [[10, 5.5, 30, 20.5]]),
+        ("voc", ["5", "5", "5", "5"], []),
+        ("voc", [None] * 4, []),
+        ("coco", [10, 5, 20, 15], [[10, 5, 30, 20]]),
+        ("coco", [10, 5, 0, 15], []),
+        ("yolo", ["0.2", "0.5", "0.2", "0.5"], [[10, 10, 30, 30]]),
+        ("yolo", ["0.1", "0.25", "0.3", "0.5", "0.2", "0.75"], [[10, 10, 30, 30]]),
+    ],
+)
+def test_each_formats_coordinates(kind, coordinates, expected):
+    record = {"width": 100, "height": 40, "name": "a"}
+    read = truth_from_labels([Label("Cat", coordinates)], Labels("f", kind), record, ["cat"])
+    np.testing.assert_allclose(read.boxes, np.reshape(expected, (-1, 4)))
+
+
+def test_a_garbled_box_names_its_picture():
+    with pytest.raises(SpdlError, match=r"f: a box of 'a\.jpg'"):
+        truth_from_labels([Label("cat", "1x34")], Labels("f", "voc"), {"name": "a.jpg"}, ["cat"])
+
+
+def test_thresholds_separate_tagged_from_untagged_pictures():
+    peaks = np.array([[0.99, 0.22, 0.95], [0.9, 0.31, 0.9], [0.01, 0.02, 0.72]])
+    assert thresholds_from_tags(peaks, [[0, 1, 2], [0, 1, 2], []]) == [0.5, 0.2, 0.75]

@@ -1,0 +1,125 @@
+import json
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import numpy as np
+import torch
+from detectron2.data.datasets import register_pascal_voc
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw
+
+from spdl_d2.boxes import Regions
+from spdl_d2.config_files import load_config
+
+ROOT = Path(__file__).parents[1]
+TOY_CLASSES = ["bird", "cat"]
+# A random two-layer transformer, and a few steps of everything.
+TINY = """
+    SPDL.BACKBONE.WEIGHTS '' SPDL.BACKBONE.DINOV2_WIDTH 64 SPDL.BACKBONE.DINOV2_DEPTH 2
+    SPDL.PATCHES 48 SPDL.PRECISION float32 SPDL.ITERATIONS 2 SPDL.MIN_STEPS 4
+    SPDL.INIT.EPOCHS 0 SPDL.INIT.MIN_STEPS 8 SPDL.FIRST_BOXES.STEPS 5
+    SPDL.FIRST_BOXES.ZOOM_PATCHES 48 SPDL.FIRST_BOXES.HEAD_WEIGHTS [1.0]
+    SPDL.CLASSIFIER.STEPS 2 SPDL.CLASSIFIER.BATCH 2 SPDL.CLASSIFIER.PROPOSALS 4
+    SPDL.CLASSIFIER.CROP_SIZE 28 SOLVER.IMS_PER_BATCH 3 SOLVER.CHECKPOINT_PERIOD 2
+    MODEL.ROI_BOX_HEAD.FC_DIM 32 MODEL.ROI_BOX_HEAD.CONV_DIM 8 MODEL.DEVICE cpu
+    DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TRAIN 40 DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST 40
+""".split()  # noqa: SIM905
+
+
+def voc_xml(objects, width=96, height=72):
+    """`objects` are (name, (xmin, ymin, xmax, ymax), difficult)."""
+    items = "".join(
+        f"<object><name>{name}</name><pose>Left</pose><truncated>0</truncated>"
+        f"<difficult>{difficult}</difficult><bndbox><xmin>{x1}</xmin><ymin>{y1}</ymin>"
+        f"<xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>"
+        for name, (x1, y1, x2, y2), difficult in objects
+    )
+    size = f"<size><width>{width}</width><height>{height}</height></size>"
+    return f"<annotation>{size}{items}</annotation>"
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def write_picture(path, size=(32, 24)):
+    """Noise that differs from path to path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(list(os.fsencode("/".join(path.parts[-3:]))))
+    Image.fromarray(random.integers(256, size=(*size[::-1], 3), dtype=np.uint8)).save(path, "PNG")
+    return path
+
+
+def write_toy_set(root, count=12):
+    """Red birds and blue cats; every fourth picture has both."""
+    random, rows = np.random.default_rng(0), []
+    (root / "JPEGImages").mkdir(parents=True)
+    for index in range(count):
+        image = Image.fromarray(random.integers(110, 130, (72, 96, 3), dtype=np.uint8))
+        objects = []
+        for label in (0, 1) if index % 4 == 3 else (index % 2,):
+            x, y = 48 * label + random.integers(2, 14), random.integers(2, 36)
+            ImageDraw.Draw(image).rectangle((x, y, x + 31, y + 31), ("red", "blue")[label])
+            objects.append((TOY_CLASSES[label], (x + 1, y + 1, x + 32, y + 32), 0))
+        image.save(root / "JPEGImages" / f"{index:03}.jpg", quality=95)
+        write(root / "Annotations" / f"{index:03}.xml", voc_xml(objects))
+        rows.append(f"{index:03}.jpg,{';'.join(name for name, *_ in objects)}\n")
+    write(root / "tags.csv", "image,tags\n" + "".join(rows))
+    splits = {"trainval": range(count - 1), "test": range(count - 3, count), "both": (3, 7, 11)}
+    for split, ids in splits.items():
+        write(root / "ImageSets/Main" / f"{split}.txt", "".join(f"{x:03}\n" for x in ids))
+    return root
+
+
+def register_toy(root, split="trainval"):
+    name = f"toy_{uuid.uuid4().hex}"
+    register_pascal_voc(name, str(root), split, 2007, TOY_CLASSES)
+    return name
+
+
+def toy_config(root, out, *settings, config="sp_voc07"):
+    sets = ["DATASETS.TRAIN", [register_toy(root)], "DATASETS.TEST", [register_toy(root, "test")]]
+    return load_config(config, [*TINY, *sets, "OUTPUT_DIR", str(out), *settings])
+
+
+def python(*arguments, timeout=240, cwd=ROOT, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {key: str(value) for key, value in environment.items()},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def assert_same_model(first, second):
+    a, b = (torch.load(Path(run) / "model_final.pth")["model"] for run in (first, second))
+    torch.testing.assert_close(a, b, rtol=0, atol=0)
+
+
+def regions_of(scores):
+    """Proposal i is (10i, 0, 10i + 8, 8); regression for class c moves it down by c + 1."""
+    scores = np.array(scores, np.float32)
+    proposals = np.array([[10 * i, 0, 10 * i + 8, 8] for i in range(len(scores))], np.float32)
+    shifts = np.outer(np.arange(1, scores.shape[1] + 1), [0, 1, 0, 1])
+    return Regions(scores, proposals[:, None] + shifts.astype(np.float32), proposals)
+
+
+@st.composite
+def box_arrays(draw, min_size=0, max_size=6):
+    """Whole-number xyxy boxes within 40 by 40."""
+    box = st.tuples(st.integers(0, 20), st.integers(0, 20), st.integers(1, 20), st.integers(1, 20))
+    boxes = np.array(draw(st.lists(box, min_size=min_size, max_size=max_size)), float).reshape(
+        -1, 4
+    )
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])

@@ -1,0 +1,37 @@
+import hashlib
+import runpy
+import tarfile
+
+import numpy as np
+import pytest
+
+from tests.helpers import ROOT, TINY, read_json, register_toy
+
+
+def test_the_download_is_verified_and_unpacked(toy, tmp_path):
+    script = runpy.run_path(str(ROOT / "datasets/download_voc.py"))
+    with tarfile.open(tmp_path / "voc.tar", "w") as archive:
+        archive.add(toy, "VOCdevkit/VOC2007")
+    script["ARCHIVES"]["2007"] = {"voc.tar": "0" * 32}
+    with pytest.raises(SystemExit, match=r"voc\.tar is damaged"):
+        script["download"]("2007", tmp_path / "sets", tmp_path.as_uri())
+    assert not (tmp_path / "sets/VOC2007").exists()
+    script["ARCHIVES"]["2007"]["voc.tar"] = hashlib.md5(
+        (tmp_path / "voc.tar").read_bytes()
+    ).hexdigest()
+    script["download"]("2007", tmp_path / "sets", tmp_path.as_uri())
+    assert len(list((tmp_path / "sets/VOC2007/JPEGImages").iterdir())) == 12
+
+
+def test_an_ablation_shares_w0_and_gives_the_spread(toy, tmp_path):
+    sets = ["DATASETS.TRAIN", str([register_toy(toy)]), "DATASETS.TEST", str([register_toy(toy)])]
+    flags = ["--protocols", "sp,mil", "--seeds", "2", "--out", str(tmp_path)]
+    runpy.run_path(str(ROOT / "tools/ablation.py"))["main"]([*flags, *TINY, *sets])
+    paths = sorted(tmp_path.glob("*/seed*/results.json"))
+    scores = np.array([[x["mAP"] for x in read_json(path)["stages"]] for path in paths])
+    assert scores.shape == (4, 3) and len(set(scores[:, 0])) == 1
+    row = next(x for x in (tmp_path / "table.md").read_text().splitlines() if "mil" in x)
+    assert (
+        row.split("|")[4].strip() == f"{scores[:2, 2].mean():.1f} ± {scores[:2, 2].std(ddof=1):.1f}"
+    )
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
