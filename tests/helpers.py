@@ -76,6 +76,15 @@ def write_toy_set(root, count=12):
     return root
 
 
+def write_tiny_dinov2(folder):
+    """Weights in the model hub's form that fit TINY."""
+    from transformers import Dinov2Config, Dinov2Model  # Slow to import.
+
+    shape = Dinov2Config(hidden_size=64, num_hidden_layers=2, num_attention_heads=1, image_size=518)
+    Dinov2Model(shape).save_pretrained(folder)
+    return str(folder)
+
+
 def register_toy(root, split="trainval"):
     name = f"toy_{uuid.uuid4().hex}"
     register_pascal_voc(name, str(root), split, 2007, TOY_CLASSES)

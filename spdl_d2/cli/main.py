@@ -75,7 +75,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = build_parser()
-    args, args.settings = parser.parse_known_args(argv)
+    args, settings = parser.parse_known_args(argv)
+    args.settings = settings
     unknown = [x for x in args.settings if args.command is not commands.train or x.startswith("--")]
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")

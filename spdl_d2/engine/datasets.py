@@ -109,5 +109,5 @@ class Pictures:
                 model, source, pictures.records, lambda _, x: model.detection(x), "Testing"
             )
             results[name] = on_main_rank(partial(score_dataset, name, pictures, found, out))
-        first = next(iter(results.values()), {"mAP": None, "AP": {}})
+        first: dict[str, Any] = next(iter(results.values()), {"mAP": None, "AP": {}})
         return first | ({"test_sets": results} if len(results) > 1 else {})

@@ -165,23 +165,22 @@ class SelfPacedHook(HookBase):
         torch.manual_seed(int(self._random(*key).integers(2**62)))
 
     def _make_first_boxes(self) -> list[ScoredBoxes]:
-        identity = self.data.train.digest()
+        made_from = [self.data.train.digest(), self.model.pretrained_digest * self.model.frozen]
         if origin := self.cfg.SPDL.INIT.FROM_RUN:
-            stored = on_main_rank(lambda: RunFolder(origin).load(FIRST_BOXES))
-            if stored["pictures"] != identity:
+            stored = on_main_rank(partial(RunFolder(origin).load, FIRST_BOXES))
+            if stored["made_from"] != made_from:
                 raise SpdlError(
-                    f"SPDL.INIT.FROM_RUN: {origin} was trained on other pictures or tags."
+                    f"SPDL.INIT.FROM_RUN: {origin} was trained on other pictures, tags or frozen "
+                    "weights. Use a run that has the same, or leave the key empty."
                 )
-            self.model.restore(
-                on_main_rank(lambda: RunFolder(origin).load(INIT_MODEL))["model"], origin
-            )
+            start = on_main_rank(partial(RunFolder(origin).load, INIT_MODEL))
+            self.model.restore(start["model"], origin)
             found = unpack(stored["boxes"])
         else:
             seeder = SEEDERS[self.cfg.SPDL.FIRST_BOXES.METHOD]
             found = seeder(self.cfg, self.model, self.data.source, self.data.cache)(self.data.train)
-        on_main_rank(
-            lambda: self.run.save(FIRST_BOXES, {"pictures": identity, "boxes": pack(found)})
-        )
+        content = {"made_from": made_from, "boxes": pack(found)}
+        on_main_rank(partial(self.run.save, FIRST_BOXES, content))
         return found
 
     def _adopt_first_boxes(self, found: list[ScoredBoxes]) -> None:

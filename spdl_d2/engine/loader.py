@@ -55,7 +55,7 @@ class SelfPacedLoader:
             comm.get_rank() % self._batch_size, self._batch_size, comm.get_world_size()
         )
         places = (np.array(steps, int)[:, None] * self._batch_size + mine).ravel()
-        draws = [Draw(*pictures[order[place]], bool(mirror[place])) for place in places]
+        draws = [Draw(*pictures[int(order[place])], bool(mirror[place])) for place in places]
         loader = DataLoader(
             MapDataset(draws, mapper),
             batch_size=len(mine),

@@ -76,6 +76,6 @@ class Predictor:
         view = View(
             {"image": model.framing.pixels(rgb, frame)},
             frame,
-            proposals / np.float32([width, height] * 2),
+            proposals / np.array([width, height] * 2, np.float32),
         )
         return model.detection(model.scorer(view.as_input() | {"width": width, "height": height}))

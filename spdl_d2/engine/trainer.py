@@ -125,7 +125,6 @@ class SelfPacedTrainer(SimpleTrainer):
             writers = [JSONWriter(metrics), TensorboardXWriter(str(self.run.path))]
         self.start_iter = self.iter
         self.before_train()
-        self.model.train()
         while self.hook.advance():
             if self.hook.step == 0:  # Mining is costly: keep what it found.
                 on_main_rank(self._save)

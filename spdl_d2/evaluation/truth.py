@@ -79,7 +79,7 @@ def load_truth(
 ) -> list[Truth]:
     """The truth for `records`, which come from the registered sets `names`; empty where none."""
     by_id = {record["image_id"]: record for record in records}
-    found = {}
+    found: dict[object, Truth] = {}
     for name in names:
         if has_voc_layout(name):
             source = Labels(Path(MetadataCatalog.get(name).dirname), "voc", load_voc_labels(name))

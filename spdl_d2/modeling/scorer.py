@@ -34,7 +34,7 @@ class Scorer:
             raise FloatingPointError("the network's outputs are not finite")
         moved = self.model.transform.apply_deltas(offsets.flatten(1), self.to_frame(boxes))
         moved = (moved.view(offsets.shape).cpu().numpy() * self.scale).clip(
-            0, np.float32(self.size * 2)
+            0, np.array(self.size * 2, np.float32)
         )
         scores = logits.softmax(1)[:, :-1].cpu().numpy()
         return Regions(scores, np.broadcast_to(moved, (*scores.shape, 4)), boxes)

@@ -1,5 +1,6 @@
 """Turning records into what the network takes, through the feature cache where it applies."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
@@ -47,7 +48,7 @@ class Features:
         model = self._model
         missing = [record for record in my_shard(records) if record["digest"] not in self._shelf]
         shapes = [model.backbone.output_shape()[name] for name in model.head.strides]
-        pixels = sum(np.prod(model.framing.frame(r["width"], r["height"])) for r in missing)
+        pixels = sum(math.prod(model.framing.frame(r["width"], r["height"])) for r in missing)
         size = pixels * sum(2 * shape.channels / shape.stride**2 for shape in shapes)
         self.cache.announce(f"features of {len(missing)} pictures", size)
         if self.cache.has_room():

@@ -15,7 +15,7 @@ def sorted_edges(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     height, width = image.shape[:2]
     steps = np.full(2 * height * width, -1, np.int16)
-    starts = np.zeros(_WEIGHT_STEPS + 1, np.int32)
+    counts = np.zeros(_WEIGHT_STEPS + 1, np.int32)
     for y in range(height):
         for x in range(width):
             for vertical in range(2):
@@ -26,8 +26,8 @@ def sorted_edges(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                         squared += (image[y, x, channel] - image[y2, x2, channel]) ** 2
                     step = int(np.sqrt(squared) * _STEPS_PER_UNIT)
                     steps[2 * (y * width + x) + vertical] = step
-                    starts[step + 1] += 1
-    starts = np.cumsum(starts)
+                    counts[step + 1] += 1
+    starts = np.cumsum(counts)
     edges = np.empty(starts[-1], np.int32)
     weights = np.empty(starts[-1], np.float32)
     for edge, step in enumerate(steps):

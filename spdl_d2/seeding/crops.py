@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from detectron2.config import CfgNode
+from detectron2.evaluation import inference_context
 from torch import Tensor
 from torchvision.ops import roi_align
 
@@ -59,7 +60,6 @@ class CropSeeder:
             detector=self._model, classes=len(lessons.classes), multi_label=options.MULTI_LABEL
         )
         net.load_state_dict(on_main_rank(lambda: self._train(net, lessons.records)))
-        net.eval()
         # Without the head's fresh layers, which differ from seed to seed and play no part here.
         used = [self._model.backbone, net.output, getattr(self._model.head, "top", net.output)]
         settings = [*map(weights_digest, used), options.CROP_SIZE, outputs, str(self._model.dtype)]
@@ -76,7 +76,10 @@ class CropSeeder:
             return ScoredBoxes.from_arrays(shelf.fetch(key, compute))
 
         shard = my_shard(pictures.records)
-        return gather_shards([first_boxes(x) for x in progress(shard, "First boxes", len(shard))])
+        with inference_context(net):
+            return gather_shards(
+                [first_boxes(x) for x in progress(shard, "First boxes", len(shard))]
+            )
 
     def _logits(self, net: ClassificationNet, records: Sequence[Record]) -> Tensor:
         if self._source.features:

@@ -86,7 +86,7 @@ class Blobs(NamedTuple):
 def find_blobs(plane: np.ndarray, mask: np.ndarray) -> Blobs:
     """The connected regions of `mask`, heaviest first."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
-    masses = np.bincount(labels.ravel(), plane.ravel())[1:] / plane.size
+    masses = np.bincount(labels.ravel().astype(int), plane.ravel())[1:] / plane.size
     order = np.argsort(-masses, kind="stable")
     stats = stats[1:][order]
     boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]) / np.tile(plane.shape[::-1], 2)

@@ -109,6 +109,11 @@ def test_only_new_pictures_are_searched_and_embedded(finished, own_toy, tmp_path
     assert calls == ["selective_search", "forward"]
 
 
+def test_w0_is_not_borrowed_across_backbones(finished, toy, tmp_path):
+    with pytest.raises(SpdlError, match="other pictures, tags or frozen weights"):
+        train(toy, tmp_path, "SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SEED", 1)
+
+
 def test_a_second_run_in_the_same_folder_is_refused(toy, tmp_path):
     lock = RunFolder(tmp_path).lock()
     with pytest.raises(SpdlError, match="already training"):

@@ -34,16 +34,15 @@ def test_pycocotools_reads_the_same_boxes(export):
 
 @pytest.mark.parametrize("kind", ["coco", "voc", "yolo"])
 def test_supervision_reads_the_same_boxes(export, tmp_path, kind):
-    out, images, expected = export(kind), str(tmp_path / "images"), FOUND[0].boxes
+    out, images = export(kind), str(tmp_path / "images")
     if kind == "coco":
         dataset = sv.DetectionDataset.from_coco(images, str(out / "annotations.json"))
     elif kind == "yolo":
         dataset = sv.DetectionDataset.from_yolo(images, str(out / "labels"), str(out / "data.yaml"))
     else:
         dataset = sv.DetectionDataset.from_pascal_voc(images, str(out / "Annotations"))
-        expected = expected - np.array([0, 0, 1, 1])  # It gives the last pixel, not its far edge.
     first, second = (found for _, found in sorted(dataset.annotations.items()))
-    np.testing.assert_allclose(first.xyxy, expected, atol=0.01)
+    np.testing.assert_allclose(first.xyxy, FOUND[0].boxes, atol=0.01)
     assert [dataset.classes[label] for label in first.class_id] == [CLASSES[2], CLASSES[0]]
     assert len(second) == 0
 

@@ -7,7 +7,7 @@ import torchvision
 from detectron2.modeling import build_backbone, build_model
 from detectron2.structures import Boxes, Instances, pairwise_iou
 from hypothesis import given
-from transformers import Dinov2Config, Dinov2Model
+from transformers import Dinov2Model
 
 from spdl_d2 import SpdlError
 from spdl_d2.config_files import load_config
@@ -16,7 +16,7 @@ from spdl_d2.modeling.convnets import cut_network
 from spdl_d2.modeling.pooling import average_pool
 from spdl_d2.modeling.sampling import RoiSampler
 from spdl_d2.modeling.weights import load_matching
-from tests.helpers import TINY, box_arrays, write
+from tests.helpers import TINY, box_arrays, write, write_tiny_dinov2
 
 
 def tiny_model(*settings, config="sp_voc07"):
@@ -29,11 +29,7 @@ def tiny_model(*settings, config="sp_voc07"):
 def test_dinov2_equals_the_transformers_model(tmp_path, from_folder):
     source, settings = "facebook/dinov2-small", []
     if from_folder:
-        shape = Dinov2Config(
-            hidden_size=64, num_hidden_layers=2, num_attention_heads=1, image_size=518
-        )
-        Dinov2Model(shape).save_pretrained(tmp_path)
-        source, settings = str(tmp_path), TINY
+        source, settings = write_tiny_dinov2(tmp_path), TINY
     ours = build_backbone(load_config("sp_voc07", [*settings, "SPDL.BACKBONE.WEIGHTS", source]))
     images = torch.randn(2, 3, 56, 84)
     expected = Dinov2Model.from_pretrained(source)(images).last_hidden_state[:, 1:]

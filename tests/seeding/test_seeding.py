@@ -48,7 +48,7 @@ def test_the_head_that_binds_is_found_and_not_the_one_that_measures_distance():
     mask[1:7, :6] = mask[1:7, 7:] = True
     rows, columns = torch.tensor(np.indices(mask.shape)).flatten(1)
     place = torch.stack([columns - 6, rows - 3.5, torch.full_like(rows, 30)], 1)
-    side = torch.stack([(columns > 6) - 0.5, *torch.randn(2, 104) / 4], 1)
+    side = torch.stack([(columns > 6).float() - 0.5, *torch.randn(2, 104) / 4], 1)
     directions = torch.nn.functional.normalize(
         torch.stack([place, torch.randn(104, 3), side], 1), dim=2
     )

@@ -5,7 +5,7 @@ import tarfile
 import numpy as np
 import pytest
 
-from tests.helpers import ROOT, TINY, read_json, register_toy
+from tests.helpers import ROOT, TINY, read_json, register_toy, write_tiny_dinov2
 
 
 def test_the_download_is_verified_and_unpacked(toy, tmp_path):
@@ -25,6 +25,7 @@ def test_the_download_is_verified_and_unpacked(toy, tmp_path):
 
 def test_an_ablation_shares_w0_and_gives_the_spread(toy, tmp_path):
     sets = ["DATASETS.TRAIN", str([register_toy(toy)]), "DATASETS.TEST", str([register_toy(toy)])]
+    sets += ["SPDL.BACKBONE.WEIGHTS", write_tiny_dinov2(tmp_path / "weights")]
     flags = ["--protocols", "sp,mil", "--seeds", "2", "--out", str(tmp_path)]
     runpy.run_path(str(ROOT / "tools/ablation.py"))["main"]([*flags, *TINY, *sets])
     paths = sorted(tmp_path.glob("*/seed*/results.json"))

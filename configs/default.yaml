@@ -1,0 +1,2 @@
+# What `spdl train` uses.
+_BASE_: Base-DINOv2.yaml
