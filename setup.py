@@ -42,6 +42,6 @@ setup(
             "supervision",
             "transformers",
         ],
-        "benchmark": ["transformers"],
+        "benchmark": ["opencv-contrib-python-headless", "transformers"],
     },
 )

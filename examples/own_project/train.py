@@ -11,6 +11,7 @@ from typing import Any
 from detectron2.config import CfgNode, get_cfg
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.engine import DefaultTrainer, HookBase, default_setup, hooks
+from detectron2.utils.logger import setup_logger
 
 from spdl_d2 import (
     Protocol,
@@ -64,6 +65,7 @@ def main(images: str, table: str, output: str, *settings: str) -> None:
     cfg.OUTPUT_DIR = output
     cfg.merge_from_list(list(settings))
     default_setup(cfg, None)
+    setup_logger(output, name="spdl_d2")
     trainer = Trainer(cfg)
     trainer.resume_or_load(resume=True)
     trainer.train()

@@ -1,5 +1,6 @@
 """Matching the names in a label file to pictures on disk, and to one spelling per class."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,15 +8,16 @@ from pathlib import Path, PurePosixPath
 
 from .pictures import PICTURE_SUFFIXES
 
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _PICTURE_FOLDERS = {"images", "jpegimages"}
 
 
 def tidy(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).replace("\u200b", "").split())
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", name)).split())
 
 
 def class_key(name: str) -> str:
-    return tidy(name).casefold()
+    return tidy(unicodedata.normalize("NFKC", name)).casefold()
 
 
 def class_spellings(names: Iterable[str]) -> dict[str, str]:

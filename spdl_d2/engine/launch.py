@@ -1,6 +1,7 @@
 """Starting a command: its processes, and how it ends when something is wrong."""
 
 import ctypes
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -27,6 +28,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def _tune_process() -> None:
     """Process-wide settings, which are a command's to make and never an import's."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every class name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     PathManager.set_logging(False)  # iopath's telemetry prints a traceback of its own.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -20,6 +20,10 @@ from ..modeling.weights import load_tensors
 FORMAT = 1
 CHECKPOINT, INIT_MODEL, FINAL_MODEL = "checkpoint.pth", "model_W0.pth", "model_final.pth"
 FIRST_BOXES = "first_boxes.pth"
+_OUTPUTS = (
+    *(FINAL_MODEL, INIT_MODEL, CHECKPOINT, FIRST_BOXES, "results.json", "metrics.json"),
+    *("labels.json", "samples.json", "classes.json", "pictures.json", "report.html"),
+)
 # What these change, if anything, is a matter of place and speed. Where they name a file, the
 # file's content is among the run's inputs.
 _FREE_KEYS = {
@@ -107,14 +111,21 @@ class RunFolder:
 
     def claim(self, cfg: CfgNode, inputs: dict[str, str]) -> None:
         """Refuse a folder whose results came from other settings or `inputs`; else record ours."""
-        if not (self.has(CHECKPOINT) or self.has(FINAL_MODEL)):
-            for partial in self.path.rglob(".*.partial"):
+        foreign = [] if self.has("run.json") else list(filter(self.has, _OUTPUTS))
+        if foreign:
+            raise SpdlError(
+                f"{self.path} is not a run folder, and its {foreign[0]} would be overwritten. "
+                "Choose another folder."
+            )
+        for place in (".", "pseudo_boxes", "top_boxes"):
+            for partial in (self.path / place).glob(".*.partial"):
                 partial.unlink()
+        if not (self.has(CHECKPOINT) or self.has(FINAL_MODEL)):
+            for name in _OUTPUTS:  # Of an attempt that cannot be continued.
+                (self.path / name).unlink(missing_ok=True)
             write_text(self.path / "config.yaml", cfg.dump())
             self.write("run.json", {"inputs": inputs}, indent=1)
             return
-        if not self.has("run.json"):
-            raise SpdlError(f"{self.path} holds another program's model. Choose another folder.")
         stored, settings = self.read("run.json")["inputs"], dict(flatten(self.config()))
         changes = [what for what, digest in stored.items() if inputs.get(what) != digest]
         changes += [

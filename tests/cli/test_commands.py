@@ -8,7 +8,7 @@ from PIL import Image
 
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.proposals.files import read_proposals
-from tests.helpers import TINY, TOY_CLASSES, read_json, write, write_picture
+from tests.helpers import TINY, TOY_CLASSES, python, read_json, write, write_picture
 
 
 def test_check_as_json_and_as_text(tmp_path, spdl):
@@ -22,6 +22,12 @@ def test_check_as_json_and_as_text(tmp_path, spdl):
     assert len(summary["warnings"]) == 2
     assert "Spaces separate tags" in spdl("check", tmp_path)
     assert "x y " in spdl("check", tmp_path, "--tag-separator", "none")
+
+
+def test_a_terminal_that_lacks_a_script_still_gets_the_summary(tmp_path):
+    write_picture(tmp_path / "猫/1.png")
+    result = python("-m", "spdl_d2", "check", tmp_path, PYTHONIOENCODING="ascii")
+    assert result.returncode == 0 and r"\u732b" in result.stdout
 
 
 def test_without_true_boxes_the_figures_are_null(toy_run):

@@ -114,6 +114,13 @@ def test_w0_is_not_borrowed_across_backbones(finished, toy, tmp_path):
         train(toy, tmp_path, "SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SEED", 1)
 
 
+def test_someone_elses_files_are_not_overwritten(toy, tmp_path):
+    labels = write(tmp_path / "labels.json", "mine")
+    with pytest.raises(SpdlError, match=r"labels\.json would be overwritten"):
+        train(toy, tmp_path)
+    assert labels.read_text() == "mine"
+
+
 def test_a_second_run_in_the_same_folder_is_refused(toy, tmp_path):
     lock = RunFolder(tmp_path).lock()
     with pytest.raises(SpdlError, match="already training"):

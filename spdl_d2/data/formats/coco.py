@@ -10,7 +10,11 @@ from .labels import Label, Labels
 def read_coco(path: Path, content: dict[str, Any]) -> Labels:
     labels = Labels(path, "coco")
     try:
-        classes = {str(item["id"]): str(item["name"]) for item in content["categories"]}
+        classes = {
+            str(item["id"]): str(item["name"])
+            for item in content["categories"]
+            if item["name"] not in (None, "")
+        }
         files = {str(item["id"]): str(item["file_name"]) for item in content["images"]}
         labels.pictures = {name: [] for name in files.values()}
         for item in content["annotations"]:

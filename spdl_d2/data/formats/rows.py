@@ -88,6 +88,8 @@ def _cell(value: Any) -> Cell:
 
 
 def rows_of_objects(path: Path, objects: Sequence[tuple[int, Any]]) -> Rows:
+    if not objects:
+        raise SpdlError(f"{path} is empty.")
     for line, item in objects:
         if not isinstance(item, dict):
             raise SpdlError(f'{path}, entry {line}: expected {{"file_name": .., "tags": [..]}}.')

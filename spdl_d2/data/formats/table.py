@@ -21,6 +21,7 @@ _TAG_COLUMNS = (
     r"species|objects?|choices?|targets?",
 )
 _PRESENCE_COLUMNS = ("confidence|present",)
+_NOT_CLASSES = {"confidence", "present", "id", "index"}
 _YES, _NO = {"true", "yes", "y", "x", "✓", "wahr", "vrai"}, {"", "false", "no", "n", "-"}
 
 
@@ -86,7 +87,7 @@ def _tags_by_column(path: Path, rows: Rows, picture_column: int) -> list[list[st
     for column, name in enumerate(rows.header):
         filled = [row[column] for row in rows.cells.values() if row[column]]
         is_class = 2 * sum(_presence(cell) is not None for cell in filled) > len(filled)
-        if name and column != picture_column and is_class:
+        if name and column != picture_column and is_class and _plain(name) not in _NOT_CLASSES:
             for found, present in zip(tags, _presence_column(path, rows, column), strict=True):
                 found += [name] * present
     if not any(tags):
