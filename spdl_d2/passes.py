@@ -1,11 +1,13 @@
 """Passes over many pictures: a progress bar, threads, and "my shard, then gather"."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import torch
 from detectron2.utils import comm
 from tqdm import tqdm
 
@@ -48,6 +50,31 @@ def map_threads(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def map_network(
+    function: Callable[[Item], Result], items: Sequence[Item], label: str, device: torch.device
+) -> list[Result]:
+    """`function` runs a network on one picture, without gradients.
+
+    Each core takes whole pictures. That is faster than all cores sharing each operation, since
+    much of the work is in small ones.
+    """
+    cores, settled = torch.get_num_threads(), threading.local()
+
+    def alone(item: Item) -> Result:
+        if not vars(settled):  # The setting is each thread's own.
+            torch.set_num_threads(1)
+            settled.done = True
+        with torch.no_grad():
+            return function(item)
+
+    try:
+        return list(
+            map_threads(alone, items, label, cores if device.type == "cpu" else min(cores, 4))
+        )
+    finally:
+        torch.set_num_threads(cores)
 
 
 def my_shard(items: Sequence[Item]) -> Sequence[Item]:

@@ -33,7 +33,7 @@ from ..errors import SpdlError
 from ..evaluation.metrics import average_precisions, mean_or_none
 from ..evaluation.truth import truth_from_labels
 from ..export.folder import export_boxes, export_drawings
-from ..passes import map_threads, progress
+from ..passes import map_network, map_threads
 from ..proposals.files import write_proposals
 from ..proposals.source import SearchedProposals
 from ..report.page import write_report
@@ -76,8 +76,8 @@ def _readable(root: Path, names: Sequence[str]) -> list[Record]:
 
 
 def _detect(predictor: Predictor, records: Sequence[Record]) -> list[ScoredBoxes]:
-    shown = progress(records, "Detecting", len(records))
-    return [ScoredBoxes.from_instances(predictor(record["file_name"])) for record in shown]
+    found = map_network(predictor, [x["file_name"] for x in records], "Detecting", predictor.device)
+    return list(map(ScoredBoxes.from_instances, found))
 
 
 def _export(

@@ -108,11 +108,11 @@ class SpdlDisc(SpdlFastRCNN):
         return torch.stack(labels).to(self.device), self._unweighted(offsets).to(self.device)
 
     def sample(
-        self, scorer: Scorer, boxes: np.ndarray, tags: Sequence[int]
+        self, scorer: Scorer, boxes: np.ndarray, tags: Sequence[int], noise: torch.Generator
     ) -> list[tuple[Regions, np.ndarray]]:
         """K samples over `boxes`: each one's scores and regressed boxes, and its labelling."""
         with self.autocast():
-            scores, offsets = self.conditional(scorer.maps, scorer.to_frame(boxes))
+            scores, offsets = self.conditional(scorer.maps, scorer.to_frame(boxes), noise)
         regions = [
             scorer.regions(x, y[:, None], boxes) for x, y in zip(scores, offsets, strict=True)
         ]

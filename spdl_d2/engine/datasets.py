@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
 from detectron2.config import CfgNode
 from detectron2.evaluation import inference_context
 
@@ -17,7 +16,7 @@ from ..files import file_digest, value_digest
 from ..modeling.fast_rcnn import SpdlFastRCNN
 from ..modeling.scorer import Scorer
 from ..modeling.source import Features, PictureSource
-from ..passes import gather_shards, my_shard, on_main_rank, progress
+from ..passes import gather_shards, map_network, my_shard, on_main_rank
 from ..proposals.source import ListedProposals, SearchedProposals
 
 Result = TypeVar("Result")
@@ -31,13 +30,12 @@ def each_picture(
     label: str,
 ) -> list[Result]:
     """`visit(index, scorer)` for every record: on my shard, then gathered."""
-    shard = my_shard(range(len(records)))
-    with inference_context(model), torch.no_grad():
-        results = [
-            visit(index, model.scorer(source.input(records[index])))
-            for index in progress(shard, label, len(shard))
-        ]
-    return gather_shards(results)
+
+    def one(index: int) -> Result:
+        return visit(index, model.scorer(source.input(records[index])))
+
+    with inference_context(model):
+        return gather_shards(map_network(one, my_shard(range(len(records))), label, model.device))
 
 
 class Pictures:

@@ -3,13 +3,15 @@
 import logging
 from typing import Any
 
+import torch
+
 from ..boxes import ScoredBoxes
 from ..disc.model import SpdlDisc
 from ..disc.pseudo_boxes import agreement, choose_candidates, sample_to_boxes, snap
 from ..modeling.scorer import Scorer
 from ..selfpaced.algorithm import Selection
 from ..selfpaced.protocols import ScoredPicture
-from .hook import SelfPacedHook
+from .hook import MINING, SelfPacedHook
 
 logger = logging.getLogger(__name__)
 _COLLAPSED = 1e-4
@@ -64,12 +66,13 @@ class DiscHook(SelfPacedHook):
     def _epochs(self) -> float:
         return self.cfg.SPDL.DISC.CONDITIONAL_EPOCHS if self._conditional else self.cfg.SPDL.EPOCHS
 
-    def _mine(self, picture: ScoredPicture, scorer: Scorer) -> ScoredBoxes:
+    def _mine(self, member: int, picture: ScoredPicture, scorer: Scorer) -> ScoredBoxes:
         options = self.cfg.SPDL.DISC
+        noise = torch.Generator().manual_seed(self._seed(MINING, member))
         candidates = choose_candidates(picture.regions, picture.tags, options.CANDIDATES)
         samples = [
             sample_to_boxes(regions, labels, options.MIN_SCORE)
-            for regions, labels in self.model.sample(scorer, candidates, picture.tags)
+            for regions, labels in self.model.sample(scorer, candidates, picture.tags, noise)
         ]
         if self.iteration == self.last_iteration:
             labels = self.protocol.label(picture)

@@ -34,7 +34,7 @@ _DEPARTURE = (
     "within each, and chooses among the first boxes, because from strong first boxes Algorithm 1 "
     "lowers accuracy. To run the paper's own, use configs/ablations/sp.yaml."
 )
-_ORDER, _SELECTION, _STEP, _MINING = range(4)  # Independent streams of randomness.
+_ORDER, _SELECTION, _STEP, MINING = range(4)  # Independent streams of randomness.
 
 
 class SelfPacedHook(HookBase):
@@ -122,7 +122,7 @@ class SelfPacedHook(HookBase):
     def before_step(self) -> None:
         if not self.advance():
             raise SpdlError("The trainer went on after the last iteration; was MAX_ITER changed?")
-        self._seed_torch(_STEP, self.step, comm.get_rank())
+        torch.manual_seed(self._seed(_STEP, self.step, comm.get_rank()))
         factor = learning_rate_factor(self.cfg.SPDL.SOLVER, self.iteration, self.step, self.steps)
         for group in self.trainer.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
@@ -161,8 +161,8 @@ class SelfPacedHook(HookBase):
     def _random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([max(self.cfg.SEED, 0), self.iteration, *key])
 
-    def _seed_torch(self, *key: int) -> None:
-        torch.manual_seed(int(self._random(*key).integers(2**62)))
+    def _seed(self, *key: int) -> int:
+        return int(self._random(*key).integers(2**62))
 
     def _make_first_boxes(self) -> list[ScoredBoxes]:
         made_from = [self.data.train.digest(), self.model.pretrained_digest * self.model.frozen]
@@ -236,15 +236,14 @@ class SelfPacedHook(HookBase):
             mapper, steps = PseudoBoxMapper(self.data.source.view), range(self.step, self.steps)
             self.trainer.data_loader.switch(pictures, mapper, steps, self._random(_ORDER))
 
-    def _mine(self, picture: ScoredPicture, scorer: Scorer) -> ScoredBoxes:
+    def _mine(self, member: int, picture: ScoredPicture, scorer: Scorer) -> ScoredBoxes:
         final = self.iteration == self.last_iteration
         return self.protocol.label(picture) if final else self.protocol.mine(picture)
 
     def _survey(self, member: int, scorer: Scorer) -> Survey:
-        self._seed_torch(_MINING, member)
         tags, regions = self.members[member]["tags"], scorer(scorer.proposals)
         picture = ScoredPicture(tags, regions, self.first_boxes[member], scorer)
-        mined = self._mine(picture, scorer) if tags else NO_BOXES
+        mined = self._mine(member, picture, scorer) if tags else NO_BOXES
         return Survey(regions.top_boxes(tags), regions.scores.max(axis=0), mined)
 
     def _score_stage(self, name: str, trained_on: Selection) -> list[ScoredBoxes]:

@@ -41,6 +41,7 @@ class Predictor:
         self._model = build_model(cfg).eval()
         path = folder.path / FINAL_MODEL
         self._model.restore(read_model_state(path), path, whole=True)
+        self.device = self._model.device
         self._top_k = cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST
         self.classes: list[str] = classes["names"]
         thresholds = classes["thresholds"] if min_score is None else [min_score] * len(self.classes)

@@ -15,6 +15,7 @@ from detectron2.evaluation.pascal_voc_evaluation import voc_eval
 from ..boxes import ScoredBoxes
 from ..data.records import Record, TaggedSet
 from ..data.voc import has_voc_layout
+from ..errors import SpdlError
 from ..files import write_text
 from .metrics import average_precisions, mean_or_none
 from .truth import Truth, load_truth
@@ -61,7 +62,14 @@ def _voc(
         evaluator.write_results(folder, f"comp4_det_{metadata.split}_")
         return {}
     labels = np.unique(np.concatenate([truth.classes[~truth.difficult] for truth in truths]))
-    return evaluator.per_class([record["image_id"] for record in records], labels.tolist())
+    try:
+        return evaluator.per_class([record["image_id"] for record in records], labels.tolist())
+    except (AttributeError, TypeError, ValueError) as error:
+        raise SpdlError(
+            f"Detectron2's VOC evaluator cannot read {metadata.dirname}/Annotations: it needs "
+            "pose, truncated and difficult tags, and whole numbers. Mend the files, or empty "
+            "DATASETS.TEST and use `spdl eval`, which accepts them."
+        ) from error
 
 
 def _coco(name: str, records: list[Record], found: Sequence[ScoredBoxes], out: Path) -> Any:

@@ -19,14 +19,16 @@ class ConditionalNet(nn.Module):
         nn.init.zeros_(self.mix.bias)
         self.noise_weights = nn.Parameter(noise * torch.randn(channels))
 
-    def forward(self, maps: Maps, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, maps: Maps, boxes: Tensor, generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
         """One picture's K score tables (K, B, C + 1) and offsets (K, B, 4)."""
         noisy = {}
         for name, features in maps.items():
             mixed = self.mix(features.permute(1, 2, 0))
-            noise = torch.rand(self.samples, *mixed.shape[:2], 1, device=mixed.device) - 0.5
+            noise = torch.rand(self.samples, *mixed.shape[:2], 1, generator=generator) - 0.5
             weights = (self.noise_weights * self.noisy).to(mixed.dtype)
-            noisy[name] = mixed.addcmul(noise.to(mixed.dtype), weights).permute(0, 3, 1, 2)
+            noisy[name] = mixed.addcmul(noise.to(mixed), weights).permute(0, 3, 1, 2)
         copies = [
             dict(zip(noisy, planes, strict=True)) for planes in zip(*noisy.values(), strict=True)
         ]

@@ -10,7 +10,7 @@ import torch
 from ..cache import Cache
 from ..data.records import Record
 from ..data.views import Framing, View, picture_scale
-from ..passes import map_threads, my_shard
+from ..passes import map_network, my_shard
 from .fast_rcnn import Input, SpdlFastRCNN
 from .heads import Maps
 from .weights import weights_digest
@@ -31,9 +31,9 @@ class Features:
         ]
         self._shelf = cache.shelf("features", self.identity)
 
-    def _fetch(self, record: Record, read: Callable[[], torch.Tensor]) -> Maps:
+    def __call__(self, record: Record) -> Maps:
         def compute() -> dict[str, np.ndarray]:
-            maps = self._model.embed(read()[None]).items()
+            maps = self._model.embed(self._model.framing.read(record)[None]).items()
             return {
                 name: x[0].permute(1, 2, 0).half().contiguous().cpu().numpy() for name, x in maps
             }
@@ -41,8 +41,9 @@ class Features:
         arrays = self._shelf.fetch(record["digest"], compute)
         return {name: torch.from_numpy(array).permute(2, 0, 1) for name, array in arrays.items()}
 
-    def __call__(self, record: Record) -> Maps:
-        return self._fetch(record, lambda: self._model.framing.read(record))
+    def _store(self, record: Record) -> None:
+        if self.cache.has_room():
+            self(record)
 
     def prepare(self, records: Sequence[Record]) -> None:
         model = self._model
@@ -51,12 +52,7 @@ class Features:
         pixels = sum(math.prod(model.framing.frame(r["width"], r["height"])) for r in missing)
         size = pixels * sum(2 * shape.channels / shape.stride**2 for shape in shapes)
         self.cache.announce(f"features of {len(missing)} pictures", size)
-        if self.cache.has_room():
-            pictures = map_threads(model.framing.read, missing, "Features")
-            for record, picture in zip(missing, pictures, strict=True):
-                self._fetch(record, picture.contiguous)
-                if not self.cache.has_room():
-                    break
+        map_network(self._store, missing, "Features", model.device)
 
 
 class PictureSource:

@@ -20,7 +20,7 @@ from ..modeling.dinov2 import DinoV2
 from ..modeling.fast_rcnn import SpdlFastRCNN
 from ..modeling.source import PictureSource
 from ..modeling.weights import weights_digest
-from ..passes import gather_shards, my_shard, on_main_rank, progress
+from ..passes import gather_shards, map_network, my_shard, on_main_rank, progress
 from . import binding
 from .instances import read_objects
 from .patches import Blobs, class_maps, find_blobs, train_patch_classifier, upsample
@@ -83,13 +83,14 @@ class ClassMapSeeder:
         settings = [_VERSION, weights_digest(self._model.backbone), classifier.tolist()]
         settings += [heads is not None and heads.tolist(), self._options.ZOOM_PATCHES]
         shelf = self._cache.shelf("first_boxes", [*settings, repr(self._model.framing)])
-        found = []
-        shard = my_shard(pictures.records)
-        for record in progress(shard, "First boxes", len(shard)):
+
+        def first_boxes(record: Record) -> ScoredBoxes:
             key = value_digest([record["digest"], record["tags"]])
-            arrays = shelf.fetch(key, lambda: self._first_boxes(record).as_arrays())  # noqa: B023
-            found.append(ScoredBoxes.from_arrays(arrays))
-        return gather_shards(found)
+            arrays = shelf.fetch(key, lambda: self._first_boxes(record).as_arrays())
+            return ScoredBoxes.from_arrays(arrays)
+
+        shard = my_shard(pictures.records)
+        return gather_shards(map_network(first_boxes, shard, "First boxes", self._model.device))
 
     @torch.no_grad()
     def _features(self, record: Record) -> Tensor:

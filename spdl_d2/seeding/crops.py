@@ -19,7 +19,7 @@ from ..modeling.classifier import ClassificationNet
 from ..modeling.fast_rcnn import SpdlFastRCNN
 from ..modeling.source import PictureSource
 from ..modeling.weights import weights_digest
-from ..passes import gather_shards, my_shard, on_main_rank, progress
+from ..passes import gather_shards, map_network, my_shard, on_main_rank, progress
 
 _CROPS_AT_ONCE = 32
 
@@ -77,9 +77,7 @@ class CropSeeder:
 
         shard = my_shard(pictures.records)
         with inference_context(net):
-            return gather_shards(
-                [first_boxes(x) for x in progress(shard, "First boxes", len(shard))]
-            )
+            return gather_shards(map_network(first_boxes, shard, "First boxes", self._model.device))
 
     def _logits(self, net: ClassificationNet, records: Sequence[Record]) -> Tensor:
         if self._source.features:

@@ -27,7 +27,7 @@ FILES = {
     "excel.csv": "\ufeffsep=;\r\nMy photos;\r\n;\r\nFile Name;Labels\r\n1;Cat, red  fox\r\n"
     "2;RED FOX \r\n3;\r\n1;cat\r\n;\r\n",
     "unicode.txt": "image\ttags\r\n01\tcat|red fox\r\n02\tred fox\r\n03".encode("utf-16"),
-    "pasted.csv": "image,tags\n01,cat;red fox\0\n01,ｃａｔ;cat\n02,\u200bred\xa0fox\n03",
+    "pasted.csv": "id,tags\n01,cat;red fox\0\n01,ｃａｔ;cat\n02,\u200bred\xa0fox\n03",
     "headless.csv": "01.jpg,cat,red fox\n02.jpg,red fox\n03.jpg\n",
     "long.tsv": "path\tlabel\nC:\\x\\01.JPG\tcat\nC:\\x\\01.JPG\tred fox\n./02.jpg\tred fox\n03\t\n",
     "wide.csv": "filename, cat, dog, red fox, split\n01.jpg, 1, 0, TRUE, a\n02.jpg,,0,x,b\n"

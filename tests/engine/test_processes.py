@@ -60,7 +60,7 @@ def assert_same_boxes(first, second, *names):
                 ("spdl_d2.engine.hook:SelfPacedHook._survey", 6),
                 (STEP, 4),  # In iteration 1.
                 ("spdl_d2.engine.datasets:score_dataset", 1),
-                ("os:fsync", 9),  # With a file half written.
+                ("pathlib:Path.replace", 2),  # With a file written but not yet in place.
             ],
         ),
         ("disc_voc07", [(STEP, 12), (STEP, 6)]),  # In each net's phase.

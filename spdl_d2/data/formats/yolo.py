@@ -14,11 +14,13 @@ _NOT_LABELS = ("classes", "train", "val", "valid", "test", "license")
 
 
 def label_files(folder: Path) -> list[Path]:
-    return [
+    files = [
         path
         for path in sorted(folder.rglob("[!.]*.[tT][xX][tT]"))
         if path.stem.lower() not in _NOT_LABELS and not path.stem.lower().startswith("readme")
     ]
+    # Where there are folders called "labels", text files elsewhere are notes or logs.
+    return [path for path in files if "labels" in path.relative_to(folder).parts] or files
 
 
 def _read_names(path: Path) -> dict[int, str]:
