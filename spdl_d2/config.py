@@ -73,6 +73,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.INIT.CLASS_CAPS = []
     # Take the first boxes and W0 from this run folder instead of making them.
     spdl.INIT.FROM_RUN = ""
+    # With FROM_RUN, True takes only the first boxes, and trains W0 anew.
+    spdl.INIT.RETRAIN = False
 
     spdl.SOLVER = CfgNode()
     # "adamw": a fresh AdamW with a cosine schedule in each iteration.

@@ -30,4 +30,5 @@ def test_a_format_1_run_labels_and_reports(tmp_path, spdl):
 
 
 def test_a_format_1_proposal_file_opens():
-    assert read_proposals(STORED / "proposals.pkl", [])["a"].tolist() == [[1, 2, 3, 4], [0, 0, 9, 9]]
+    boxes = read_proposals(STORED / "proposals.pkl", [])["a"]
+    assert boxes.tolist() == [[1, 2, 3, 4], [0, 0, 9, 9]]

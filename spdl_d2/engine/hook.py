@@ -173,8 +173,9 @@ class SelfPacedHook(HookBase):
                     f"SPDL.INIT.FROM_RUN: {origin} was trained on other pictures, tags or frozen "
                     "weights. Use a run that has the same, or leave the key empty."
                 )
-            start = on_main_rank(partial(RunFolder(origin).load, INIT_MODEL))
-            self.model.restore(start["model"], origin)
+            if not self.cfg.SPDL.INIT.RETRAIN:
+                start = on_main_rank(partial(RunFolder(origin).load, INIT_MODEL))
+                self.model.restore(start["model"], origin)
             found = unpack(stored["boxes"])
         else:
             seeder = SEEDERS[self.cfg.SPDL.FIRST_BOXES.METHOD]
@@ -219,7 +220,7 @@ class SelfPacedHook(HookBase):
 
     def _length(self) -> int:
         spdl, batch = self.cfg.SPDL, self.cfg.SOLVER.IMS_PER_BATCH
-        borrowed = bool(spdl.INIT.FROM_RUN)
+        borrowed = bool(spdl.INIT.FROM_RUN) and not spdl.INIT.RETRAIN
         if self.iteration == 0 and borrowed:
             return 0
         if self._share_max_iter:

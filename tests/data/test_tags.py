@@ -29,7 +29,8 @@ FILES = {
     "unicode.txt": "image\ttags\r\n01\tcat|red fox\r\n02\tred fox\r\n03".encode("utf-16"),
     "pasted.csv": "id,tags\n01,cat;red fox\0\n01,ｃａｔ;cat\n02,\u200bred\xa0fox\n03",
     "headless.csv": "01.jpg,cat,red fox\n02.jpg,red fox\n03.jpg\n",
-    "long.tsv": "path\tlabel\nC:\\x\\01.JPG\tcat\nC:\\x\\01.JPG\tred fox\n./02.jpg\tred fox\n03\t\n",
+    "long.tsv": "path\tlabel\nC:\\x\\01.JPG\tcat\nC:\\x\\01.JPG\tred fox\n"
+    "./02.jpg\tred fox\n03\t\n",
     "wide.csv": "filename, cat, dog, red fox, split\n01.jpg, 1, 0, TRUE, a\n02.jpg,,0,x,b\n"
     "03.jpg,0,0,0.0,a\n",
     "pandas.csv": ",image,tags\n0,01.jpg,\"['cat', 'red fox']\"\n1,02.jpg,['red fox']\n2,03.jpg,[]",

@@ -109,6 +109,18 @@ def test_only_new_pictures_are_searched_and_embedded(finished, own_toy, tmp_path
     assert calls == ["selective_search", "forward"]
 
 
+@pytest.mark.parametrize("retrain", [False, True])
+def test_w0_is_borrowed_unless_retrained(finished, toy, tmp_path, retrain):
+    settings = ["SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SPDL.INIT.RETRAIN", retrain]
+    train(toy, tmp_path, *settings, "SPDL.INIT.MIN_STEPS", 2, "SPDL.ITERATIONS", 0)
+    runs = [RunFolder(tmp_path), RunFolder(finished.OUTPUT_DIR)]
+    ours, theirs = (run.load("model_W0.pth")["model"]["head.classify.weight"] for run in runs)
+    assert torch.equal(ours, theirs) != retrain
+    assert runs[0].read_boxes("pseudo_boxes/W0.json")[0].boxes.tolist() == (
+        runs[1].read_boxes("pseudo_boxes/W0.json")[0].boxes.tolist()
+    )
+
+
 def test_w0_is_not_borrowed_across_backbones(finished, toy, tmp_path):
     with pytest.raises(SpdlError, match="other pictures, tags or frozen weights"):
         train(toy, tmp_path, "SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SEED", 1)
