@@ -71,7 +71,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.INIT.MIN_STEPS = 400
     # Pairs of a class and a number: Init keeps that class in so many top-scoring pictures only.
     spdl.INIT.CLASS_CAPS = []
-    # Take the first boxes and W0 from this run folder instead of making them.
+    # Take the first boxes and W0 from this run folder instead of making them. It has the same
+    # training set, or the whole of which TRAIN_SUBSET takes a part.
     spdl.INIT.FROM_RUN = ""
     # With FROM_RUN, True takes only the first boxes, and trains W0 anew.
     spdl.INIT.RETRAIN = False

@@ -18,7 +18,6 @@ from ..errors import SpdlError
 from ..modeling.fast_rcnn import SpdlFastRCNN
 from ..modeling.scorer import Scorer
 from ..passes import on_main_rank, progress
-from ..seeding import SEEDERS
 from ..selfpaced.algorithm import Selection, pace
 from ..selfpaced.init_set import cap_class
 from ..selfpaced.protocols import Round, ScoredPicture, build_protocol
@@ -27,6 +26,7 @@ from .journal import Journal, Survey, stage_table
 from .loader import SelfPacedLoader
 from .run_folder import FIRST_BOXES, INIT_MODEL, RunFolder
 from .schedule import learning_rate_factor, steps_for
+from .start import make_first_boxes
 
 logger = logging.getLogger(__name__)
 _DEPARTURE = (
@@ -110,7 +110,7 @@ class SelfPacedHook(HookBase):
             if not self.done:
                 self._open_stream()
             return
-        self._adopt_first_boxes(self._make_first_boxes())
+        self._adopt_first_boxes(make_first_boxes(self.cfg, self.model, self.data))
         self.results |= on_main_rank(lambda: self._journal.describe_start(self.first_boxes))
         self._stage_began = time.perf_counter()
         self.results["preparation_seconds"] = {
@@ -163,26 +163,6 @@ class SelfPacedHook(HookBase):
 
     def _seed(self, *key: int) -> int:
         return int(self._random(*key).integers(2**62))
-
-    def _make_first_boxes(self) -> list[ScoredBoxes]:
-        made_from = [self.data.train.digest(), self.model.pretrained_digest * self.model.frozen]
-        if origin := self.cfg.SPDL.INIT.FROM_RUN:
-            stored = on_main_rank(partial(RunFolder(origin).load, FIRST_BOXES))
-            if stored["made_from"] != made_from:
-                raise SpdlError(
-                    f"SPDL.INIT.FROM_RUN: {origin} was trained on other pictures, tags or frozen "
-                    "weights. Use a run that has the same, or leave the key empty."
-                )
-            if not self.cfg.SPDL.INIT.RETRAIN:
-                start = on_main_rank(partial(RunFolder(origin).load, INIT_MODEL))
-                self.model.restore(start["model"], origin)
-            found = unpack(stored["boxes"])
-        else:
-            seeder = SEEDERS[self.cfg.SPDL.FIRST_BOXES.METHOD]
-            found = seeder(self.cfg, self.model, self.data.source, self.data.cache)(self.data.train)
-        content = {"made_from": made_from, "boxes": pack(found)}
-        on_main_rank(partial(self.run.save, FIRST_BOXES, content))
-        return found
 
     def _adopt_first_boxes(self, found: list[ScoredBoxes]) -> None:
         twins = zip(found, self.members[len(found) :], strict=False)

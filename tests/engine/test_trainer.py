@@ -110,15 +110,24 @@ def test_only_new_pictures_are_searched_and_embedded(finished, own_toy, tmp_path
 
 
 @pytest.mark.parametrize("retrain", [False, True])
-def test_w0_is_borrowed_unless_retrained(finished, toy, tmp_path, retrain):
+def test_a_subset_borrows_its_boxes_and_w0_unless_retrained(finished, toy, tmp_path, retrain):
     settings = ["SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SPDL.INIT.RETRAIN", retrain]
-    train(toy, tmp_path, *settings, "SPDL.INIT.MIN_STEPS", 2, "SPDL.ITERATIONS", 0)
+    train(toy, tmp_path, *settings, "SPDL.TRAIN_SUBSET", 5, "SPDL.ITERATIONS", 0)
     runs = [RunFolder(tmp_path), RunFolder(finished.OUTPUT_DIR)]
     ours, theirs = (run.load("model_W0.pth")["model"]["head.classify.weight"] for run in runs)
     assert torch.equal(ours, theirs) != retrain
-    assert runs[0].read_boxes("pseudo_boxes/W0.json")[0].boxes.tolist() == (
-        runs[1].read_boxes("pseudo_boxes/W0.json")[0].boxes.tolist()
+    ours, theirs = (
+        [
+            (picture["name"], found.boxes.tolist())
+            for picture, found in zip(
+                run.read("pictures.json")["pictures"],
+                run.read_boxes("pseudo_boxes/W0.json"),
+                strict=True,
+            )
+        ]
+        for run in runs
     )
+    assert len(ours) == 5 and all(picture in theirs for picture in ours)
 
 
 def test_w0_is_not_borrowed_across_backbones(finished, toy, tmp_path):
