@@ -36,3 +36,10 @@ def test_an_ablation_shares_w0_and_gives_the_spread(toy, tmp_path):
         row.split("|")[4].strip() == f"{scores[:2, 2].mean():.1f} ± {scores[:2, 2].std(ddof=1):.1f}"
     )
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_predictive_power_on_a_worked_example():
+    power = runpy.run_path(str(ROOT / "tools/agreement.py"))["predictive_power"]
+    values, correct = np.array([8, 1, 7, 2, 6, 3, 5, 4]), np.array([1, 0, 1, 0, 0, 1, 1, 0], bool)
+    # The correct 3, 5, 7 and 8 beat 2, 3, 4 and 4 of the wrong 1, 2, 4 and 6.
+    assert power(values, correct) == [0, 50, 50, 100, 13 / 16]

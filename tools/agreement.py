@@ -1,0 +1,48 @@
+#!/usr/bin/env python
+"""Whether the samples' agreement predicts a correct box, in a DISC run on a set with true boxes."""
+
+import argparse
+
+import numpy as np
+from scipy.stats import mannwhitneyu
+from tabulate import tabulate
+
+from spdl_d2 import ScoredBoxes, SpdlError
+from spdl_d2.data.records import load_tagged_set
+from spdl_d2.engine.launch import as_command
+from spdl_d2.engine.run_folder import RunFolder
+from spdl_d2.evaluation.metrics import is_correct
+from spdl_d2.evaluation.truth import load_truth
+
+
+def predictive_power(values: np.ndarray, correct: np.ndarray) -> list[float]:
+    """The per cent correct in each quarter by `values`, lowest first, and the ROC curve's area."""
+    quarters = np.array_split(correct[np.argsort(values, kind="stable")], 4)
+    wins = mannwhitneyu(values[correct], values[~correct]).statistic
+    return [*(100 * part.mean() for part in quarters), wins / correct.sum() / (~correct).sum()]
+
+
+def measure(run: RunFolder) -> str:
+    run.require_finished()
+    cfg, labels = run.config(), run.read_boxes("labels.json")
+    boxes = ScoredBoxes.join(labels)
+    if "agreement" not in boxes.extras:
+        raise SpdlError(f"{run.path} is not a DISC run, so its boxes have no agreement.")
+    pictures = load_tagged_set(cfg.DATASETS.TRAIN, cfg.SPDL.TRAIN_SUBSET)
+    if pictures.digest() not in run.read("run.json")["inputs"].values():
+        raise SpdlError(f"{cfg.DATASETS.TRAIN} has changed since {run.path} was trained on it.")
+    truths = load_truth(cfg.DATASETS.TRAIN, pictures.records, pictures.classes)
+    correct = np.concatenate([is_correct(*pair) for pair in zip(labels, truths, strict=True)])
+    if correct.all() or not correct.any():
+        raise SpdlError(f"The boxes of {run.path} are all right or all wrong: nothing to predict.")
+    ranks = {"agreement": boxes.extra("agreement"), "score": boxes.scores}
+    rows = [[name, *predictive_power(values, correct)] for name, values in ranks.items()]
+    headers = [f"{len(boxes)} boxes by", "lowest quarter", "second", "third", "highest", "ROC area"]
+    return tabulate(rows, headers, "github", floatfmt=[".1f"] * 5 + [".2f"])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=RunFolder, metavar="RUN", help="from tools/train_net.py")
+    with as_command():
+        print(measure(parser.parse_args().run))
