@@ -136,27 +136,30 @@ def network(args: argparse.Namespace, folder: Path) -> Table:
             optimizer.zero_grad()
             sum(model([mapper(draw) for draw in draws]).values()).backward()
             optimizer.step()
+            torch.clear_autocast_cache()  # It would go on serving the weights of before the step.
 
         draws = [Draw(record, mine(record), False) for record in records]
         with EventStorage():
             batches = [draws[start : start + batch] for start in range(0, len(draws), batch)]
             return milliseconds(step, batches) * len(batches) / len(draws)
 
+    def peer(mixed: bool) -> list[float]:
+        with ours.autocast(mixed):
+            with torch.no_grad():
+                bare = milliseconds(lambda x: stock.backbone(x / 255), pixels)
+                mining = milliseconds(lambda x: stock.eval()([uncached.input(x)]), records)
+            return [bare, mining, training(stock, uncached, 1), bare]
+
     pixels = [ours.framing.read(record)[None] for record in records]
-    with torch.no_grad():
-        bare = milliseconds(lambda x: stock.backbone(x / 255), pixels)
-        stock_mining = milliseconds(lambda x: stock.eval()([uncached.input(x)]), records)
-    rows: Table = [
-        ["backbone; peer: transformers", milliseconds(ours.embed, pixels), bare],
-        ["mining; peer: stock Fast R-CNN", milliseconds(mine, records), stock_mining],
-        ["training; peer: the same", training(ours, cached, 16), training(stock, uncached, 1)],
-        [
-            "predicting, with proposals; peer: its bare backbone",
-            milliseconds(predictor, [record["file_name"] for record in records]),
-            bare,
-        ],
-    ]
-    return [["ms a picture", "ours", "peer", "peer / ours"], *([*x, x[2] / x[1]] for x in rows)]
+    files = [record["file_name"] for record in records]
+    measured = {
+        "backbone; peer: transformers": milliseconds(ours.embed, pixels),
+        "mining; peer: stock Fast R-CNN": milliseconds(mine, records),
+        "training; peer: the same": training(ours, cached, 16),
+        "predicting, with proposals; peer: its bare backbone": milliseconds(predictor, files),
+    }
+    rows = zip(measured, measured.values(), peer(False), peer(True), strict=True)
+    return [["ms a picture", "ours", "peer, float32", "peer, our precision"], *map(list, rows)]
 
 
 def scale(args: argparse.Namespace, folder: Path) -> Table:
