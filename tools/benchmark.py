@@ -134,7 +134,8 @@ def network(args: argparse.Namespace, folder: Path) -> Table:
 
         def step(draws: list[Draw]) -> None:
             optimizer.zero_grad()
-            sum(model([mapper(draw) for draw in draws]).values()).backward()
+            losses = model([mapper(draw) for draw in draws])
+            torch.stack(list(losses.values())).sum().backward()
             optimizer.step()
             torch.clear_autocast_cache()  # It would go on serving the weights of before the step.
 
