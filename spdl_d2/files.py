@@ -57,8 +57,8 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """Text in Unicode or, as Excel saves it in the West, in Windows-1252."""
-    decoded = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"])
-    return decoded.unicode_markup or ""
+    data = read_bytes(path) or ""  # Empty bytes would draw a false warning of lost characters.
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_json(path: Path) -> Any:
