@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             train(
                 names[0], [*args.settings, "SPDL.ITERATIONS", 0, "SPDL.EXTRA_ITERATIONS", 0], start
             )
-        shared = [*args.settings, "SPDL.INIT.FROM_RUN", str(start)]
+        shared = [*args.settings, "SPDL.INIT.FROM_RUN", str(start), "SPDL.INIT.RETRAIN", False]
         runs = {
             Path(name).stem: [
                 train(name, [*shared, "SEED", seed], args.out / Path(name).stem / f"seed{seed}")
