@@ -3,4 +3,7 @@ _BASE_: Base-DINOv2.yaml
 DATASETS:
   TRAIN: [voc_2007_trainval]
   TEST: [voc_2007_test]
+SPDL:
+  FIRST_BOXES:
+    FIRST_SHARE: 0.02  # Among twenty classes, a wide start gains nothing.
 OUTPUT_DIR: output/sp_voc07

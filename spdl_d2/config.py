@@ -46,6 +46,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.FIRST_BOXES.METHOD = "class_maps"
     # Training steps of the patch classifier.
     spdl.FIRST_BOXES.STEPS = 600
+    # The share of a picture's patches that must show its tags at first; it narrows to 0.02.
+    spdl.FIRST_BOXES.FIRST_SHARE = 0.3
     # The most patches in a zoomed view. 0 turns off zooming and the splitting of groups.
     spdl.FIRST_BOXES.ZOOM_PATCHES = 400
     # How much each of DINOv2's attention heads says about "same object". Empty: learn them.

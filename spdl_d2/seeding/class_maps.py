@@ -113,6 +113,7 @@ class ClassMapSeeder:
             pictures.tags,
             len(pictures.classes),
             self._options.STEPS,
+            self._options.FIRST_SHARE,
             random,
         )
         if not (self._options.ZOOM_PATCHES and isinstance(self._model.backbone, DinoV2)):

@@ -12,7 +12,8 @@ from torch.nn import functional as F
 
 from ..passes import progress
 
-_TOP_SHARE = 0.02
+_LAST_SHARE = 0.02
+_NARROWING = 2 / 3  # Of the steps.
 # Short and slow on purpose: trained to convergence, it finds only the most telling part.
 _LEARNING_RATE = 6e-4
 _FEATURE_SCALE = 2.4  # Features are brought to this RMS, DINOv2's, for which the rate was chosen.
@@ -30,12 +31,15 @@ def train_patch_classifier(
     tags: Sequence[Sequence[int]],
     classes: int,
     steps: int,
+    first_share: float,
     random: np.random.Generator,
 ) -> Tensor:
     """(classes + 1, C + 1) weights and biases, with the background last.
 
     A picture's score for a class is the mean probability of its top patches. The loss is binary
-    cross-entropy against the tags, with the background always present.
+    cross-entropy against the tags, with the background always present. The top narrows from
+    `first_share` of the patches: a wide one teaches whole bodies, which a few similar classes
+    would otherwise lose to the background, and a narrow one sheds the surroundings.
     """
     examples = [patch_rows(features_of(i)).float() for i in random.integers(len(tags), size=16)]
     scale = _FEATURE_SCALE / torch.cat(examples).square().mean().sqrt().clamp(min=1e-6)
@@ -45,9 +49,10 @@ def train_patch_classifier(
     for step in progress(range(steps), "Patch classifier", steps):
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * math.cos(math.pi / 2 * step / steps) ** 2
         optimizer.zero_grad()
+        share = first_share * (_LAST_SHARE / first_share) ** min(step / steps / _NARROWING, 1)
         for index in random.integers(len(tags), size=min(max(32, classes), 256)):
             probabilities = _classify(weights * scaling, patch_rows(features_of(index)))
-            top = probabilities.topk(math.ceil(_TOP_SHARE * probabilities.shape[1])).values
+            top = probabilities.topk(math.ceil(share * probabilities.shape[1])).values
             present = top.new_zeros(classes + 1)
             present[[*tags[index], classes]] = 1
             F.binary_cross_entropy(top.mean(1).clamp(1e-6, 1 - 1e-6), present).backward()

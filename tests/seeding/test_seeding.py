@@ -20,11 +20,30 @@ def test_tags_alone_teach_where_a_class_is():
         planes[:, 2:5, index : index + 3] = looks[index % 2, :, None, None]
         return planes
 
-    weights = train_patch_classifier(features, [[0], [1]] * 2, 2, 60, np.random.default_rng(0))
+    random = np.random.default_rng(0)
+    weights = train_patch_classifier(features, [[0], [1]] * 2, 2, 60, 0.02, random)
     (plane,) = class_maps(weights, features(3), [1])
     assert read_objects(plane, None)[0].boxes * 8 == pytest.approx(
         np.array([[3, 2, 6, 5]]), abs=0.3
     )
+
+
+def test_similar_classes_get_their_whole_bodies_and_not_their_heads_alone():
+    torch.manual_seed(0)
+    ground, animal, *looks = torch.randn(6, 384, 1, 1)
+    pictures = ground + 0.3 * torch.randn(8, 384, 10, 10)
+    for index, planes in enumerate(pictures):
+        planes[:, 2:7, 2:8] += animal + 0.4 * looks[index % 2] - ground
+        planes[:, 2:4, 2:4] = looks[2 + index % 2]
+
+    def box(first_share):
+        tags, random = [[0], [1]] * 4, np.random.default_rng(0)
+        weights = train_patch_classifier(pictures.__getitem__, tags, 2, 60, first_share, random)
+        return read_objects(class_maps(weights, pictures[0], [0])[0], None)[0].boxes[0] * 10
+
+    default = load_config("default", []).SPDL.FIRST_BOXES.FIRST_SHARE
+    assert box(default) == pytest.approx([2, 2, 8, 7], abs=0.3)
+    assert box(0.02) == pytest.approx([2, 2, 4, 4], abs=0.3)
 
 
 def test_a_normalised_cut_by_hand():
