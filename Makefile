@@ -9,7 +9,7 @@ demo: env
 	@echo "These figures are on a synthetic data set."
 
 test: .conda/.test-tools
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .conda/.test-tools
 	$(BIN)/ruff check .

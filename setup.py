@@ -38,6 +38,7 @@ setup(
             "mypy",
             "playwright",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "supervision",
             "transformers",
