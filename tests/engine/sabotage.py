@@ -9,6 +9,9 @@ from itertools import count
 
 from spdl_d2.cli.train_net import main
 
+# A shell's background jobs inherit an ignored SIGINT; a terminal's do not.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 if __name__ == "__main__":
     target, fatal_call, name, *arguments = sys.argv[1:]
     module, _, path = target.partition(":")
