@@ -57,7 +57,8 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """Text in Unicode or, as Excel saves it in the West, in Windows-1252."""
-    data = read_bytes(path) or ""  # Empty bytes would draw a false warning of lost characters.
+    if not (data := read_bytes(path)):
+        return ""  # Decoding it would draw a false warning of lost characters.
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
