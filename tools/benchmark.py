@@ -134,7 +134,10 @@ def network(args: argparse.Namespace, folder: Path) -> Table:
 
         def step(draws: list[Draw]) -> None:
             optimizer.zero_grad()
-            losses = model([mapper(draw) for draw in draws])
+            inputs = [mapper(draw) for draw in draws]
+            for regions in (picture["proposals"] for picture in inputs):
+                regions.objectness_logits = torch.zeros(len(regions))  # Stock heads ask for them.
+            losses = model(inputs)
             torch.stack(list(losses.values())).sum().backward()
             optimizer.step()
             torch.clear_autocast_cache()  # It would go on serving the weights of before the step.
