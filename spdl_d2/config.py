@@ -85,6 +85,9 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.SOLVER.NAME = "adamw"
     # SOLVER.BASE_LR is multiplied by this after Init ("adamw") or after iteration 1 ("sgd").
     spdl.SOLVER.LR_FACTOR = 0.5
+    # Leave the classes that an iteration's set lacks out of its softmax. Otherwise a small head
+    # unlearns them, and they never win a picture again.
+    spdl.SOLVER.SPARE_DROPPED_CLASSES = False
 
     spdl.SAMPLING = CfgNode()
     # Background RoIs overlap an object by this much at least; Fast R-CNN has 0.1.

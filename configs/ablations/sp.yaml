@@ -4,4 +4,7 @@ SPDL:
   PROTOCOL: sp
   LAST_RATIO: 1.0
   MIN_STEPS: 0
+  SOLVER:
+    LR_FACTOR: 0.15
+    SPARE_DROPPED_CLASSES: True
 OUTPUT_DIR: output/ablations/sp

@@ -211,6 +211,9 @@ class SelfPacedHook(HookBase):
         return steps_for(len(self.selection), batch, self._epochs(), spdl.MIN_STEPS)
 
     def _open_stream(self) -> None:
+        if self.cfg.SPDL.SOLVER.SPARE_DROPPED_CLASSES and self.iteration:
+            taught = ScoredBoxes.join(list(self.selection.values())).classes
+            self.model.spared_classes = np.setdiff1d(range(len(self.data.classes)), taught).tolist()
         self._bar = progress(None, f"Training {self._title()}", self.steps, self.step)
         if self.step < self.steps:
             pictures = [(self.members[member], boxes) for member, boxes in self.selection.items()]

@@ -58,6 +58,7 @@ class SpdlFastRCNN(nn.Module):
         self.transform, self.smooth_l1_beta = transform, smooth_l1_beta
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), False)
+        self.spared_classes: list[int] = []  # Left out of the loss; the hook sets them.
         # Taken before rounding, so that a run's identity is the same on every machine.
         self.pretrained_digest = weights_digest(backbone)
         if frozen:
@@ -174,6 +175,7 @@ class SpdlFastRCNN(nn.Module):
         maps = [self.feature_maps(picture) for picture in batched_inputs]
         with self.autocast():
             logits, offsets = self.head(maps, rois)
+        logits = logits.index_fill(1, labels.new_tensor(self.spared_classes), -torch.inf)
         objects = labels != self.sampler.background
         offsets = offsets.expand(-1, self.sampler.background, -1)[objects, labels[objects]]
         wanted = self.transform.get_deltas(torch.cat(rois)[objects], targets[objects])

@@ -221,3 +221,21 @@ def test_negatives_are_trained_on_without_boxes(own_toy, tmp_path):
 def test_a_loader_without_its_hook_says_so(finished):
     with pytest.raises(SpdlError, match=SelfPacedHook.__name__):
         next(iter(SelfPacedLoader(finished)))
+
+
+@register_protocol("birds_only")
+class BirdsOnly(Protocol):
+    def select(self, candidates, state):
+        return {i: x[x.classes == 0] for i, x in enumerate(state.first_boxes) if 0 in x.classes}
+
+
+@pytest.mark.parametrize("spare", [False, True])
+def test_a_dropped_class_is_pushed_down_unless_spared(toy, tmp_path, spare):
+    settings = ["SPDL.PROTOCOL", "birds_only", "SPDL.SOLVER.SPARE_DROPPED_CLASSES", spare]
+    train(toy, tmp_path, *settings, "SOLVER.WEIGHT_DECAY", 0.0)
+    before, after = (
+        RunFolder(tmp_path).load(name)["model"]["head.classify.bias"]
+        for name in ("model_W0.pth", "model_final.pth")
+    )
+    assert after[0] != before[0]
+    assert after[1] == before[1] if spare else after[1] < before[1]
