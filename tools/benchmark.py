@@ -3,6 +3,7 @@
 
 proposals  `spdl proposals` on one core, beside OpenCV contrib's fast Selective Search
 network    mining, training and predicting, beside a stock Fast R-CNN and the bare backbone
+cold       a whole run from an empty cache, beside the default backbone's bare forward pass
 scale      training on 1,000 pictures, beside training on all 9,963
 """
 
@@ -41,6 +42,8 @@ from spdl_d2.proposals.files import read_proposals
 
 Table = list[list[Any]]
 SET = ("voc_2007_val",)
+VOC_PICTURES = 9963
+TRAIN_NET = Path(__file__).with_name("train_net.py")
 STOCK_FAST_RCNN = [
     *("MODEL.META_ARCHITECTURE", "GeneralizedRCNN", "MODEL.BACKBONE.NAME", "StockDinoV2"),
     *("MODEL.PROPOSAL_GENERATOR.NAME", "PrecomputedProposals"),
@@ -166,17 +169,40 @@ def network(args: argparse.Namespace, folder: Path) -> Table:
     return [["ms a picture", "ours", "peer, float32", "peer, our precision"], *map(list, rows)]
 
 
+def cold(args: argparse.Namespace, folder: Path) -> Table:
+    if Path(args.run).exists():
+        raise SpdlError(f"{args.run} exists, so the run would not be cold. Name another --run.")
+    cfg = load_config("sp_voc07", ["MODEL.ROI_HEADS.NUM_CLASSES", 20, "MODEL.DEVICE", "cpu"])
+    ours, stock = build_model(cfg), StockDinoV2(cfg, ShapeSpec(channels=3))
+    records = load_tagged_set(SET, args.pictures or 32).records
+    pixels = [ours.framing.read(record)[None] / 255 for record in records]
+
+    def bare(mixed: bool) -> float:
+        with ours.autocast(mixed), torch.no_grad():
+            return milliseconds(stock, pixels) / 1000 * VOC_PICTURES
+
+    before = [bare(False), bare(True)]
+    command = TRAIN_NET, "--config-file", args.config, "MODEL.DEVICE", "cpu"
+    seconds, peak = run(*command, "OUTPUT_DIR", args.run, SPDL_CACHE=str(folder))
+    # The machine's speed may drift over an hour, so the peer gets the better of two times.
+    peers = np.minimum(before, [bare(False), bare(True)])
+    return [
+        ["minutes: ours", "peer, float32", "peer, our precision", "our peak GB"],
+        [seconds / 60, *(peers / 60), peak],
+    ]
+
+
 def scale(args: argparse.Namespace, folder: Path) -> Table:
-    """Proposals and features come from the cache; run configs/sp_voc07.yaml first to fill it."""
+    """Proposals and features come from the cache; run the config first to fill it."""
     settings = ["DATASETS.TRAIN", ["voc_2007_trainval", "voc_2007_test"], "DATASETS.TEST", []]
     settings += ["SPDL.ITERATIONS", "1", "SPDL.MIN_STEPS", "0", "SPDL.EPOCHS", "0.25"]
     settings += ["SPDL.INIT.EPOCHS", "0.25", "SPDL.INIT.MIN_STEPS", "0"]
     settings += ["SPDL.FIRST_BOXES.ZOOM_PATCHES", "0", "SPDL.FIRST_BOXES.STEPS", "100"]
     settings += ["DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TRAIN", "200"]
     table: Table = [["pictures", "ms a picture: first boxes", "training and mining", "peak GB"]]
-    for count in (1000, 9963):
+    for count in (1000, VOC_PICTURES):
         out = RunFolder(folder / str(count))
-        command = Path(__file__).with_name("train_net.py"), "--config-file", "sp_voc07"
+        command = TRAIN_NET, "--config-file", args.config
         _, peak = run(*command, *settings, "SPDL.TRAIN_SUBSET", count, "OUTPUT_DIR", out.path)
         results = out.read("results.json")
         first = results["preparation_seconds"]["first_boxes"]
@@ -186,13 +212,16 @@ def scale(args: argparse.Namespace, folder: Path) -> Table:
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (proposals, network, scale)}
+    benchmarks = {function.__name__: function for function in (proposals, network, cold, scale)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("benchmark", choices=list(benchmarks))
-    parser.add_argument("--pictures", type=int, help="how many: 300 for proposals, 32 for network")
-    parser.add_argument("--run", default="output/sp_voc07", help="the finished run to predict with")
+    parser.add_argument("--pictures", type=int, help="how many: 300 for proposals, otherwise 32")
+    parser.add_argument("--config", default="sp_voc07", help="what cold and scale train")
+    parser.add_argument(
+        "--run", default="output/sp_voc07", help="the run that cold makes and network predicts with"
+    )
     options = parser.parse_args()
     with as_command(), tempfile.TemporaryDirectory() as scratch:
         measured = benchmarks[options.benchmark](options, Path(scratch))
