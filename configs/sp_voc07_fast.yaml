@@ -1,4 +1,4 @@
-# Fewer patches, proposals and iterations. Never run at full size.
+# Fewer patches, proposals and iterations.
 _BASE_: sp_voc07.yaml
 DATASETS:
   PRECOMPUTED_PROPOSAL_TOPK_TRAIN: 500
