@@ -117,7 +117,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.DISC.CANDIDATES = 48
     # A sampled box becomes a pseudo-box if it scores this much and survives suppression.
     spdl.DISC.MIN_SCORE = 0.2
-    # Move pseudo-boxes onto the first boxes that they overlap, which keeps them from drifting.
+    # Move pseudo-boxes onto the first boxes that they overlap, which keeps them from drifting,
+    # and keep the other first boxes out of the background.
     spdl.DISC.SNAP = True
     # The "PW" ablations: drop that net's self-diversity, and the conditional net's noise.
     spdl.DISC.POINTWISE_CONDITIONAL = False

@@ -10,6 +10,10 @@ _SAME_BOX_IOU = 0.5
 _NMS_IOU = 0.3
 
 
+def _iou_within_class(a: ScoredBoxes, b: ScoredBoxes) -> np.ndarray:
+    return iou_xyxy(a.boxes, b.boxes) * (a.classes[:, None] == b.classes)
+
+
 def choose_candidates(regions: Regions, tags: Sequence[int], count: int) -> np.ndarray:
     """The boxes to sample among: for each tag an equal number of the best distinct proposals."""
     rows = []
@@ -35,21 +39,20 @@ def sample_to_boxes(regions: Regions, labels: np.ndarray, min_score: float) -> S
 def snap(found: ScoredBoxes, first: ScoredBoxes) -> ScoredBoxes:
     """Move each box onto the first boxes of its class that it overlaps; with none it is unsure.
 
-    A tag is never left without a sure box.
+    A tag is never left without a sure box. First boxes that the sample passed over are added as
+    unsure, or a picture's second and third object would be taught as background.
     """
-    first = first.sure()
-    overlaps = iou_xyxy(found.boxes, first.boxes) * (found.classes[:, None] == first.classes)
-    boxes = vote_xyxy(found.boxes, first.boxes, overlaps**4, _SAME_BOX_IOU)
+    sure, main = first.sure(), first.main_reading()
+    overlaps = _iou_within_class(found, sure)
+    boxes = vote_xyxy(found.boxes, sure.boxes, overlaps**4, _SAME_BOX_IOU)
     unsure = overlaps.max(axis=1, initial=0) <= _SAME_BOX_IOU
     for tag in np.setdiff1d(found.classes, found.classes[~unsure]):
         unsure[np.argmax(np.where(found.classes == tag, found.scores, -1))] = False
-    return ScoredBoxes(boxes, found.classes, found.scores, {"unsure": unsure})
+    moved = ScoredBoxes(boxes, found.classes, found.scores, {"unsure": unsure})
+    passed_over = main[_iou_within_class(main, moved).max(axis=1, initial=0) <= _SAME_BOX_IOU]
+    return ScoredBoxes.join([moved, passed_over.with_extra("unsure", True)])
 
 
 def agreement(found: ScoredBoxes, samples: Sequence[ScoredBoxes]) -> np.ndarray:
     """For each box, the mean over the samples of its best IoU with a box of its class."""
-    overlaps = [
-        (iou_xyxy(found.boxes, sample.boxes) * (found.classes[:, None] == sample.classes))
-        for sample in samples
-    ]
-    return np.mean([x.max(axis=1, initial=0) for x in overlaps], axis=0)
+    return np.mean([_iou_within_class(found, x).max(axis=1, initial=0) for x in samples], axis=0)

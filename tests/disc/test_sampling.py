@@ -53,3 +53,13 @@ def test_snapping_and_agreement():
     assert snapped.boxes.tolist() == [[0, 0, 10, 10], [50, 0, 60, 10], [0, 0, 10, 8]]
     assert snapped.extra("unsure").tolist() == [False, True, False]
     assert agreement(found, [found, first]) == pytest.approx([0.9, 0.5, 0.5])
+
+
+def test_first_boxes_that_a_sample_passes_over_are_not_background():
+    boxes = [[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10], [0, 0, 30, 10], [0, 0, 10, 10]]
+    extras = {"unsure": np.arange(5) == 2, "alternative": np.arange(5) == 3}
+    first = ScoredBoxes(boxes, [0, 0, 0, 0, 1], np.ones(5), extras)
+    snapped = snap(ScoredBoxes([[0, 0, 10, 8]], [0], [1]), first)
+    assert snapped.boxes.tolist() == [boxes[0], boxes[1], boxes[2], boxes[4]]
+    assert snapped.classes.tolist() == [0, 0, 0, 1]
+    assert snapped.extra("unsure").tolist() == [False, True, True, True]
