@@ -5,5 +5,7 @@ MODEL:
 SPDL:
   ITERATIONS: 2
   SOLVER:
-    LR_FACTOR: 0.25
+    LR_FACTOR: 0.1
+  DISC:
+    BOX_WEIGHT: 12.0  # Chosen on val, among 3, 12 and 36.
 OUTPUT_DIR: output/disc_voc07
