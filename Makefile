@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Detectron2's build: cpu, cuda, or auto for cuda where there is a GPU that it can use.
+BUILD ?= auto
 BIN := .conda/bin
 
 .PHONY: demo test lint env
@@ -17,9 +19,11 @@ lint: .conda/.test-tools
 	$(BIN)/mypy
 
 env: .conda/.installed
+	@[ $(BUILD) = auto ] || ls .conda/conda-meta | grep -q '^detectron2-.*-$(BUILD)' || \
+		{ echo ".conda holds another build than $(BUILD). Delete it, and run this again."; exit 1; }
 
 .conda/.created:
-	$(PYTHON) tools/create_env.py .conda
+	$(PYTHON) tools/create_env.py .conda --build $(BUILD)
 	touch $@
 
 .conda/.installed: .conda/.created setup.py

@@ -1,4 +1,25 @@
+import site
+import sys
+from importlib import metadata
+from importlib.machinery import PathFinder
+
 from setuptools import find_packages, setup
+
+
+def fitting_requirements() -> list[str]:
+    """What to ask for so that packages beside a compiled Detectron2 are left as they are.
+
+    pip hides the target environment from a build, so its folders are searched by name.
+    """
+    folders = [*site.getsitepackages(), site.getusersitepackages(), *sys.path]
+    # A PyTorch that was built against NumPy 1 does not work with NumPy 2.
+    numpy = next(iter(metadata.distributions(name="numpy", path=folders)), None)
+    requirements = ["numpy<2" if numpy and numpy.version.startswith("1.") else "numpy"]
+    # OpenCV's four packages all unpack into cv2/, and a second one damages the first.
+    if PathFinder.find_spec("cv2", folders) is None:
+        requirements.append("opencv-python-headless")
+    return requirements
+
 
 setup(
     name="spdl_d2",
@@ -9,28 +30,36 @@ setup(
     # The configs stay at the top of the checkout, and ship inside the package.
     packages=[*find_packages(include=["spdl_d2*"]), "spdl_d2.configs"],
     package_dir={"spdl_d2.configs": "configs"},
-    package_data={"spdl_d2.configs": ["*.yaml", "*/*.yaml"], "spdl_d2.report": ["*.html"]},
+    package_data={
+        "spdl_d2.configs": ["*.yaml", "*/*.yaml"],
+        "spdl_d2.report": ["*.html", "*.css"],
+        "spdl_d2.review": ["static/*"],
+    },
     entry_points={"console_scripts": ["spdl = spdl_d2.cli.main:main"]},
-    # Detectron2 is not on PyPI; see the README. It brings fvcore and pycocotools.
+    # Detectron2 is not on PyPI; see docs/install.md. It brings fvcore and pycocotools, and it is
+    # compiled against one PyTorch and torchvision, so pip must never be asked for those.
     install_requires=[
+        *fitting_requirements(),
+        "av>=14.1",  # Tells how a video's frames are rotated.
         "beautifulsoup4",
         "filelock",
+        "flask",
         "huggingface_hub",
         "jinja2",
         "matplotlib",
         "numba",
-        "numpy>=2.2",
-        "opencv-python-headless",
-        "pillow>=10.1",
+        "onnx>=1.13",  # Opset 18, whose Resize is antialiased.
+        "onnxruntime>=1.17",
+        "pillow>=10.1",  # Tells whether an image has transparency.
         "platformdirs",
         "pyyaml",
         "safetensors",
         "scipy",
         "tabulate",
         "tensorboard",
-        "torch>=2.6",
-        "torchvision",
+        "timm",
         "tqdm",
+        "transformers>=4.56",  # The first with SAM 2.
     ],
     extras_require={
         "test": [
@@ -41,8 +70,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "supervision",
-            "transformers",
         ],
-        "benchmark": ["opencv-contrib-python-headless", "transformers"],
+        "benchmark": ["opencv-contrib-python-headless"],
     },
 )
