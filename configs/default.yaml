@@ -3,7 +3,7 @@ _BASE_: Base-DINOv2.yaml
 SPDL:
   FIRST_BOXES:
     # For DINOv2-small's layers 5 to 12, a row each. sp_voc07.yaml learns them from tags alone and
-    # logs them; a small set may have too few pictures to learn its own.
+    # logs them; a small set may have too few images to learn its own.
     HEAD_WEIGHTS: [
       -0.051, -0.147, 0.058, 0.078, 0.043, -0.021,
       -0.05, -0.017, -0.035, -0.122, -0.088, -0.037,

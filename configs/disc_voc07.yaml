@@ -1,4 +1,4 @@
-# The dissimilarity coefficient method (Arun et al.), from the same first boxes and W0.
+# The dissimilarity coefficient method (Arun et al.), from the same seed boxes and W0.
 _BASE_: sp_voc07.yaml
 MODEL:
   META_ARCHITECTURE: SpdlDisc

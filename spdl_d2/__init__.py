@@ -1,8 +1,10 @@
 """Train an object detector from image-level tags. Importing this registers it with Detectron2."""
 
+import importlib
 import importlib.util
-import os
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 if importlib.util.find_spec("detectron2") is None:
     raise ImportError(
@@ -11,34 +13,50 @@ if importlib.util.find_spec("detectron2") is None:
         "In a checkout of spdl_d2, `make demo` sets up everything."
     )
 
-from .boxes import ScoredBoxes
-from .config import add_spdl_config
-from .data.ilsvrc import register_ilsvrc as _register_ilsvrc
-from .data.synthetic import register_synthetic as _register_synthetic
-from .data.voc import register_voc as _register_voc
-from .engine.hook import SelfPacedHook
-from .engine.loader import SelfPacedLoader
-from .engine.predictor import Predictor
-from .engine.trainer import SelfPacedTrainer
-from .errors import SpdlError
-from .modeling import dinov2 as _dinov2  # noqa: F401
-from .selfpaced import per_class as _per_class  # noqa: F401
-from .selfpaced.protocols import Protocol, register_protocol
+__version__ = "0.2.0"
 
-__version__ = "0.1.0"
-__all__ = [
-    "Predictor",
-    "Protocol",
-    "ScoredBoxes",
-    "SelfPacedHook",
-    "SelfPacedLoader",
-    "SelfPacedTrainer",
-    "SpdlError",
-    "add_spdl_config",
-    "register_protocol",
-]
+# Each public name, and its module. They load on first use, so that `spdl --help` needs no torch.
+_PUBLIC = {
+    "Predictor": ".engine.predictor",
+    "Protocol": ".methods.selfpaced.protocols",
+    "ScoredBoxes": ".boxes",
+    "SelfPacedHook": ".engine.hook",
+    "SelfPacedLoader": ".engine.loader",
+    "SelfPacedTrainer": ".engine.trainer",
+    "SpdlError": ".errors",
+    "add_spdl_config": ".config",
+    "register_protocol": ".methods.selfpaced.protocols",
+}
+__all__ = list(_PUBLIC)
 
-_root = Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
-_register_voc(_root)
-_register_ilsvrc(_root)
-_register_synthetic()
+if TYPE_CHECKING:
+    from .boxes import ScoredBoxes as ScoredBoxes
+    from .engine.hook import SelfPacedHook as SelfPacedHook
+    from .engine.loader import SelfPacedLoader as SelfPacedLoader
+    from .engine.predictor import Predictor as Predictor
+    from .engine.trainer import SelfPacedTrainer as SelfPacedTrainer
+    from .errors import SpdlError as SpdlError
+    from .methods.selfpaced.protocols import Protocol as Protocol
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(_PUBLIC[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_PUBLIC})
+
+
+def _started_as_command() -> bool:
+    """Whether this process is `spdl ...` or `python -m spdl_d2 ...`."""
+    program = sys.argv[0] if sys.argv else ""
+    if program == "-m":  # Python has not yet replaced this with the module's path.
+        return sys.orig_argv[-len(sys.argv)] == __name__
+    return Path(program).name == "spdl"
+
+
+# Registering loads torch. The commands that need it register when they load a config.
+if not _started_as_command():
+    importlib.import_module(".registration", __name__)

@@ -1,14 +1,19 @@
-"""The two values that pass between the network and a protocol, and a little box arithmetic."""
+"""The values that pass between the network and a protocol, and a little box arithmetic.
+
+All of it is NumPy, and importing it loads no torch, so the readers of label files can use it too.
+Boxes are (N, 4) arrays of x1, y1, x2, y2.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from detectron2.structures import Boxes, Instances
-from torchvision.ops import nms
+
+if TYPE_CHECKING:
+    from detectron2.structures import Instances
+
+_NESTED_SHARE = 0.8  # A box with more than this share of its area in another is a part of it.
 
 
 def intersection_xyxy(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -23,6 +28,7 @@ def area_xyxy(boxes: np.ndarray) -> np.ndarray:
 
 
 def iou_xyxy(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(A, B) intersections over unions."""
     shared = intersection_xyxy(a, b)
     return shared / np.maximum(area_xyxy(a)[:, None] + area_xyxy(b) - shared, 1e-12)
 
@@ -32,98 +38,190 @@ def inside_xyxy(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return intersection_xyxy(a, b) / np.maximum(area_xyxy(a), 1e-12)[:, None]
 
 
-def mirror_xyxy(boxes: np.ndarray, width: float) -> np.ndarray:
-    mirrored = boxes.copy()
-    mirrored[..., [0, 2]] = width - boxes[..., [2, 0]]
-    return mirrored
+def flip_xyxy(boxes: np.ndarray, width: float) -> np.ndarray:
+    """The boxes in the horizontally flipped image, which is `width` wide."""
+    flipped = boxes.copy()
+    flipped[..., [0, 2]] = width - boxes[..., [2, 0]]
+    return flipped
 
 
-def suppress(boxes: np.ndarray, scores: np.ndarray, iou: float) -> np.ndarray:
+def nms_xyxy(boxes: np.ndarray, scores: np.ndarray, iou: float) -> np.ndarray:
     """The indices that greedy non-maximum suppression keeps, best first."""
+    import torch
+    from torchvision.ops import nms
+
     return nms(torch.tensor(boxes).float(), torch.tensor(scores).float(), iou).numpy()
 
 
 def vote_xyxy(boxes: np.ndarray, voters: np.ndarray, weights: np.ndarray, iou: float) -> np.ndarray:
-    """Each box as the weighted mean of the voters that overlap it by more than `iou`, if any."""
-    votes = (iou_xyxy(boxes, voters) > iou) * weights.astype(float)
+    """Each box as the weighted mean of the voters that overlap it by more than `iou`, if any.
+
+    Args:
+        boxes: (N, 4).
+        voters: (V, 4).
+        weights: (V,), or (N, V) to give each box weights of its own.
+    """
+    votes = np.where(iou_xyxy(boxes, voters) > iou, weights.astype(float), 0)
     totals = votes.sum(axis=1, keepdims=True)
     return np.where(totals > 0, votes @ voters / np.maximum(totals, 1e-300), boxes)
 
 
 def drop_nested(ranked: np.ndarray) -> np.ndarray:
-    """A mask of the boxes that neither lie in a better one nor contain it."""
+    """For boxes that are sorted best first, a mask of those not in or around a better one."""
     inside = inside_xyxy(ranked, ranked)
-    return ~np.tril(np.maximum(inside, inside.T) > 0.8, -1).any(axis=1)
+    nested = np.maximum(inside, inside.T) > _NESTED_SHARE
+    return ~np.tril(nested, -1).any(axis=1)
 
 
 @dataclass(frozen=True)
-class ScoredBoxes:
-    """Labelled boxes of one picture: latent boxes, pseudo-ground truth or detections.
+class _Field:
+    """An optional value per box, which `ScoredBoxes.extras` and files hold under `stored_as`."""
 
-    `extras` holds further values per box. Training reads "unsure": such a box is neither an
-    object nor background. First boxes may include "alternative" readings of the same objects.
-    DISC adds "sample" and "agreement".
+    stored_as: str
+    dtype: type
+    default: Any
+
+    def __get__(self, found: "ScoredBoxes", owner: type | None = None) -> np.ndarray:
+        if found is None:
+            return self
+        if self.stored_as in found.extras:
+            return found.extras[self.stored_as]
+        return np.full(len(found), self.default, self.dtype)
+
+
+@dataclass(frozen=True, init=False)
+class ScoredBoxes:
+    """Labelled boxes of one image: seed boxes, pseudo-ground truth or detections.
+
+    Args:
+        boxes: (N, 4) xyxy, in the image's pixels.
+        classes: (N,) class indices.
+        scores: (N,).
+        extras: further values per box, by name, for a protocol's own use.
+        fields: any of the named fields below, each one value or (N,) values.
+
+    Attributes:
+        ignore: the box is neither an object nor background to training.
+        verified: a person gave the box, so it is never dropped, moved or ignored.
+        candidate: a seed box that is only another way to box the same objects.
+        sample: which of DISC's samples the box belongs to.
+        agreement: how well DISC's samples agree on the box, from 0 to 1.
+        masks: the object's mask as COCO's run-length encoding at the image's size, or None.
     """
 
-    boxes: np.ndarray  # (N, 4) xyxy, in the picture's pixels.
-    classes: np.ndarray  # (N,)
-    scores: np.ndarray  # (N,)
+    boxes: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
     extras: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "boxes", np.array(self.boxes, np.float32).reshape(-1, 4))
-        object.__setattr__(self, "classes", np.array(self.classes, np.int64).reshape(-1))
-        object.__setattr__(self, "scores", np.array(self.scores, np.float32).reshape(-1))
+    ignore = _Field("unsure", bool, False)
+    verified = _Field("verified", bool, False)
+    candidate = _Field("alternative", bool, False)
+    sample = _Field("sample", np.int64, 0)
+    agreement = _Field("agreement", np.float64, 0.0)
+    masks = _Field("masks", object, None)
+
+    def __init__(
+        self,
+        boxes: Any,
+        classes: Any,
+        scores: Any,
+        extras: Mapping[str, Any] | None = None,
+        **fields: Any,
+    ) -> None:
+        object.__setattr__(self, "boxes", np.array(boxes, np.float32).reshape(-1, 4))
+        object.__setattr__(self, "classes", np.array(classes, np.int64).reshape(-1))
+        object.__setattr__(self, "scores", np.array(scores, np.float32).reshape(-1))
+        if not len(self.boxes) == len(self.classes) == len(self.scores):
+            raise ValueError(
+                f"Got {len(self.boxes)} boxes, {len(self.classes)} classes and "
+                f"{len(self.scores)} scores; there must be as many of each."
+            )
+        if unknown := fields.keys() - _FIELDS.keys():
+            raise TypeError(f"ScoredBoxes has no field {sorted(unknown)}, only {list(_FIELDS)}.")
+        named = {_FIELDS[name].stored_as: values for name, values in fields.items()}
+        given = {**(extras or {}), **named}
+        checked = {name: self._per_box(name, values) for name, values in given.items()}
+        object.__setattr__(self, "extras", checked)
+
+    def _per_box(self, name: str, values: Any) -> np.ndarray:
+        array = np.asarray(values, _STORED[name].dtype if name in _STORED else None)
+        if array.ndim == 0:
+            return np.full(len(self), array)
+        if len(array) != len(self):
+            raise ValueError(f"Got {len(array)} values of '{name}' for {len(self)} boxes.")
+        return array
 
     def __len__(self) -> int:
         return len(self.classes)
 
     def __getitem__(self, keep: np.ndarray | slice | list[int]) -> "ScoredBoxes":
+        if isinstance(keep, int | np.integer):
+            keep = [keep]
         extras = {name: values[keep] for name, values in self.extras.items()}
         return ScoredBoxes(self.boxes[keep], self.classes[keep], self.scores[keep], extras)
 
     @staticmethod
     def join(parts: "Sequence[ScoredBoxes]") -> "ScoredBoxes":
-        """An extra that a part lacks is 0 for its boxes."""
+        """All parts' boxes. A field that a part lacks has its default there, and an extra is 0."""
+        names = sorted({name for part in parts for name in part.extras})
         return ScoredBoxes(
             np.concatenate([np.zeros((0, 4)), *(part.boxes for part in parts)]),
             np.concatenate([[], *(part.classes for part in parts)]),
             np.concatenate([[], *(part.scores for part in parts)]),
-            {
-                name: np.concatenate([part.extra(name) for part in parts])
-                for name in sorted({name for part in parts for name in part.extras})
-            },
+            {name: np.concatenate([part.extra(name) for part in parts]) for name in names},
         )
 
+    def has(self, name: str) -> bool:
+        """Whether the named field was given, as opposed to reading as its default."""
+        return _FIELDS[name].stored_as in self.extras
+
+    def with_fields(self, **fields: Any) -> "ScoredBoxes":
+        """A copy with these named fields set, as in `found.with_fields(ignore=True)`."""
+        return ScoredBoxes(self.boxes, self.classes, self.scores, self.extras, **fields)
+
     def extra(self, name: str) -> np.ndarray:
+        """The values under `name` in `extras`; zeros if there are none."""
+        if name in _STORED:
+            return _STORED[name].__get__(self)
         return self.extras.get(name, np.zeros(len(self), bool))
 
     def with_extra(self, name: str, values: Any) -> "ScoredBoxes":
         return replace(self, extras={**self.extras, name: np.full(len(self), values)})
 
     def plain(self, *kept: str) -> "ScoredBoxes":
-        """Without any extras but those named."""
-        return replace(self, extras={name: x for name, x in self.extras.items() if name in kept})
+        """Without any fields or extras but those named."""
+        stored = {_FIELDS[name].stored_as if name in _FIELDS else name for name in kept}
+        return replace(self, extras={name: x for name, x in self.extras.items() if name in stored})
 
     def scaled(self, factors: np.ndarray) -> "ScoredBoxes":
         return replace(self, boxes=self.boxes * factors)
 
-    def main_reading(self) -> "ScoredBoxes":
-        """First boxes without their alternatives."""
-        main = self[~self.extra("alternative")]
-        return main.plain().with_extra("unsure", main.extra("unsure"))
+    def without_candidates(self) -> "ScoredBoxes":
+        """Of seed boxes, those that Init trains on."""
+        main = self[~self.candidate]
+        return main.plain("verified").with_fields(ignore=main.ignore)
 
     def sure(self) -> "ScoredBoxes":
-        return self[~self.extra("unsure")]
+        """Without the boxes to ignore."""
+        return self[~self.ignore]
 
-    def mirrored(self, width: float) -> "ScoredBoxes":
-        return replace(self, boxes=mirror_xyxy(self.boxes, width))
+    def flipped(self, width: float) -> "ScoredBoxes":
+        """The boxes in the horizontally flipped image, which is `width` wide."""
+        return replace(self, boxes=flip_xyxy(self.boxes, width))
+
+    # Other spellings that protocols may use.
+    main_reading = without_candidates
+    mirrored = flipped
 
     def best_per_class(self) -> "ScoredBoxes":
         ranked = self[np.argsort(-self.scores, kind="stable")]
         return ranked[np.unique(ranked.classes, return_index=True)[1]]
 
-    def to_instances(self, height: int, width: int) -> Instances:
+    def to_instances(self, height: int, width: int) -> "Instances":
+        import torch
+        from detectron2.structures import Boxes, Instances
+
         return Instances(
             (height, width),
             pred_boxes=Boxes(torch.tensor(self.boxes)),
@@ -132,7 +230,7 @@ class ScoredBoxes:
         )
 
     @staticmethod
-    def from_instances(instances: Instances) -> "ScoredBoxes":
+    def from_instances(instances: "Instances") -> "ScoredBoxes":
         fields = instances.pred_boxes.tensor, instances.pred_classes, instances.scores
         return ScoredBoxes(*(values.cpu().numpy() for values in fields))
 
@@ -141,10 +239,12 @@ class ScoredBoxes:
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, Any]) -> "ScoredBoxes":
-        extras = {name: np.asarray(values) for name, values in arrays.items()}
+        extras = dict(arrays)
         return ScoredBoxes(extras.pop("boxes"), extras.pop("classes"), extras.pop("scores"), extras)
 
 
+_FIELDS = {name: x for name, x in vars(ScoredBoxes).items() if isinstance(x, _Field)}
+_STORED = {x.stored_as: x for x in _FIELDS.values()}
 NO_BOXES = ScoredBoxes.join([])
 
 
@@ -166,25 +266,9 @@ class Regions:
         return ScoredBoxes(self.boxes[rows, columns], columns, self.scores[rows, columns])
 
     def distinct_boxes(self, label: int, min_score: float, nms_iou: float) -> ScoredBoxes:
-        """One class's boxes that score above `min_score` and survive suppression, best first."""
+        """One class's boxes that score above `min_score` and survive NMS, best first."""
         rows = np.flatnonzero(self.scores[:, label] > min_score)
-        rows = rows[suppress(self.boxes[rows, label], self.scores[rows, label], nms_iou)]
+        rows = rows[nms_xyxy(self.boxes[rows, label], self.scores[rows, label], nms_iou)]
         return ScoredBoxes(
             self.boxes[rows, label], np.full(len(rows), label), self.scores[rows, label]
         )
-
-
-def pack(found: Sequence[ScoredBoxes]) -> dict[str, torch.Tensor]:
-    """Many pictures' boxes as a few tensors, which weights-only loading accepts."""
-    arrays = {
-        "counts": np.array([len(x) for x in found], int),
-        **ScoredBoxes.join(found).as_arrays(),
-    }
-    return {name: torch.tensor(array) for name, array in arrays.items()}
-
-
-def unpack(packed: Mapping[str, torch.Tensor]) -> list[ScoredBoxes]:
-    arrays = {name: tensor.cpu().numpy() for name, tensor in packed.items()}
-    ends = [0, *arrays.pop("counts").cumsum()]
-    joined = ScoredBoxes.from_arrays(arrays)
-    return [joined[start:end] for start, end in pairwise(ends)]

@@ -17,13 +17,13 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # An iteration's length: this many passes over its set, but MIN_STEPS at least.
     spdl.EPOCHS = 1.0
     spdl.MIN_STEPS = 0
-    # True makes mirrored pictures members of the set in their own right, as in the paper.
-    # False mines each picture once, and mirrors it at random in training.
+    # True makes mirrored images members of the set in their own right, as in the paper.
+    # False mines each image once, and mirrors it at random in training.
     spdl.MIRRORED_MEMBERS = False
-    # Use a fixed random subset of this many pictures; 0 uses all.
+    # Use a fixed random subset of this many images; 0 uses all.
     spdl.TRAIN_SUBSET = 0
     spdl.TEST_SUBSET = 0
-    # Pictures keep their shape and are resized to about this many cells of the feature map.
+    # Images keep their shape and are resized to about this many cells of the feature map.
     # With 0, INPUT.MIN_SIZE_TEST and INPUT.MAX_SIZE_TEST decide, in training too.
     spdl.PATCHES = 600
     # "auto" is bfloat16 where the hardware has it, else "float32".
@@ -46,7 +46,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.FIRST_BOXES.METHOD = "class_maps"
     # Training steps of the patch classifier.
     spdl.FIRST_BOXES.STEPS = 600
-    # The share of a picture's patches that must show its tags at first; it narrows to 0.02.
+    # The share of an image's patches that must show its tags at first; it narrows to 0.02.
     spdl.FIRST_BOXES.FIRST_SHARE = 0.3
     # The most patches in a zoomed view. 0 turns off zooming and the splitting of groups.
     spdl.FIRST_BOXES.ZOOM_PATCHES = 400
@@ -71,12 +71,12 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # Init's length, as for an iteration. EPOCHS 0 makes it a fixed number of steps.
     spdl.INIT.EPOCHS = 3.0
     spdl.INIT.MIN_STEPS = 400
-    # Pairs of a class and a number: Init keeps that class in so many top-scoring pictures only.
+    # Pairs of a class and a number: Init keeps that class in so many top-scoring images only.
     spdl.INIT.CLASS_CAPS = []
-    # Take the first boxes and W0 from this run folder instead of making them. It has the same
+    # Take the seed boxes and W0 from this run folder instead of making them. It has the same
     # training set, or the whole of which TRAIN_SUBSET takes a part.
     spdl.INIT.FROM_RUN = ""
-    # With FROM_RUN, True takes only the first boxes, and trains W0 anew.
+    # With FROM_RUN, True takes only the seed boxes, and trains W0 anew.
     spdl.INIT.RETRAIN = False
 
     spdl.SOLVER = CfgNode()
@@ -86,7 +86,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # SOLVER.BASE_LR is multiplied by this after Init ("adamw") or after iteration 1 ("sgd").
     spdl.SOLVER.LR_FACTOR = 0.5
     # Leave the classes that an iteration's set lacks out of its softmax. Otherwise a small head
-    # unlearns them, and they never win a picture again.
+    # unlearns them, and they never win an image again.
     spdl.SOLVER.SPARE_DROPPED_CLASSES = False
 
     spdl.SAMPLING = CfgNode()
@@ -117,8 +117,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.DISC.CANDIDATES = 48
     # A sampled box becomes a pseudo-box if it scores this much and survives suppression.
     spdl.DISC.MIN_SCORE = 0.2
-    # Move pseudo-boxes onto the first boxes that they overlap, which keeps them from drifting,
-    # and keep the other first boxes out of the background.
+    # Move pseudo-boxes onto the seed boxes that they overlap, which keeps them from drifting,
+    # and keep the other seed boxes out of the background.
     spdl.DISC.SNAP = True
     # The "PW" ablations: drop that net's self-diversity, and the conditional net's noise.
     spdl.DISC.POINTWISE_CONDITIONAL = False

@@ -12,7 +12,7 @@ from detectron2.config import CfgNode, get_cfg
 
 from .config import add_spdl_config
 from .errors import SpdlError
-from .files import read_text
+from .utils.files import read_text
 
 
 class _PlainFiles(CfgNode):
@@ -30,6 +30,8 @@ def flatten(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 
 def default_config() -> CfgNode:
+    from . import registration  # noqa: F401  (A config names what this registers.)
+
     cfg = get_cfg()
     add_spdl_config(cfg)
     cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from spdl_d2.cli.main import main
-from spdl_d2.engine.launch import as_command
+from spdl_d2.utils.command import as_command
 from tests.helpers import TINY, write_toy_set
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
@@ -31,7 +31,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def toy(tmp_path_factory):
-    """A VOC folder of 12 small pictures, with tags.csv. Tests must not change it."""
+    """A VOC folder of 12 small images, with tags.csv. Tests must not change it."""
     return write_toy_set(tmp_path_factory.mktemp("toy") / "VOC2007")
 
 

@@ -47,7 +47,7 @@ def write(path, content):
     return path
 
 
-def write_picture(path, size=(32, 24)):
+def write_image(path, size=(32, 24)):
     """Noise that differs from path to path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(list(os.fsencode("/".join(path.parts[-3:]))))
@@ -56,7 +56,7 @@ def write_picture(path, size=(32, 24)):
 
 
 def write_toy_set(root, count=12):
-    """Red birds and blue cats; every fourth picture has both."""
+    """Red birds and blue cats; every fourth image has both."""
     random, rows = np.random.default_rng(0), []
     (root / "JPEGImages").mkdir(parents=True)
     for index in range(count):

@@ -6,13 +6,12 @@ from spdl_d2.boxes import (
     NO_BOXES,
     ScoredBoxes,
     drop_nested,
+    flip_xyxy,
     inside_xyxy,
     iou_xyxy,
-    mirror_xyxy,
-    pack,
-    unpack,
     vote_xyxy,
 )
+from spdl_d2.utils.packing import pack, unpack
 from tests.helpers import box_arrays
 
 
@@ -31,7 +30,7 @@ def test_overlaps_equal_counted_pixels(a, b):
 
 @given(box_arrays())
 def test_mirroring_mirrors_the_pixels(boxes):
-    for box, mirrored in zip(boxes, mirror_xyxy(boxes, 40), strict=True):
+    for box, mirrored in zip(boxes, flip_xyxy(boxes, 40), strict=True):
         assert pixels(mirrored) == {(39 - x, y) for x, y in pixels(box)}
 
 
@@ -49,8 +48,8 @@ def test_a_part_or_group_of_a_better_box_is_dropped():
 
 
 @given(box_arrays())
-def test_packing_keeps_each_pictures_boxes(boxes):
-    found = ScoredBoxes(boxes, np.arange(len(boxes)), boxes[:, 0]).with_extra("unsure", True)
+def test_packing_keeps_each_images_boxes(boxes):
+    found = ScoredBoxes(boxes, np.arange(len(boxes)), boxes[:, 0]).with_fields(ignore=True)
     empty, same = unpack(pack([NO_BOXES, found]))
     assert len(empty) == 0
     np.testing.assert_equal(same.as_arrays(), found.as_arrays())

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from spdl_d2 import SpdlError
-from spdl_d2.cache import Cache
-from spdl_d2.files import atomic_write
+from spdl_d2.utils.cache import Cache
+from spdl_d2.utils.files import atomic_write
 
 
 @pytest.fixture(autouse=True)
@@ -14,33 +14,33 @@ def _empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SPDL_CACHE", str(tmp_path))
 
 
-def fetch(shelf, digest, value):
-    return shelf.fetch(digest, lambda: {"x": np.full(1000, value)})["x"][0]
+def fetch(stored, digest, value):
+    return stored.fetch(digest, lambda: {"x": np.full(1000, value)})["x"][0]
 
 
 def test_results_are_reused_only_under_the_same_key_and_settings():
-    assert fetch(Cache().shelf("a", 1), "aa", 1) == 1
-    assert fetch(Cache().shelf("a", 1), "aa", 2) == 1
-    assert fetch(Cache().shelf("a", 1), "ab", 3) == 3
-    assert fetch(Cache().shelf("a", 2), "aa", 4) == 4
+    assert fetch(Cache().namespace("a", 1), "aa", 1) == 1
+    assert fetch(Cache().namespace("a", 1), "aa", 2) == 1
+    assert fetch(Cache().namespace("a", 1), "ab", 3) == 3
+    assert fetch(Cache().namespace("a", 2), "aa", 4) == 4
 
 
 @pytest.mark.parametrize(
     "damage", [lambda x: b"", lambda x: x[:500], lambda x: x[:900] + b"\xff" + x[901:]]
 )
 def test_a_damaged_entry_is_named_and_rebuilt(tmp_path, caplog, damage):
-    shelf = Cache().shelf("a", 1)
-    fetch(shelf, "aa", 1)
+    stored = Cache().namespace("a", 1)
+    fetch(stored, "aa", 1)
     (path,) = tmp_path.rglob("*.npz")
     path.write_bytes(damage(path.read_bytes()))
-    assert [fetch(shelf, "aa", 2), fetch(shelf, "aa", 3)] == [2, 2]
+    assert [fetch(stored, "aa", 2), fetch(stored, "aa", 3)] == [2, 2]
     assert f"{path} is damaged" in caplog.text
 
 
 @pytest.mark.parametrize(("limit", "stored"), [(0, 0), (20e-6, 2)])
 def test_the_limit_holds_across_runs(tmp_path, limit, stored):
     for value in range(5):
-        assert fetch(Cache(limit).shelf("a", 1), f"a{value}", value) == value
+        assert fetch(Cache(limit).namespace("a", 1), f"a{value}", value) == value
     assert len(list(tmp_path.rglob("*.npz"))) == stored
 
 

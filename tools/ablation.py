@@ -12,8 +12,8 @@ from tabulate import tabulate
 
 from spdl_d2 import SelfPacedTrainer
 from spdl_d2.config_files import load_config
-from spdl_d2.engine.launch import as_command
-from spdl_d2.files import write_text
+from spdl_d2.utils.command import as_command
+from spdl_d2.utils.files import write_text
 
 PROTOCOLS = "sp mil curriculum sp_all_cls sp_rnd_cls no_reg_train no_reg_train_test sp_siml sp_miml"
 Runs = dict[str, list[list[dict[str, Any]]]]  # By protocol, each seed's stages.

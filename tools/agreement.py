@@ -8,11 +8,11 @@ from scipy.stats import mannwhitneyu
 from tabulate import tabulate
 
 from spdl_d2 import ScoredBoxes, SpdlError
-from spdl_d2.data.records import load_tagged_set
-from spdl_d2.engine.launch import as_command
+from spdl_d2.data.registered import load_tagged_set
 from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.evaluation.metrics import is_correct
-from spdl_d2.evaluation.truth import load_truth
+from spdl_d2.evaluation.truth import load_ground_truth
+from spdl_d2.utils.command import as_command
 
 
 def predictive_power(values: np.ndarray, correct: np.ndarray) -> list[float]:
@@ -28,14 +28,14 @@ def measure(run: RunFolder) -> str:
     boxes = ScoredBoxes.join(labels)
     if "agreement" not in boxes.extras:
         raise SpdlError(f"{run.path} is not a DISC run, so its boxes have no agreement.")
-    pictures = load_tagged_set(cfg.DATASETS.TRAIN, cfg.SPDL.TRAIN_SUBSET)
-    if pictures.digest() not in run.read("run.json")["inputs"].values():
+    images = load_tagged_set(cfg.DATASETS.TRAIN, cfg.SPDL.TRAIN_SUBSET)
+    if images.digest() not in run.read("run.json")["inputs"].values():
         raise SpdlError(f"{cfg.DATASETS.TRAIN} has changed since {run.path} was trained on it.")
-    truths = load_truth(cfg.DATASETS.TRAIN, pictures.records, pictures.classes)
+    truths = load_ground_truth(cfg.DATASETS.TRAIN, images.records, images.classes)
     correct = np.concatenate([is_correct(*pair) for pair in zip(labels, truths, strict=True)])
     if correct.all() or not correct.any():
         raise SpdlError(f"The boxes of {run.path} are all right or all wrong: nothing to predict.")
-    ranks = {"agreement": boxes.extra("agreement"), "score": boxes.scores}
+    ranks = {"agreement": boxes.agreement, "score": boxes.scores}
     rows = [[name, *predictive_power(values, correct)] for name, values in ranks.items()]
     headers = [f"{len(boxes)} boxes by", "lowest quarter", "second", "third", "highest", "ROC area"]
     return tabulate(rows, headers, "github", floatfmt=[".1f"] * 5 + [".2f"])

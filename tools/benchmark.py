@@ -4,7 +4,7 @@
 proposals  `spdl proposals` on one core, beside OpenCV contrib's fast Selective Search
 network    mining, training and predicting, beside a stock Fast R-CNN and the bare backbone
 cold       a whole run from an empty cache, beside the default backbone's bare forward pass
-scale      training on 1,000 pictures, beside training on all 9,963
+scale      training on 1,000 images, beside training on all 9,963
 """
 
 import argparse
@@ -30,19 +30,19 @@ from torch import nn
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.config_files import load_config
 from spdl_d2.data.mapper import Draw, PseudoBoxMapper
-from spdl_d2.data.records import load_tagged_set
-from spdl_d2.engine.datasets import Pictures
-from spdl_d2.engine.launch import as_command
+from spdl_d2.data.registered import load_tagged_set
+from spdl_d2.engine.datasets import Images
 from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.engine.schedule import build_optimizer
 from spdl_d2.evaluation.metrics import proposal_recall
-from spdl_d2.evaluation.truth import load_truth
-from spdl_d2.modeling.source import PictureSource
+from spdl_d2.evaluation.truth import load_ground_truth
+from spdl_d2.modeling.source import ImageSource
 from spdl_d2.proposals.files import read_proposals
+from spdl_d2.utils.command import as_command
 
 Table = list[list[Any]]
 SET = ("voc_2007_val",)
-VOC_PICTURES = 9963
+VOC_IMAGES = 9963
 TRAIN_NET = Path(__file__).with_name("train_net.py")
 STOCK_FAST_RCNN = [
     *("MODEL.META_ARCHITECTURE", "GeneralizedRCNN", "MODEL.BACKBONE.NAME", "StockDinoV2"),
@@ -95,24 +95,24 @@ def proposals(args: argparse.Namespace, folder: Path) -> Table:
         raise SpdlError("The peer is missing: install opencv-contrib-python-headless.")
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     cv2.setNumThreads(1)
-    pictures = load_tagged_set(SET, args.pictures or 300)
-    records, out = pictures.records, folder / "proposals.pkl"
+    images = load_tagged_set(SET, args.images or 300)
+    records, out = images.records, folder / "proposals.pkl"
     for batch in (records[:1], records):  # The first lets numba compile.
         for record in batch:
-            shutil.copy(record["file_name"], folder)
+            shutil.copy(record.file_name, folder)
         cache = str(folder / f"cache{len(batch)}")
         seconds, _ = run("-m", "spdl_d2", "proposals", folder, "--out", out, SPDL_CACHE=cache)
     ours, theirs = list(read_proposals(out, []).values()), []
     began = time.perf_counter()
     for record in records:
         search = cv2.ximgproc.segmentation.createSelectiveSearchSegmentation()
-        search.setBaseImage(cv2.imread(record["file_name"]))
+        search.setBaseImage(cv2.imread(record.file_name))
         search.switchToSelectiveSearchFast()
         boxes = np.array(search.process()[:2000])
         theirs.append(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
-    peer, truths = time.perf_counter() - began, load_truth(SET, records, pictures.classes)
+    peer, truths = time.perf_counter() - began, load_ground_truth(SET, records, images.classes)
     return [
-        ["", "ms a picture", "recall at IoU 0.5"],
+        ["", "ms an image", "recall at IoU 0.5"],
         ["spdl proposals", 1000 * seconds / len(records), proposal_recall(ours, truths)],
         ["OpenCV contrib", 1000 * peer / len(records), proposal_recall(theirs, truths)],
     ]
@@ -120,25 +120,25 @@ def proposals(args: argparse.Namespace, folder: Path) -> Table:
 
 def network(args: argparse.Namespace, folder: Path) -> Table:
     settings = ["DATASETS.TRAIN", SET, "DATASETS.TEST", (), "MODEL.ROI_HEADS.NUM_CLASSES", 20]
-    settings += ["SPDL.TRAIN_SUBSET", args.pictures or 32, "MODEL.DEVICE", "cpu"]
+    settings += ["SPDL.TRAIN_SUBSET", args.images or 32, "MODEL.DEVICE", "cpu"]
     cfg = load_config("sp_voc07", settings)
     ours, stock = build_model(cfg), build_model(load_config("sp_voc07", settings + STOCK_FAST_RCNN))
-    data, predictor = Pictures(cfg), Predictor(args.run, device="cpu")
+    data, predictor = Images(cfg), Predictor(args.run, device="cpu")
     data.prepare(ours)
     records, cached = data.train.records, data.source
-    uncached = PictureSource(ours.framing, None, cached.proposals, 2000)
+    uncached = ImageSource(ours.framing, None, cached.proposals, 2000)
 
     def mine(record: dict[str, Any]) -> Any:
         scorer = ours.scorer(cached.input(record))
-        return scorer(scorer.proposals).top_boxes(record["tags"])
+        return scorer(scorer.proposals).top_boxes(record.tags)
 
-    def training(model: nn.Module, source: PictureSource, batch: int) -> float:
+    def training(model: nn.Module, source: ImageSource, batch: int) -> float:
         optimizer, mapper = build_optimizer(cfg, model.train()), PseudoBoxMapper(source.view)
 
         def step(draws: list[Draw]) -> None:
             optimizer.zero_grad()
             inputs = [mapper(draw) for draw in draws]
-            for regions in (picture["proposals"] for picture in inputs):
+            for regions in (image["proposals"] for image in inputs):
                 regions.objectness_logits = torch.zeros(len(regions))  # Stock heads ask for them.
             losses = model(inputs)
             torch.stack(list(losses.values())).sum().backward()
@@ -158,7 +158,7 @@ def network(args: argparse.Namespace, folder: Path) -> Table:
             return [bare, mining, training(stock, uncached, 1), bare]
 
     pixels = [ours.framing.read(record)[None] for record in records]
-    files = [record["file_name"] for record in records]
+    files = [record.file_name for record in records]
     measured = {
         "backbone; peer: transformers": milliseconds(ours.embed, pixels),
         "mining; peer: stock Fast R-CNN": milliseconds(mine, records),
@@ -166,7 +166,7 @@ def network(args: argparse.Namespace, folder: Path) -> Table:
         "predicting, with proposals; peer: its bare backbone": milliseconds(predictor, files),
     }
     rows = zip(measured, measured.values(), peer(False), peer(True), strict=True)
-    return [["ms a picture", "ours", "peer, float32", "peer, our precision"], *map(list, rows)]
+    return [["ms an image", "ours", "peer, float32", "peer, our precision"], *map(list, rows)]
 
 
 def cold(args: argparse.Namespace, folder: Path) -> Table:
@@ -174,12 +174,12 @@ def cold(args: argparse.Namespace, folder: Path) -> Table:
         raise SpdlError(f"{args.run} exists, so the run would not be cold. Name another --run.")
     cfg = load_config("sp_voc07", ["MODEL.ROI_HEADS.NUM_CLASSES", 20, "MODEL.DEVICE", "cpu"])
     ours, stock = build_model(cfg), StockDinoV2(cfg, ShapeSpec(channels=3))
-    records = load_tagged_set(SET, args.pictures or 32).records
+    records = load_tagged_set(SET, args.images or 32).records
     pixels = [ours.framing.read(record)[None] / 255 for record in records]
 
     def bare(mixed: bool) -> float:
         with ours.autocast(mixed), torch.no_grad():
-            return milliseconds(stock, pixels) / 1000 * VOC_PICTURES
+            return milliseconds(stock, pixels) / 1000 * VOC_IMAGES
 
     before = [bare(False), bare(True)]
     command = TRAIN_NET, "--config-file", args.config, "MODEL.DEVICE", "cpu"
@@ -199,8 +199,8 @@ def scale(args: argparse.Namespace, folder: Path) -> Table:
     settings += ["SPDL.INIT.EPOCHS", "0.25", "SPDL.INIT.MIN_STEPS", "0"]
     settings += ["SPDL.FIRST_BOXES.ZOOM_PATCHES", "0", "SPDL.FIRST_BOXES.STEPS", "100"]
     settings += ["DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TRAIN", "200"]
-    table: Table = [["pictures", "ms a picture: first boxes", "training and mining", "peak GB"]]
-    for count in (1000, VOC_PICTURES):
+    table: Table = [["images", "ms an image: seed boxes", "training and mining", "peak GB"]]
+    for count in (1000, VOC_IMAGES):
         out = RunFolder(folder / str(count))
         command = TRAIN_NET, "--config-file", args.config
         _, peak = run(*command, *settings, "SPDL.TRAIN_SUBSET", count, "OUTPUT_DIR", out.path)
@@ -217,7 +217,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("benchmark", choices=list(benchmarks))
-    parser.add_argument("--pictures", type=int, help="how many: 300 for proposals, otherwise 32")
+    parser.add_argument("--images", type=int, help="how many: 300 for proposals, otherwise 32")
     parser.add_argument("--config", default="sp_voc07", help="what cold and scale train")
     parser.add_argument(
         "--run", default="output/sp_voc07", help="the run that cold makes and network predicts with"

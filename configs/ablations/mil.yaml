@@ -1,4 +1,4 @@
-# Table 8, MIL: each tag's top box in every picture, with no selection.
+# Table 8, MIL: each tag's top box in every image, with no selection.
 _BASE_: sp.yaml
 SPDL:
   PROTOCOL: mil

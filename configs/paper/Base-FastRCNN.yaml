@@ -10,7 +10,7 @@ MODEL:
   ROI_HEADS:
     NAME: SpdlPretrainedHead
     IN_FEATURES: [conv]
-    BATCH_SIZE_PER_IMAGE: 64  # 128 in a batch of two pictures.
+    BATCH_SIZE_PER_IMAGE: 64  # 128 in a batch of two images.
     POSITIVE_FRACTION: 0.25
     SCORE_THRESH_TEST: 0.0001
     NMS_THRESH_TEST: 0.3

@@ -19,7 +19,7 @@ MODEL:
     POOLER_RESOLUTION: 7
     CONV_DIM: 64
 DATASETS:
-  TRAIN: [my_pictures]
+  TRAIN: [my_images]
 INPUT:
   MIN_SIZE_TEST: 600
   MAX_SIZE_TEST: 1000

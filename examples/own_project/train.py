@@ -23,7 +23,7 @@ from spdl_d2 import (
 )
 
 
-def register_pictures(images: Path, table: Path) -> list[str]:
+def register_images(images: Path, table: Path) -> list[str]:
     """A record needs a file, an id and "tags". Records with "annotations" work too."""
     with table.open(newline="", encoding="utf-8") as file:
         tags = {row["image"]: set(row["tags"].split(";")) - {""} for row in csv.DictReader(file)}
@@ -32,8 +32,8 @@ def register_pictures(images: Path, table: Path) -> list[str]:
         {"file_name": str(images / name), "image_id": name, "tags": list(map(classes.index, found))}
         for name, found in tags.items()
     ]
-    DatasetCatalog.register("my_pictures", lambda: records)
-    MetadataCatalog.get("my_pictures").thing_classes = classes
+    DatasetCatalog.register("my_images", lambda: records)
+    MetadataCatalog.get("my_images").thing_classes = classes
     return classes
 
 
@@ -41,8 +41,8 @@ def register_pictures(images: Path, table: Path) -> list[str]:
 class EveryTag(Protocol):
     """Algorithm 1 without the competition: each tag's top box is a candidate."""
 
-    def mine(self, picture: Any) -> ScoredBoxes:
-        return picture.regions.top_boxes(picture.tags)
+    def mine(self, image: Any) -> ScoredBoxes:
+        return image.regions.top_boxes(image.tags)
 
 
 class Trainer(DefaultTrainer):
@@ -61,7 +61,7 @@ def main(images: str, table: str, output: str, *settings: str) -> None:
     cfg = get_cfg()
     add_spdl_config(cfg)
     cfg.merge_from_file(str(Path(__file__).with_name("config.yaml")))
-    cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(register_pictures(Path(images), Path(table)))
+    cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(register_images(Path(images), Path(table)))
     cfg.OUTPUT_DIR = output
     cfg.merge_from_list(list(settings))
     default_setup(cfg, None)

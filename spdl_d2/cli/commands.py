@@ -11,20 +11,19 @@ from detectron2.utils import comm
 from tabulate import tabulate
 
 from ..boxes import ScoredBoxes
-from ..cache import Cache
 from ..config_files import load_config
 from ..data.folder import (
     Skipped,
     TaggedFolder,
-    list_pictures,
+    list_images,
     match_labels,
-    open_pictures,
+    open_images,
     read_tagged_folder,
 )
 from ..data.formats.detect import read_labels
 from ..data.formats.table import TableOptions
 from ..data.health import find_warnings
-from ..data.records import Record
+from ..data.records import ImageRecord
 from ..engine.launch import launch
 from ..engine.predictor import Predictor
 from ..engine.run_folder import RunFolder
@@ -33,10 +32,12 @@ from ..errors import SpdlError
 from ..evaluation.metrics import average_precisions, mean_or_none
 from ..evaluation.truth import truth_from_labels
 from ..export.folder import export_boxes, export_drawings
-from ..passes import map_network, map_threads
 from ..proposals.files import write_proposals
 from ..proposals.source import SearchedProposals
 from ..report.page import write_report
+from ..utils.cache import Cache
+from ..utils.passes import map_network
+from ..utils.threads import map_threads
 
 _DATASET = "spdl_folder"
 _SKIPPED_SHOWN = 50
@@ -58,35 +59,38 @@ def _read_folder(args: Namespace) -> TaggedFolder:
 def _describe(folder: TaggedFolder) -> None:
     print(*folder.notes, sep="\n")
     print(
-        f"Pictures: {len(folder.records)}, of which {folder.negatives} are negatives (no tags). "
+        f"Images: {len(folder.records)}, of which {folder.negatives} are negatives (no tags). "
         f"Left out: {folder.unmentioned} never mentioned, {len(folder.skipped)} skipped."
     )
-    print(tabulate(folder.class_counts().items(), ("class", "pictures"), disable_numparse=True))
+    print(tabulate(folder.class_counts().items(), ("class", "images"), disable_numparse=True))
     _say_skipped(folder.skipped)
     for warning in find_warnings(folder):
         print(f"Warning: {warning}")
 
 
-def _readable(root: Path, names: Sequence[str]) -> list[Record]:
-    records, skipped = open_pictures(root, names)
+def _readable(root: Path, names: Sequence[str]) -> list[ImageRecord]:
+    records, skipped = open_images(root, names)
     _say_skipped(skipped)
     if not records:
-        raise SpdlError(f"None of the pictures in {root} can be read.")
+        raise SpdlError(f"None of the images in {root} can be read.")
     return records
 
 
-def _detect(predictor: Predictor, records: Sequence[Record]) -> list[ScoredBoxes]:
-    found = map_network(predictor, [x["file_name"] for x in records], "Detecting", predictor.device)
+def _detect(predictor: Predictor, records: Sequence[ImageRecord]) -> list[ScoredBoxes]:
+    found = map_network(predictor, [x.file_name for x in records], "Detecting", predictor.device)
     return list(map(ScoredBoxes.from_instances, found))
 
 
 def _export(
-    args: Namespace, records: Sequence[Record], found: Sequence[ScoredBoxes], classes: list[str]
+    args: Namespace,
+    records: Sequence[ImageRecord],
+    found: Sequence[ScoredBoxes],
+    classes: list[str],
 ) -> None:
     export_boxes(args.out, args.format, records, found, classes)
     if args.draw:
         export_drawings(args.out, records, found, classes)
-    print(f"Wrote {sum(map(len, found))} boxes on {len(records)} pictures to {args.out}.")
+    print(f"Wrote {sum(map(len, found))} boxes on {len(records)} images to {args.out}.")
 
 
 def check(args: Namespace) -> None:
@@ -124,11 +128,13 @@ def train(args: Namespace) -> None:
         folder = _read_folder(args)
         if comm.is_main_process():
             _describe(folder)
-        pictures = folder.training_set()
+        images = folder.training_set()
         for catalog in (DatasetCatalog, MetadataCatalog):
             catalog.pop(_DATASET, None)
-        DatasetCatalog.register(_DATASET, lambda: pictures.records)
-        MetadataCatalog.get(_DATASET).thing_classes = pictures.classes
+        DatasetCatalog.register(
+            _DATASET, lambda: [{"spdl_record": x, "image_id": x.image_id} for x in images.records]
+        )
+        MetadataCatalog.get(_DATASET).thing_classes = images.classes
         SelfPacedTrainer(cfg).train()
         if comm.is_main_process():
             print(f"Next: spdl report, label or predict, with the run {args.out}.")
@@ -137,33 +143,33 @@ def train(args: Namespace) -> None:
 
 
 def predict(args: Namespace) -> None:
-    """Detect objects in new pictures."""
+    """Detect objects in new images."""
     predictor = Predictor(args.run, min_score=args.min_score)
-    records = _readable(args.images, list_pictures(args.images))
+    records = _readable(args.images, list_images(args.images))
     _export(args, records, _detect(predictor, records), predictor.classes)
 
 
 def label(args: Namespace) -> None:
-    """Write boxes for the training pictures, consistent with their tags."""
+    """Write boxes for the training images, consistent with their tags."""
     run = RunFolder(args.run)
     run.require_finished()
-    records, classes = run.read("pictures.json")["pictures"], run.read("classes.json")["names"]
+    records, classes = run.records(), run.read("classes.json")["names"]
     _export(args, records, run.read_boxes("labels.json"), classes)
 
 
 def evaluate(args: Namespace) -> None:
     """Score the detector against true boxes."""
     predictor = Predictor(args.run, min_score=0)
-    labels, pictures = read_labels(args.boxes, TableOptions()), list_pictures(args.images)
-    matched, unmatched = match_labels(args.images, pictures, labels)
-    if unmatched or len(matched) < len(pictures):
+    labels, images = read_labels(args.boxes, TableOptions()), list_images(args.images)
+    matched, unmatched = match_labels(args.images, images, labels)
+    if unmatched or len(matched) < len(images):
         print(
-            f"Left out: {len(pictures) - len(matched)} pictures that {args.boxes} never mentions, "
-            f"and {len(unmatched)} of its entries that lead to no one picture.",
+            f"Left out: {len(images) - len(matched)} images that {args.boxes} never mentions, "
+            f"and {len(unmatched)} of its entries that lead to no one image.",
             file=sys.stderr,
         )
     records, classes = _readable(args.images, sorted(matched)), predictor.classes
-    truths = [truth_from_labels(matched[x["name"]], labels, x, classes) for x in records]
+    truths = [truth_from_labels(matched[x.name], labels, x, classes) for x in records]
     if all(truth.difficult.all() for truth in truths):
         raise SpdlError(f"{args.boxes} has no boxes of this run's classes: {', '.join(classes)}.")
     scores = average_precisions(_detect(predictor, records), truths)
@@ -175,7 +181,7 @@ def evaluate(args: Namespace) -> None:
         print(json.dumps({"images": len(records), "mAP": mean, "AP": per_class}, indent=1))
     else:
         print(tabulate(per_class.items(), ("class", "AP"), floatfmt=".1f", disable_numparse=[0]))
-        print(f"mAP {mean:.1f} at IoU 0.5, on {len(records)} pictures")
+        print(f"mAP {mean:.1f} at IoU 0.5, on {len(records)} images")
 
 
 def report(args: Namespace) -> None:
@@ -187,9 +193,7 @@ def proposals(args: Namespace) -> None:
     """Run Selective Search, and write Detectron2's proposal format."""
     if args.out.suffix != ".pkl":
         raise SpdlError(f"--out is {args.out}; it must end in .pkl.")
-    records = _readable(args.images, list_pictures(args.images))
+    records = _readable(args.images, list_images(args.images))
     found = map_threads(SearchedProposals(Cache()), records, "Proposals")
-    write_proposals(
-        args.out, {x["image_id"]: boxes for x, boxes in zip(records, found, strict=True)}
-    )
-    print(f"Wrote the proposals of {len(records)} pictures to {args.out}.")
+    write_proposals(args.out, {str(x.image_id): boxes for x, boxes in zip(records, found, strict=True)})
+    print(f"Wrote the proposals of {len(records)} images to {args.out}.")

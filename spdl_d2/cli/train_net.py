@@ -9,8 +9,9 @@ from detectron2.engine import default_argument_parser
 from detectron2.utils import comm
 
 from ..config_files import load_config
-from ..engine.launch import as_command, launch
+from ..engine.launch import launch
 from ..engine.trainer import SelfPacedTrainer, evaluate_only
+from ..utils.command import as_command
 
 
 def _run(cfg: CfgNode, eval_only: bool) -> None:

@@ -1,1 +1,1 @@
-"""Pictures and tags in, Detectron2 records out."""
+"""Images and tags in, Detectron2 records out."""

@@ -1,17 +1,16 @@
 """Scored boxes as a whole COCO file, and back."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from ..boxes import ScoredBoxes
-from .records import Record
+from .records import ImageRecord
 
-_COCO_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "score"}
+_COCO_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "score", "segmentation"}
 
 
 def to_coco(
-    records: Sequence[Record], found: Sequence[ScoredBoxes], classes: Sequence[str]
+    records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
 ) -> dict[str, Any]:
     """Ids count from 1. An unsure box is also a crowd, COCO's way to say "ignore this region"."""
     annotations: list[dict[str, Any]] = []
@@ -24,17 +23,22 @@ def to_coco(
                     "category_id": int(boxes.classes[row]) + 1,
                     "bbox": [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)],
                     "area": round((x2 - x1) * (y2 - y1), 2),
-                    "iscrowd": int(boxes.extra("unsure")[row]),
+                    "iscrowd": int(boxes.ignore[row]),
                     "score": float(boxes.scores[row]),
-                    **{name: values[row].item() for name, values in boxes.extras.items()},
+                    **{
+                        name: values[row].tolist()
+                        for name, values in boxes.extras.items()
+                        if name != "masks"
+                    },
+                    **({"segmentation": mask} if (mask := boxes.masks[row]) else {}),
                 }
             )
     return {
         "info": {"description": "Model-labelled by spdl_d2", "format": 1},
         "licenses": [],
         "images": [
-            {"id": index, "file_name": r["name"], "width": r["width"], "height": r["height"]}
-            | ({"mirrored": True} if r.get("mirrored") else {})
+            {"id": index, "file_name": r.name, "width": r.width, "height": r.height}
+            | ({"mirrored": True} if r.flipped else {})
             for index, r in enumerate(records, 1)
         ],
         "categories": [
@@ -47,10 +51,7 @@ def to_coco(
 
 def from_coco(content: dict[str, Any]) -> list[ScoredBoxes]:
     """Each image's boxes, from a file that `to_coco` wrote."""
-    columns: dict[int, dict[str, list[Any]]] = {
-        image["id"]: defaultdict(list, boxes=[], classes=[], scores=[])
-        for image in content["images"]
-    }
+    rows: dict[int, list[ScoredBoxes]] = {image["id"]: [] for image in content["images"]}
     for item in content["annotations"]:
         x, y, width, height = item["bbox"]
         values = {
@@ -59,6 +60,7 @@ def from_coco(content: dict[str, Any]) -> list[ScoredBoxes]:
             "scores": item["score"],
             **{name: value for name, value in item.items() if name not in _COCO_FIELDS},
         }
-        for name, value in values.items():
-            columns[item["image_id"]][name].append(value)
-    return [ScoredBoxes.from_arrays(arrays) for arrays in columns.values()]
+        masks = {"masks": [item["segmentation"]]} if item.get("segmentation") else {}
+        arrays = {name: [value] for name, value in values.items()} | masks
+        rows[item["image_id"]].append(ScoredBoxes.from_arrays(arrays))
+    return [ScoredBoxes.join(found) for found in rows.values()]

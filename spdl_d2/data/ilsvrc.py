@@ -12,7 +12,7 @@ from scipy.io import loadmat
 from .formats.voc import read_voc_file
 
 _CLASSES = 200
-_TRAIN_PICTURES_PER_CLASS = 1000
+_TRAIN_IMAGES_PER_CLASS = 1000
 
 
 def _listed(path: Path) -> list[str]:
@@ -23,7 +23,7 @@ def _load_train(root: Path, lists: Path, classes: int) -> list[dict[str, Any]]:
     tags: dict[str, list[int]] = {}
     for index in range(classes):
         ids = _listed(lists / f"train_pos_{index + 1}.txt")
-        for image_id in np.random.RandomState(0).permutation(ids)[:_TRAIN_PICTURES_PER_CLASS]:
+        for image_id in np.random.RandomState(0).permutation(ids)[:_TRAIN_IMAGES_PER_CLASS]:
             tags.setdefault(str(image_id), []).append(index)
     folder = root / "ILSVRC2013_DET_train"
     return [

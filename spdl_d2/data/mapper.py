@@ -5,24 +5,24 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..boxes import ScoredBoxes
-from .records import Record
-from .views import View, picture_scale
+from .records import ImageRecord
+from .views import View
 
 
 class Draw(NamedTuple):
-    """One use of a picture in training. It carries its boxes, so they can never be stale."""
+    """One use of an image in training. It carries its boxes, so they can never be stale."""
 
-    record: Record
+    record: ImageRecord
     boxes: ScoredBoxes
     mirror: bool
 
 
 class PseudoBoxMapper:
-    def __init__(self, view: Callable[[Record], View]) -> None:
+    def __init__(self, view: Callable[[ImageRecord], View]) -> None:
         self._view = view
 
     def __call__(self, draw: Draw) -> dict[str, Any]:
-        targets = draw.boxes.scaled(1 / picture_scale(draw.record))
+        targets = draw.boxes.scaled(1 / draw.record.scale)
         view = replace(self._view(draw.record), targets=targets)
         model_input = (view.mirrored() if draw.mirror else view).as_input()
-        return model_input | {key: draw.record[key] for key in ("image_id", "tags")}
+        return model_input | {key: getattr(draw.record, key) for key in ("image_id", "tags")}

@@ -13,8 +13,8 @@ from detectron2.structures import BoxMode
 from PIL import Image, ImageDraw, ImageFilter
 
 from ..boxes import inside_xyxy
-from ..cache import cache_root
-from ..files import atomic_write
+from ..utils.cache import cache_root
+from ..utils.files import atomic_write
 
 Random = np.random.RandomState  # Its stream is the same in every release of NumPy.
 _SCENE = (448, 336)

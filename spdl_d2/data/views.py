@@ -1,4 +1,4 @@
-"""A picture as the network sees it."""
+"""An image as the network sees it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,13 +8,14 @@ import torch
 from detectron2.structures import Boxes, Instances
 from torch import Tensor
 
-from ..boxes import NO_BOXES, ScoredBoxes, mirror_xyxy
-from .pictures import read_picture, resize
+from ..boxes import NO_BOXES, ScoredBoxes, flip_xyxy
+from .images import read_image, resize
+from .records import ImageRecord
 
 
 @dataclass(frozen=True)
 class Framing:
-    """How pictures are resized: to about `patches` cells of `unit` pixels, else by their sides.
+    """How images are resized: to about `patches` cells of `unit` pixels, else by their sides.
 
     Sides are whole multiples of `unit`. With no padding, a mirrored map fits mirrored boxes.
     """
@@ -35,15 +36,15 @@ class Framing:
         across, down = (min(max(round(x * scale / self.unit), 1), longest) for x in (width, height))
         return across * self.unit, down * self.unit
 
-    def pixels(self, picture: np.ndarray, frame: tuple[int, int] | None = None) -> Tensor:
-        """(3, H, W) uint8, in the network's channel order, from an RGB picture."""
-        frame = frame or self.frame(picture.shape[1], picture.shape[0])
-        pixels = torch.from_numpy(resize(picture, *frame)).permute(2, 0, 1)
+    def pixels(self, image: np.ndarray, frame: tuple[int, int] | None = None) -> Tensor:
+        """(3, H, W) uint8, in the network's channel order, from an RGB image."""
+        frame = frame or self.frame(image.shape[1], image.shape[0])
+        pixels = torch.from_numpy(resize(image, *frame)).permute(2, 0, 1)
         return pixels.flip(0) if self.bgr else pixels
 
-    def read(self, record: dict[str, Any]) -> Tensor:
-        frame = self.frame(record["width"], record["height"])
-        return self.pixels(read_picture(record["file_name"], 2 * min(frame)), frame)
+    def read(self, record: ImageRecord) -> Tensor:
+        frame = self.frame(record.width, record.height)
+        return self.pixels(read_image(record.file_name, 2 * min(frame)), frame)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class View:
     """Pixels or a frozen backbone's maps, with boxes as fractions of the width and height."""
 
     planes: dict[str, Tensor]  # (C, H, W) each: {"image": pixels}, or the maps by name.
-    frame: tuple[int, int]  # The width and height at which the backbone sees the picture.
+    frame: tuple[int, int]  # The width and height at which the backbone sees the image.
     proposals: np.ndarray
     targets: ScoredBoxes = NO_BOXES
 
@@ -59,7 +60,7 @@ class View:
         return replace(
             self,
             planes={name: plane.flip(-1) for name, plane in self.planes.items()},
-            proposals=mirror_xyxy(self.proposals, 1),
+            proposals=flip_xyxy(self.proposals, 1),
             targets=self.targets.mirrored(1),
         )
 
@@ -77,8 +78,3 @@ class View:
                 **{f"gt_{name}": torch.tensor(x) for name, x in self.targets.extras.items()},
             ),
         }
-
-
-def picture_scale(record: dict[str, Any]) -> np.ndarray:
-    """What turns fractional xyxy boxes into pixels."""
-    return np.array([record["width"], record["height"]] * 2, np.float32)

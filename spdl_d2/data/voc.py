@@ -21,7 +21,7 @@ def has_voc_layout(name: str) -> bool:
 
 
 def load_voc_labels(name: str) -> dict[str, list[Label]]:
-    """The labels by picture id; none for a split whose annotations are private."""
+    """The labels by image id; none for a split whose annotations are private."""
     metadata = MetadataCatalog.get(name)
     root = Path(metadata.dirname)
     ids = (root / "ImageSets" / "Main" / f"{metadata.split}.txt").read_text().split()

@@ -1,4 +1,4 @@
-"""The pictures of a run, and the passes of a network over them."""
+"""The images of a run, and the passes of a network over them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,24 +8,25 @@ from typing import Any, TypeVar
 from detectron2.config import CfgNode
 from detectron2.evaluation import inference_context
 
-from ..cache import Cache
-from ..data.records import Record, TaggedSet, load_tagged_set
+from ..data.records import ImageRecord, TaggedSet
+from ..data.registered import load_tagged_set
 from ..errors import SpdlError
 from ..evaluation.datasets import score_dataset
-from ..files import file_digest, value_digest
 from ..modeling.fast_rcnn import SpdlFastRCNN
 from ..modeling.scorer import Scorer
-from ..modeling.source import Features, PictureSource
-from ..passes import gather_shards, map_network, my_shard, on_main_rank
+from ..modeling.source import Features, ImageSource
 from ..proposals.source import ListedProposals, SearchedProposals
+from ..utils.cache import Cache
+from ..utils.files import file_digest, value_digest
+from ..utils.passes import gather_shards, map_network, my_shard, on_main_rank
 
 Result = TypeVar("Result")
 
 
-def each_picture(
+def each_image(
     model: SpdlFastRCNN,
-    source: PictureSource,
-    records: Sequence[Record],
+    source: ImageSource,
+    records: Sequence[ImageRecord],
     visit: Callable[[int, Scorer], Result],
     label: str,
 ) -> list[Result]:
@@ -38,7 +39,7 @@ def each_picture(
         return gather_shards(map_network(one, my_shard(range(len(records))), label, model.device))
 
 
-class Pictures:
+class Images:
     """A config's training and test sets, and where their proposals come from."""
 
     def __init__(self, cfg: CfgNode, *, training: bool = True) -> None:
@@ -66,15 +67,15 @@ class Pictures:
     def _source(
         self,
         model: SpdlFastRCNN,
-        pictures: TaggedSet,
+        images: TaggedSet,
         names: Sequence[str],
         files: Sequence[str],
         top_k: int,
-    ) -> PictureSource:
+    ) -> ImageSource:
         proposals = ListedProposals(files, names) if files else SearchedProposals(self.cache)
-        proposals.prepare(pictures.records)
+        proposals.prepare(images.records)
         features = Features(model, self.cache) if model.frozen else None
-        return PictureSource(model.framing, features, proposals, top_k)
+        return ImageSource(model.framing, features, proposals, top_k)
 
     def prepare(self, model: SpdlFastRCNN) -> None:
         """Make the proposals and features that the cache lacks."""
@@ -101,11 +102,11 @@ class Pictures:
     def evaluate(self, model: SpdlFastRCNN, out: Path) -> dict[str, Any]:
         """The first test set's figures; with several sets, all of them under "test_sets" too."""
         results = {}
-        for name, pictures in self.tests.items():
+        for name, images in self.tests.items():
             source = self.test_sources[name]
-            found = each_picture(
-                model, source, pictures.records, lambda _, x: model.detection(x), "Testing"
+            found = each_image(
+                model, source, images.records, lambda _, x: model.detection(x), "Testing"
             )
-            results[name] = on_main_rank(partial(score_dataset, name, pictures, found, out))
+            results[name] = on_main_rank(partial(score_dataset, name, images, found, out))
         first: dict[str, Any] = next(iter(results.values()), {"mAP": None, "AP": {}})
         return first | ({"test_sets": results} if len(results) > 1 else {})

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 from ..boxes import ScoredBoxes
-from ..disc.model import SpdlDisc
-from ..disc.pseudo_boxes import agreement, choose_candidates, sample_to_boxes, snap
+from ..methods.disc.model import SpdlDisc
+from ..methods.disc.pseudo_boxes import agreement, choose_candidates, sample_to_boxes, snap
+from ..methods.selfpaced.algorithm import Selection
+from ..methods.selfpaced.protocols import ScoredImage
 from ..modeling.scorer import Scorer
-from ..selfpaced.algorithm import Selection
-from ..selfpaced.protocols import ScoredPicture
 from .hook import MINING, SelfPacedHook
 
 logger = logging.getLogger(__name__)
@@ -18,14 +18,14 @@ _COLLAPSED = 1e-4
 
 
 def _numbered(samples: list[ScoredBoxes]) -> ScoredBoxes:
-    return ScoredBoxes.join([x.with_extra("sample", index) for index, x in enumerate(samples)])
+    return ScoredBoxes.join([x.with_fields(sample=index) for index, x in enumerate(samples)])
 
 
 class DiscHook(SelfPacedHook):
     """Stage W_t is the prediction net after round t.
 
     It is scored after the next conditional phase, which leaves it as it is, so that one pass over
-    the pictures both scores it and draws the samples for its next phase.
+    the images both scores it and draws the samples for its next phase.
     """
 
     model: SpdlDisc
@@ -66,21 +66,19 @@ class DiscHook(SelfPacedHook):
     def _epochs(self) -> float:
         return self.cfg.SPDL.DISC.CONDITIONAL_EPOCHS if self._conditional else self.cfg.SPDL.EPOCHS
 
-    def _mine(self, member: int, picture: ScoredPicture, scorer: Scorer) -> ScoredBoxes:
+    def _mine(self, member: int, image: ScoredImage, scorer: Scorer) -> ScoredBoxes:
         options = self.cfg.SPDL.DISC
         noise = torch.Generator().manual_seed(self._seed(MINING, member))
-        candidates = choose_candidates(picture.regions, picture.tags, options.CANDIDATES)
+        candidates = choose_candidates(image.regions, image.tags, options.CANDIDATES)
         samples = [
             sample_to_boxes(regions, labels, options.MIN_SCORE)
-            for regions, labels in self.model.sample(scorer, candidates, picture.tags, noise)
+            for regions, labels in self.model.sample(scorer, candidates, image.tags, noise)
         ]
         if self.iteration == self.last_iteration:
-            labels = self.protocol.label(picture)
-            labels = labels.with_extra("agreement", agreement(labels, samples))
-            return ScoredBoxes.join([labels, _numbered(samples).with_extra("alternative", True)])
-        return _numbered(
-            [snap(x, picture.first_boxes) for x in samples] if options.SNAP else samples
-        )
+            labels = self.protocol.label(image)
+            labels = labels.with_fields(agreement=agreement(labels, samples))
+            return ScoredBoxes.join([labels, _numbered(samples).with_fields(candidate=True)])
+        return _numbered([snap(x, image.first_boxes) for x in samples] if options.SNAP else samples)
 
     def _close_iteration(self) -> Selection:
         if self.iteration == 0:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,16 +13,18 @@ from detectron2.engine import HookBase
 from detectron2.utils import comm
 from torch.nn.parallel import DistributedDataParallel
 
-from ..boxes import NO_BOXES, ScoredBoxes, pack, unpack
+from ..boxes import NO_BOXES, ScoredBoxes
 from ..data.mapper import PseudoBoxMapper
 from ..errors import SpdlError
+from ..methods.selfpaced.algorithm import Selection, pace
+from ..methods.selfpaced.init_set import cap_class
+from ..methods.selfpaced.protocols import Round, ScoredImage, build_protocol
 from ..modeling.fast_rcnn import SpdlFastRCNN
 from ..modeling.scorer import Scorer
-from ..passes import on_main_rank, progress
-from ..selfpaced.algorithm import Selection, pace
-from ..selfpaced.init_set import cap_class
-from ..selfpaced.protocols import Round, ScoredPicture, build_protocol
-from .datasets import Pictures, each_picture
+from ..utils.packing import pack, unpack
+from ..utils.passes import on_main_rank
+from ..utils.threads import progress
+from .datasets import Images, each_image
 from .journal import Journal, Survey, stage_table
 from .loader import SelfPacedLoader
 from .run_folder import FIRST_BOXES, INIT_MODEL, RunFolder
@@ -31,7 +34,7 @@ from .start import make_first_boxes
 logger = logging.getLogger(__name__)
 _DEPARTURE = (
     "The protocol 'per_class' departs from the paper's Algorithm 1. It keeps every class, paces "
-    "within each, and chooses among the first boxes, because from strong first boxes Algorithm 1 "
+    "within each, and chooses among the seed boxes, because from strong seed boxes Algorithm 1 "
     "lowers accuracy. To run the paper's own, use configs/ablations/sp.yaml."
 )
 _ORDER, _SELECTION, _STEP, MINING = range(4)  # Independent streams of randomness.
@@ -49,7 +52,7 @@ class SelfPacedHook(HookBase):
         self.cfg, self._share_max_iter = cfg, share_max_iter
         self.protocol = build_protocol(cfg)
         self.run = RunFolder(cfg.OUTPUT_DIR)
-        self.pictures: Pictures | None = None
+        self.images: Images | None = None
         self.iteration = 0  # Init is iteration 0.
         self.step = self.steps = 0  # Steps begun, of this iteration's length.
         self.selection: Selection = {}
@@ -88,7 +91,7 @@ class SelfPacedHook(HookBase):
             raise SpdlError(
                 "SelfPacedHook needs a trainer with a SpdlFastRCNN and a SelfPacedLoader."
             )
-        self.data = self.pictures or Pictures(self.cfg)
+        self.data = self.images or Images(self.cfg)
         if len(self.data.classes) != self.cfg.MODEL.ROI_HEADS.NUM_CLASSES:
             raise SpdlError(f"Set MODEL.ROI_HEADS.NUM_CLASSES to {len(self.data.classes)}.")
         self._explain()
@@ -98,8 +101,8 @@ class SelfPacedHook(HookBase):
         self._stage_began += prepared - began
         self.members = records = self.data.train.records
         if self.cfg.SPDL.MIRRORED_MEMBERS:
-            self.members = records + [record | {"mirrored": True} for record in records]
-        self._tagged = [index for index, record in enumerate(self.members) if record["tags"]]
+            self.members = records + [replace(record, flipped=True) for record in records]
+        self._tagged = [index for index, record in enumerate(self.members) if record.tags]
         if comm.is_main_process():
             self._journal = Journal(self.cfg, self.data, self.members)
         if self.selection:
@@ -166,10 +169,10 @@ class SelfPacedHook(HookBase):
 
     def _adopt_first_boxes(self, found: list[ScoredBoxes]) -> None:
         twins = zip(found, self.members[len(found) :], strict=False)
-        self.first_boxes = found + [boxes.mirrored(record["width"]) for boxes, record in twins]
+        self.first_boxes = found + [boxes.mirrored(record.width) for boxes, record in twins]
 
     def _init_set(self) -> Selection:
-        found = [boxes.main_reading() for boxes in self.first_boxes]
+        found = [boxes.without_candidates() for boxes in self.first_boxes]
         copies = len(self.members) // len(self.data.train.records)
         for name, limit in self.cfg.SPDL.INIT.CLASS_CAPS:
             if name not in self.data.classes:
@@ -180,11 +183,11 @@ class SelfPacedHook(HookBase):
     def _begin(self, selection: Selection) -> None:
         if not selection:
             raise SpdlError(
-                f"No picture was selected for {self._title()}. Check that pictures have tags; "
+                f"No image was selected for {self._title()}. Check that images have tags; "
                 "then train Init for longer (SPDL.INIT.MIN_STEPS), raise SPDL.FIRST_RATIO, or use "
                 "SPDL.PROTOCOL per_class, which always selects some."
             )
-        negatives = [index for index, record in enumerate(self.members) if not record["tags"]]
+        negatives = [index for index, record in enumerate(self.members) if not record.tags]
         if negatives and not self.cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
             drawn = self._random(_SELECTION, 1).permutation(negatives)[: len(selection)].tolist()
             selection = dict.fromkeys(drawn, NO_BOXES) | selection
@@ -192,7 +195,7 @@ class SelfPacedHook(HookBase):
         self.step, self.steps = 0, self._length()
         if self.cfg.SPDL.SOLVER.NAME == "adamw":
             self.trainer.optimizer.state.clear()
-        logger.info(f"Starting {self._title()}: {len(selection)} pictures, {self.steps} steps.")
+        logger.info(f"Starting {self._title()}: {len(selection)} images, {self.steps} steps.")
         self._open_stream()
 
     def _epochs(self) -> float:
@@ -216,23 +219,23 @@ class SelfPacedHook(HookBase):
             self.model.spared_classes = np.setdiff1d(range(len(self.data.classes)), taught).tolist()
         self._bar = progress(None, f"Training {self._title()}", self.steps, self.step)
         if self.step < self.steps:
-            pictures = [(self.members[member], boxes) for member, boxes in self.selection.items()]
+            images = [(self.members[member], boxes) for member, boxes in self.selection.items()]
             mapper, steps = PseudoBoxMapper(self.data.source.view), range(self.step, self.steps)
-            self.trainer.data_loader.switch(pictures, mapper, steps, self._random(_ORDER))
+            self.trainer.data_loader.switch(images, mapper, steps, self._random(_ORDER))
 
-    def _mine(self, member: int, picture: ScoredPicture, scorer: Scorer) -> ScoredBoxes:
+    def _mine(self, member: int, image: ScoredImage, scorer: Scorer) -> ScoredBoxes:
         final = self.iteration == self.last_iteration
-        return self.protocol.label(picture) if final else self.protocol.mine(picture)
+        return self.protocol.label(image) if final else self.protocol.mine(image)
 
     def _survey(self, member: int, scorer: Scorer) -> Survey:
-        tags, regions = self.members[member]["tags"], scorer(scorer.proposals)
-        picture = ScoredPicture(tags, regions, self.first_boxes[member], scorer)
-        mined = self._mine(member, picture, scorer) if tags else NO_BOXES
+        tags, regions = self.members[member].tags, scorer(scorer.proposals)
+        image = ScoredImage(tags, regions, self.first_boxes[member], scorer)
+        mined = self._mine(member, image, scorer) if tags else NO_BOXES
         return Survey(regions.top_boxes(tags), regions.scores.max(axis=0), mined)
 
     def _score_stage(self, name: str, trained_on: Selection) -> list[ScoredBoxes]:
         """One pass both scores this stage's network and mines with it. Returns what it mined."""
-        surveys = each_picture(self.model, self.data.source, self.members, self._survey, "Mining")
+        surveys = each_image(self.model, self.data.source, self.members, self._survey, "Mining")
         stage = {"name": name, **self.data.evaluate(self.model, self.run.path)}
         stage |= on_main_rank(lambda: self._journal.describe_stage(name, trained_on, surveys))
         self.results["stages"].append(stage | {"seconds": time.perf_counter() - self._stage_began})
@@ -249,7 +252,7 @@ class SelfPacedHook(HookBase):
             return {}
         state = Round(
             ratio=pace(self.iteration + 1, spdl.FIRST_RATIO, spdl.ITERATIONS, spdl.LAST_RATIO),
-            tags=[self.members[member]["tags"] for member in self._tagged],
+            tags=[self.members[member].tags for member in self._tagged],
             first_boxes=[self.first_boxes[member] for member in self._tagged],
             random=self._random(_SELECTION, 0),
         )

@@ -10,18 +10,18 @@ from detectron2.utils.events import get_event_storage
 from tabulate import tabulate
 
 from ..boxes import ScoredBoxes
-from ..data.records import Record
+from ..data.records import ImageRecord
 from ..evaluation.metrics import corloc, precision, proposal_recall
 from ..evaluation.thresholds import thresholds_from_tags
-from ..evaluation.truth import load_truth
-from .datasets import Pictures
+from ..evaluation.truth import load_ground_truth
+from .datasets import Images
 from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
 
 class Survey(NamedTuple):
-    """What the mining pass keeps of one picture."""
+    """What the mining pass keeps of one image."""
 
     top_boxes: ScoredBoxes  # The top box of each tag.
     peaks: np.ndarray  # The top score of each class.
@@ -34,21 +34,21 @@ def stage_table(stages: Sequence[dict[str, Any]]) -> str:
         [*(stage[key] for key in columns), len(stage["selected_classes"]), round(stage["seconds"])]
         for stage in stages
     ]
-    headers = ("stage", "mAP", "CorLoc", "Precision", "pictures", "classes", "seconds")
+    headers = ("stage", "mAP", "CorLoc", "Precision", "images", "classes", "seconds")
     return tabulate(rows, headers, floatfmt=".1f", missingval="-")
 
 
 class Journal:
-    """For the main rank. `members` begin with the training set's pictures, in its order."""
+    """For the main rank. `members` begin with the training set's images, in its order."""
 
-    def __init__(self, cfg: CfgNode, pictures: Pictures, members: Sequence[Record]) -> None:
-        self._run, self._pictures, self._members = RunFolder(cfg.OUTPUT_DIR), pictures, members
-        self._records, self._classes = pictures.train.records, pictures.classes
-        self._truths = load_truth(cfg.DATASETS.TRAIN, self._records, self._classes)
+    def __init__(self, cfg: CfgNode, images: Images, members: Sequence[ImageRecord]) -> None:
+        self._run, self._images, self._members = RunFolder(cfg.OUTPUT_DIR), images, members
+        self._records, self._classes = images.train.records, images.classes
+        self._truths = load_ground_truth(cfg.DATASETS.TRAIN, self._records, self._classes)
 
     def _precision(self, selection: dict[int, ScoredBoxes]) -> float | None:
         found = [
-            boxes.mirrored(self._members[member]["width"])
+            boxes.mirrored(self._members[member].width)
             if member >= len(self._records)
             else boxes
             for member, boxes in selection.items()
@@ -57,9 +57,12 @@ class Journal:
         return precision([boxes.sure() for boxes in found], truths)
 
     def describe_start(self, first_boxes: Sequence[ScoredBoxes]) -> dict[str, Any]:
-        top = [x.main_reading().sure().best_per_class() for x in first_boxes[: len(self._records)]]
+        top = [
+            x.without_candidates().sure().best_per_class()
+            for x in first_boxes[: len(self._records)]
+        ]
         proposals = (
-            self._pictures.source.proposals(record) if len(truth.boxes) else np.zeros((0, 4))
+            self._images.source.proposals(record) if len(truth.boxes) else np.zeros((0, 4))
             for record, truth in zip(self._records, self._truths, strict=True)
         )
         figures = {
@@ -98,19 +101,22 @@ class Journal:
     def conclude(self, surveys: Sequence[Survey]) -> None:
         """Store all that `label`, `report` and `predict` need, so that none needs this set."""
         surveys = surveys[: len(self._records)]
-        labels = [x.mined[~x.mined.extra("alternative")].plain("agreement") for x in surveys]
-        samples = [x.mined[x.mined.extra("alternative")].plain("sample") for x in surveys]
+        labels = [x.mined[~x.mined.candidate].plain("agreement") for x in surveys]
+        samples = [x.mined[x.mined.candidate].plain("sample") for x in surveys]
         if any(samples):
             self._run.write_boxes("samples.json", self._records, samples, self._classes)
         self._run.write_boxes("labels.json", self._records, labels, self._classes)
         peaks = np.stack([survey.peaks for survey in surveys])
-        thresholds = thresholds_from_tags(peaks, self._pictures.train.tags)
+        thresholds = thresholds_from_tags(peaks, self._images.train.tags)
         self._run.write(
             "classes.json", {"names": self._classes, "thresholds": thresholds}, indent=1
         )
-        pictures = [
-            {key: record[key] for key in ("name", "file_name", "width", "height", "tags")}
+        images = [
+            {
+                key: getattr(record, key)
+                for key in ("name", "file_name", "digest", "width", "height", "tags")
+            }
             | {"scores": {int(x): round(float(row[x]), 3) for x in np.flatnonzero(row > 0.05)}}
             for record, row in zip(self._records, peaks, strict=True)
         ]
-        self._run.write("pictures.json", {"pictures": pictures})
+        self._run.write("pictures.json", {"pictures": images})

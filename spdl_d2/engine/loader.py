@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from ..boxes import ScoredBoxes
 from ..data.mapper import Draw, PseudoBoxMapper
-from ..data.records import Record
+from ..data.records import ImageRecord
 from ..errors import SpdlError
 
 
@@ -41,21 +41,21 @@ class SelfPacedLoader:
 
     def switch(
         self,
-        pictures: Sequence[tuple[Record, ScoredBoxes]],
+        images: Sequence[tuple[ImageRecord, ScoredBoxes]],
         mapper: PseudoBoxMapper,
         steps: range,
         random: np.random.Generator,
     ) -> None:
-        """Serve these steps of shuffled passes over `pictures`. The old workers are ended."""
-        passes = -(-steps.stop * self._batch_size // len(pictures))
-        order = np.concatenate([random.permutation(len(pictures)) for _ in range(passes)])
+        """Serve these steps of shuffled passes over `images`. The old workers are ended."""
+        passes = -(-steps.stop * self._batch_size // len(images))
+        order = np.concatenate([random.permutation(len(images)) for _ in range(passes)])
         mirror = (random.random(len(order)) < 0.5) & self._mirror
-        # A rank that the batch leaves nothing for repeats a picture, since all must step together.
+        # A rank that the batch leaves nothing for repeats an image, since all must step together.
         mine = np.arange(
             comm.get_rank() % self._batch_size, self._batch_size, comm.get_world_size()
         )
         places = (np.array(steps, int)[:, None] * self._batch_size + mine).ravel()
-        draws = [Draw(*pictures[int(order[place])], bool(mirror[place])) for place in places]
+        draws = [Draw(*images[int(order[place])], bool(mirror[place])) for place in places]
         loader = DataLoader(
             MapDataset(draws, mapper),
             batch_size=len(mine),

@@ -1,4 +1,4 @@
-"""Detection on new pictures, from a run folder alone."""
+"""Detection on new images, from a run folder alone."""
 
 import os
 
@@ -8,7 +8,7 @@ from detectron2.modeling import build_model
 from detectron2.structures import Instances
 
 from ..boxes import ScoredBoxes
-from ..data.pictures import displayed_size, read_picture
+from ..data.images import displayed_size, read_image
 from ..data.views import View
 from ..errors import SpdlError
 from ..modeling.weights import read_model_state
@@ -17,7 +17,7 @@ from .run_folder import FINAL_MODEL, RunFolder
 
 
 class Predictor:
-    """`Predictor(run)(picture)` gives Detectron2 `Instances`, best first.
+    """`Predictor(run)(image)` gives Detectron2 `Instances`, best first.
 
     Detections must reach `min_score`; by default, their class's threshold chosen from the tags.
     `classes` holds the names that `pred_classes` refers to.
@@ -47,26 +47,21 @@ class Predictor:
         thresholds = classes["thresholds"] if min_score is None else [min_score] * len(self.classes)
         self._thresholds = np.array(thresholds)
 
-    def __call__(self, picture: str | os.PathLike[str] | np.ndarray) -> Instances:
-        """`picture` is a path, or an (H, W, 3) uint8 array in BGR order, as Detectron2 has them."""
-        if isinstance(picture, np.ndarray):
-            if (
-                picture.ndim != 3
-                or picture.shape[2] != 3
-                or picture.dtype != np.uint8
-                or not picture.size
-            ):
+    def __call__(self, image: str | os.PathLike[str] | np.ndarray) -> Instances:
+        """`image` is a path, or an (H, W, 3) uint8 array in BGR order, as Detectron2 has them."""
+        if isinstance(image, np.ndarray):
+            if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
                 raise SpdlError(
-                    f"Expected an (H, W, 3) uint8 array, not {picture.dtype} {picture.shape}."
+                    f"Expected an (H, W, 3) uint8 array, not {image.dtype} {image.shape}."
                 )
             rgb, size = (
-                np.ascontiguousarray(picture[..., ::-1]),
-                (picture.shape[1], picture.shape[0]),
+                np.ascontiguousarray(image[..., ::-1]),
+                (image.shape[1], image.shape[0]),
             )
         else:
-            size = displayed_size(os.fspath(picture))
+            size = displayed_size(os.fspath(image))
             needed = max(WORKING_SIDE, 2 * min(self._model.framing.frame(*size)))
-            rgb = read_picture(os.fspath(picture), needed)
+            rgb = read_image(os.fspath(image), needed)
         found = self._detect(rgb, *size)
         return found[found.scores >= self._thresholds[found.classes]].to_instances(size[1], size[0])
 

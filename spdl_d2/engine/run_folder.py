@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 from ..boxes import ScoredBoxes
 from ..config_files import flatten, load_stored_config
 from ..data.coco_boxes import from_coco, to_coco
-from ..data.records import Record
+from ..data.names import image_id
+from ..data.records import ImageRecord
 from ..errors import SpdlError
-from ..files import atomic_write, read_json, value_digest, write_json, write_text
 from ..modeling.weights import load_tensors
+from ..utils.files import atomic_write, read_json, value_digest, write_json, write_text
 
 FORMAT = 1
 CHECKPOINT, INIT_MODEL, FINAL_MODEL = "checkpoint.pth", "model_W0.pth", "model_final.pth"
@@ -74,7 +75,11 @@ class RunFolder:
             ) from error
 
     def write_boxes(
-        self, name: str, records: Sequence[Record], found: Sequence[ScoredBoxes], classes: list[str]
+        self,
+        name: str,
+        records: Sequence[ImageRecord],
+        found: Sequence[ScoredBoxes],
+        classes: list[str],
     ) -> None:
         write_json(self.path / name, to_coco(records, found, classes))
 
@@ -83,6 +88,33 @@ class RunFolder:
             return from_coco(read_json(self.path / name))
         except (KeyError, TypeError, ValueError) as error:
             raise SpdlError(f"{self.path / name} is damaged: {error!r}.") from error
+
+    def records(self, images: Path | None = None) -> list[ImageRecord]:
+        """The training images, in the order of `labels.json`.
+
+        Args:
+            images: the folder that holds them now, if they have moved.
+        """
+        stored = self.read("pictures.json")["pictures"]
+        records = [
+            ImageRecord(
+                file_name=str((images / entry["name"]).absolute())
+                if images
+                else entry["file_name"],
+                name=entry["name"],
+                image_id=entry.get("image_id", image_id(entry["name"])),
+                width=entry["width"],
+                height=entry["height"],
+                digest=entry.get("digest", ""),
+                tags=entry["tags"],
+            )
+            for entry in stored
+        ]
+        if images and not any(Path(record.file_name).is_file() for record in records):
+            raise SpdlError(
+                f"{images} holds none of the images of {self.path}, such as '{records[0].name}'."
+            )
+        return records
 
     def config(self) -> CfgNode:
         return load_stored_config(self.path / "config.yaml")

@@ -10,9 +10,9 @@ from torch import nn
 _WARMUP_STEPS = 20
 
 
-def steps_for(pictures: int, batch: int, epochs: float, at_least: int) -> int:
+def steps_for(images: int, batch: int, epochs: float, at_least: int) -> int:
     """Line 14 of Algorithm 1: N_t / m steps for one epoch."""
-    return max(math.ceil(epochs * pictures / batch), at_least)
+    return max(math.ceil(epochs * images / batch), at_least)
 
 
 def learning_rate_factor(options: CfgNode, iteration: int, step: int, steps: int) -> float:

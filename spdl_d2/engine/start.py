@@ -1,21 +1,23 @@
-"""A run's first boxes: made here, or borrowed with W0 from another run."""
+"""A run's seed boxes: made here, or borrowed with W0 from another run."""
 
 from functools import partial
 
 from detectron2.config import CfgNode
 
-from ..boxes import ScoredBoxes, pack, unpack
-from ..data.records import TaggedSet, load_tagged_set
+from ..boxes import ScoredBoxes
+from ..data.records import TaggedSet
+from ..data.registered import load_tagged_set
 from ..errors import SpdlError
 from ..modeling.fast_rcnn import SpdlFastRCNN
-from ..passes import on_main_rank
 from ..seeding import SEEDERS
-from .datasets import Pictures
+from ..utils.packing import pack, unpack
+from ..utils.passes import on_main_rank
+from .datasets import Images
 from .run_folder import FIRST_BOXES, INIT_MODEL, RunFolder
 
 
-def _made_from(pictures: TaggedSet, model: SpdlFastRCNN) -> list[str]:
-    return [pictures.digest(), model.pretrained_digest if model.frozen else ""]
+def _made_from(images: TaggedSet, model: SpdlFastRCNN) -> list[str]:
+    return [images.digest(), model.pretrained_digest if model.frozen else ""]
 
 
 def _borrow(cfg: CfgNode, model: SpdlFastRCNN, ours: TaggedSet) -> list[ScoredBoxes]:
@@ -25,17 +27,17 @@ def _borrow(cfg: CfgNode, model: SpdlFastRCNN, ours: TaggedSet) -> list[ScoredBo
         theirs = load_tagged_set(cfg.DATASETS.TRAIN)  # A subset may start from the whole set's run.
     if stored["made_from"] != _made_from(theirs, model):
         raise SpdlError(
-            f"SPDL.INIT.FROM_RUN: {origin.path} was trained on other pictures, tags or frozen "
+            f"SPDL.INIT.FROM_RUN: {origin.path} was trained on other images, tags or frozen "
             "weights. Use a run that has the same, or leave the key empty."
         )
     if not cfg.SPDL.INIT.RETRAIN:
         model.restore(on_main_rank(partial(origin.load, INIT_MODEL))["model"], origin.path)
-    names = (record["file_name"] for record in theirs.records)
+    names = (record.file_name for record in theirs.records)
     found = dict(zip(names, unpack(stored["boxes"]), strict=True))
-    return [found[record["file_name"]] for record in ours.records]
+    return [found[record.file_name] for record in ours.records]
 
 
-def make_first_boxes(cfg: CfgNode, model: SpdlFastRCNN, data: Pictures) -> list[ScoredBoxes]:
+def make_first_boxes(cfg: CfgNode, model: SpdlFastRCNN, data: Images) -> list[ScoredBoxes]:
     """Also stores them in the run folder."""
     if cfg.SPDL.INIT.FROM_RUN:
         found = _borrow(cfg, model, data.train)

@@ -13,17 +13,17 @@ from detectron2.utils import comm
 from detectron2.utils.events import EventStorage, EventWriter, JSONWriter, TensorboardXWriter
 from torch.nn.parallel import DistributedDataParallel
 
-from ..disc.model import SpdlDisc
 from ..errors import SpdlError
-from ..files import file_digest
+from ..methods.disc.model import SpdlDisc
 from ..modeling.weights import load_matching, read_model_state
-from ..passes import on_main_rank
-from .datasets import Pictures
+from ..utils.files import file_digest
+from ..utils.logs import log_to
+from ..utils.passes import on_main_rank
+from .datasets import Images
 from .disc_hook import DiscHook
 from .hook import SelfPacedHook
 from .journal import stage_table
 from .loader import SelfPacedLoader
-from .logs import log_to
 from .run_folder import CHECKPOINT, FINAL_MODEL, INIT_MODEL, RunFolder
 from .schedule import build_optimizer
 from .validation import validate
@@ -41,9 +41,9 @@ class SelfPacedTrainer(SimpleTrainer):
     def __init__(self, cfg: CfgNode) -> None:
         validate(cfg)
         self.cfg = cfg = cfg.clone()
-        self._pictures = Pictures(cfg)
+        self._images = Images(cfg)
         cfg.defrost()
-        cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(self._pictures.classes)
+        cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(self._images.classes)
         cfg.freeze()
         torch.manual_seed(max(cfg.SEED, 0))
         self._network = model = build_model(cfg)
@@ -55,7 +55,7 @@ class SelfPacedTrainer(SimpleTrainer):
             model = DistributedDataParallel(model, find_unused_parameters=True)
         super().__init__(model, SelfPacedLoader(cfg), build_optimizer(cfg, model))
         self.hook = (DiscHook if is_disc else SelfPacedHook)(cfg, share_max_iter=False)
-        self.hook.pictures = self._pictures
+        self.hook.images = self._images
         self.register_hooks([self.hook])
         self.run = RunFolder(cfg.OUTPUT_DIR)
         self.max_iter = 0  # Unknown in advance.
@@ -93,7 +93,7 @@ class SelfPacedTrainer(SimpleTrainer):
     def _claim(self) -> bool:
         """Whether the run is finished already."""
         self._lock = self.run.lock()
-        inputs = self._pictures.digests() | {"the starting weights": self._starting_weights()}
+        inputs = self._images.digests() | {"the starting weights": self._starting_weights()}
         self.run.claim(self.cfg, inputs)
         return self.run.has(FINAL_MODEL)
 
@@ -159,11 +159,11 @@ class SelfPacedTrainer(SimpleTrainer):
 def evaluate_only(cfg: CfgNode) -> dict[str, Any]:
     """Score MODEL.WEIGHTS, or else the final model in OUTPUT_DIR, on the test sets."""
     validate(cfg)
-    pictures, cfg = Pictures(cfg, training=False), cfg.clone()
+    images, cfg = Images(cfg, training=False), cfg.clone()
     cfg.defrost()
-    cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(pictures.classes)
+    cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(images.classes)
     model, path = build_model(cfg), Path(cfg.MODEL.WEIGHTS or Path(cfg.OUTPUT_DIR, FINAL_MODEL))
     model.restore(read_model_state(path), path)
     with log_to(None):
-        pictures.prepare(model)
-        return pictures.evaluate(model, Path(cfg.OUTPUT_DIR))
+        images.prepare(model)
+        return images.evaluate(model, Path(cfg.OUTPUT_DIR))

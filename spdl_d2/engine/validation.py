@@ -6,8 +6,8 @@ from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, ROI_HEADS
 
 from ..config_files import flatten
 from ..errors import SpdlError
+from ..methods.selfpaced.protocols import build_protocol
 from ..seeding import SEEDERS
-from ..selfpaced.protocols import build_protocol
 
 _POSITIVE = (
     *("SOLVER.IMS_PER_BATCH", "SOLVER.CHECKPOINT_PERIOD", "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE"),

@@ -7,7 +7,7 @@ import numpy as np
 from detectron2.evaluation.pascal_voc_evaluation import voc_ap
 
 from ..boxes import ScoredBoxes, inside_xyxy, iou_xyxy
-from .truth import Truth
+from .truth import GroundTruth
 
 _MATCH_IOU = 0.5
 
@@ -17,17 +17,17 @@ def mean_or_none(values: Iterable[float]) -> float | None:
     return float(np.mean(values)) if values else None
 
 
-def _overlaps(found: ScoredBoxes, truth: Truth) -> np.ndarray:
+def _overlaps(found: ScoredBoxes, truth: GroundTruth) -> np.ndarray:
     return iou_xyxy(found.boxes, truth.boxes) * (found.classes[:, None] == truth.classes)
 
 
-def is_correct(found: ScoredBoxes, truth: Truth) -> np.ndarray:
+def is_correct(found: ScoredBoxes, truth: GroundTruth) -> np.ndarray:
     """For each box, whether it has IoU 0.5 or more with a true box of its class."""
     return _overlaps(found, truth).max(axis=1, initial=0) >= _MATCH_IOU
 
 
-def corloc(top_boxes: Sequence[ScoredBoxes], truths: Sequence[Truth]) -> float | None:
-    """The mean over classes of the share of tagged pictures whose top box is correct."""
+def corloc(top_boxes: Sequence[ScoredBoxes], truths: Sequence[GroundTruth]) -> float | None:
+    """The mean over classes of the share of tagged images whose top box is correct."""
     hits = defaultdict(list)
     for found, truth in zip(top_boxes, truths, strict=True):
         for label, correct in zip(found.classes, is_correct(found, truth), strict=True):
@@ -36,7 +36,7 @@ def corloc(top_boxes: Sequence[ScoredBoxes], truths: Sequence[Truth]) -> float |
     return mean_or_none(float(np.mean(values)) for values in hits.values())
 
 
-def precision(selected: Sequence[ScoredBoxes], truths: Sequence[Truth]) -> float | None:
+def precision(selected: Sequence[ScoredBoxes], truths: Sequence[GroundTruth]) -> float | None:
     """The paper's Precision: the share of a selected set's boxes that are correct."""
     return mean_or_none(
         100.0 * correct
@@ -46,7 +46,7 @@ def precision(selected: Sequence[ScoredBoxes], truths: Sequence[Truth]) -> float
     )
 
 
-def proposal_recall(proposals: Iterable[np.ndarray], truths: Sequence[Truth]) -> float | None:
+def proposal_recall(proposals: Iterable[np.ndarray], truths: Sequence[GroundTruth]) -> float | None:
     return mean_or_none(
         100.0 * (best >= _MATCH_IOU)
         for boxes, truth in zip(proposals, truths, strict=True)
@@ -54,7 +54,7 @@ def proposal_recall(proposals: Iterable[np.ndarray], truths: Sequence[Truth]) ->
     )
 
 
-def _judge(found: ScoredBoxes, truth: Truth, lenient_on_small: bool) -> np.ndarray:
+def _judge(found: ScoredBoxes, truth: GroundTruth, lenient_on_small: bool) -> np.ndarray:
     """1 for a hit, 0 for a false alarm and -1 for a detection that does not count."""
     verdicts = np.zeros(len(found), int)
     if not len(truth.boxes):
@@ -78,7 +78,7 @@ def _judge(found: ScoredBoxes, truth: Truth, lenient_on_small: bool) -> np.ndarr
 
 
 def average_precisions(
-    detections: Sequence[ScoredBoxes], truths: Sequence[Truth], *, ilsvrc: bool = False
+    detections: Sequence[ScoredBoxes], truths: Sequence[GroundTruth], *, ilsvrc: bool = False
 ) -> dict[int, float]:
     """The area under each class's precision-recall curve at IoU 0.5, as in VOC since 2010.
 

@@ -12,7 +12,7 @@ _PREFERRED = 0.5
 def thresholds_from_tags(peaks: np.ndarray, tags: Sequence[Sequence[int]]) -> list[float]:
     """For each class, a threshold at which "has a detection" reproduces the tags.
 
-    `peaks` is (pictures, classes), each class's top score. On training pictures a wide range of
+    `peaks` is (images, classes), each class's top score. On training images a wide range of
     thresholds has nearly the best F1, and of those the one nearest to 0.5 is taken.
     """
     tagged = np.zeros(peaks.shape, bool)

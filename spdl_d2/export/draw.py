@@ -1,4 +1,4 @@
-"""Boxes drawn on pictures."""
+"""Boxes drawn on images."""
 
 import colorsys
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ def class_colour(label: int) -> str:
     return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 
-def draw_boxes(picture: np.ndarray, found: ScoredBoxes, classes: Sequence[str]) -> Image.Image:
-    image = Image.fromarray(picture)
+def draw_boxes(rgb: np.ndarray, found: ScoredBoxes, classes: Sequence[str]) -> Image.Image:
+    image = Image.fromarray(rgb)
     size = max(12, max(image.size) // 45)
     draw = ImageDraw.Draw(image)
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size)

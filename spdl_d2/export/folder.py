@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..boxes import ScoredBoxes
-from ..data.pictures import DRAWINGS_MARK, read_picture
-from ..data.records import Record
+from ..data.images import DRAWINGS_MARK, read_image
+from ..data.records import ImageRecord
 from ..errors import SpdlError
-from ..files import atomic_write, file_digest, read_json, write_json, write_text
-from ..passes import progress
+from ..utils.files import atomic_write, file_digest, read_json, write_json, write_text
+from ..utils.threads import progress
 from .draw import draw_boxes
 from .formats import FORMATS
 
@@ -18,7 +18,7 @@ _RECEIPT = ".spdl-export"  # The digest of each file that an export wrote here.
 def export_boxes(
     out: Path,
     format_name: str,
-    records: Sequence[Record],
+    records: Sequence[ImageRecord],
     found: Sequence[ScoredBoxes],
     classes: Sequence[str],
 ) -> None:
@@ -42,12 +42,10 @@ def export_boxes(
 
 
 def export_drawings(
-    out: Path, records: Sequence[Record], found: Sequence[ScoredBoxes], classes: Sequence[str]
+    out: Path, records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
 ) -> None:
     write_text(out / "drawn" / DRAWINGS_MARK, "")
     for record, boxes in progress(zip(records, found, strict=True), "Drawing", len(records)):
-        name = record["name"] + ("" if record["name"].endswith(".jpg") else ".jpg")
+        name = record.name + ("" if record.name.endswith(".jpg") else ".jpg")
         with atomic_write(out / "drawn" / name, sync=False) as file:
-            draw_boxes(read_picture(record["file_name"]), boxes, classes).save(
-                file, "JPEG", quality=90
-            )
+            draw_boxes(read_image(record.file_name), boxes, classes).save(file, "JPEG", quality=90)

@@ -12,23 +12,21 @@ import yaml
 
 from ..boxes import ScoredBoxes
 from ..data.coco_boxes import to_coco
-from ..data.names import picture_id
-from ..data.records import Record
+from ..data.names import image_id
+from ..data.records import ImageRecord
 
 Files = dict[str, str]
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def _stems(records: Sequence[Record]) -> list[str]:
-    """Names without their extension, unless two pictures would then share a file."""
-    uses = Counter(picture_id(record["name"]) for record in records)
-    return [
-        picture_id(r["name"]) if uses[picture_id(r["name"])] == 1 else r["name"] for r in records
-    ]
+def _stems(records: Sequence[ImageRecord]) -> list[str]:
+    """Names without their extension, unless two images would then share a file."""
+    uses = Counter(image_id(record.name) for record in records)
+    return [image_id(r.name) if uses[image_id(r.name)] == 1 else r.name for r in records]
 
 
 def coco_files(
-    records: Sequence[Record], found: Sequence[ScoredBoxes], classes: Sequence[str]
+    records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
 ) -> Files:
     return {"annotations.json": json.dumps(to_coco(records, found, classes), allow_nan=False)}
 
@@ -39,13 +37,13 @@ def _add(parent: ET.Element, **children: Any) -> None:
 
 
 def voc_files(
-    records: Sequence[Record], found: Sequence[ScoredBoxes], classes: Sequence[str]
+    records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
 ) -> Files:
     files = {}
     for stem, record, boxes in zip(_stems(records), records, found, strict=True):
         root = ET.Element("annotation")
-        _add(root, filename=record["name"])
-        _add(ET.SubElement(root, "size"), width=record["width"], height=record["height"], depth=3)
+        _add(root, filename=record.name)
+        _add(ET.SubElement(root, "size"), width=record.width, height=record.height, depth=3)
         for row, (x1, y1, x2, y2) in enumerate(np.round(boxes.boxes).astype(int).tolist()):
             item = ET.SubElement(root, "object")
             _add(
@@ -62,7 +60,7 @@ def voc_files(
 
 
 def yolo_files(
-    records: Sequence[Record], found: Sequence[ScoredBoxes], classes: Sequence[str]
+    records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
 ) -> Files:
     """Without scores: readers take a sixth number for part of a polygon."""
     names = {"nc": len(classes), "names": list(classes)}
@@ -71,7 +69,7 @@ def yolo_files(
         "classes.txt": "".join(f"{name}\n" for name in classes),
     }
     for stem, record, boxes in zip(_stems(records), records, found, strict=True):
-        corners = boxes.boxes / np.array([record["width"], record["height"]] * 2)
+        corners = boxes.boxes / np.array([record.width, record.height] * 2)
         rows = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]])
         files[f"labels/{stem}.txt"] = "".join(
             f"{label} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"

@@ -48,8 +48,8 @@ class ClassificationNet(nn.Module):
 
     def loss(self, logits: Tensor, tags: Sequence[Sequence[int]]) -> Tensor:
         present = torch.zeros_like(self.log_probabilities(logits))
-        for row, picture_tags in enumerate(tags):
-            present[row, list(picture_tags)] = 1
+        for row, image_tags in enumerate(tags):
+            present[row, list(image_tags)] = 1
         if self.multi_label:
             pairs = logits.unflatten(1, (-1, 2)).log_softmax(2)
             return -(pairs * torch.stack([present, 1 - present], dim=2)).sum((1, 2)).mean()

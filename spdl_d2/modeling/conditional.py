@@ -22,7 +22,7 @@ class ConditionalNet(nn.Module):
     def forward(
         self, maps: Maps, boxes: Tensor, generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        """One picture's K score tables (K, B, C + 1) and offsets (K, B, 4)."""
+        """One image's K score tables (K, B, C + 1) and offsets (K, B, 4)."""
         noisy = {}
         for name, features in maps.items():
             mixed = self.mix(features.permute(1, 2, 0))

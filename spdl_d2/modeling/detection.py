@@ -1,4 +1,4 @@
-"""From scored proposals to a picture's detections."""
+"""From scored proposals to an image's detections."""
 
 from dataclasses import dataclass
 

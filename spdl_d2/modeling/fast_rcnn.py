@@ -30,7 +30,7 @@ Input = dict[str, Any]
 class SpdlFastRCNN(nn.Module):
     """Takes Detectron2's usual inputs; "features", a frozen backbone's maps, may replace "image".
 
-    Pictures pass the backbone one by one, so that a result never depends on its batch.
+    Images pass the backbone one by one, so that a result never depends on its batch.
     """
 
     pixel_mean: Tensor
@@ -142,37 +142,37 @@ class SpdlFastRCNN(nn.Module):
             maps = self.backbone(images.to(self.dtype) if self.frozen else images, **options)
         return {name: maps[name] for name in self.head.strides}
 
-    def feature_maps(self, picture: Input) -> Maps:
-        if "features" in picture:
-            return {name: x.to(self.device, self.dtype) for name, x in picture["features"].items()}
-        padded = ImageList.from_tensors([picture["image"]], self.backbone.size_divisibility)
+    def feature_maps(self, image: Input) -> Maps:
+        if "features" in image:
+            return {name: x.to(self.device, self.dtype) for name, x in image["features"].items()}
+        padded = ImageList.from_tensors([image["image"]], self.backbone.size_divisibility)
         return {name: maps[0] for name, maps in self.embed(padded.tensor).items()}
 
     def forward(self, batched_inputs: list[Input]) -> dict[str, Tensor] | list[dict[str, Any]]:
         if self.training:
             return self.losses(batched_inputs)
         results = []
-        for picture in batched_inputs:
-            scorer = self.scorer(picture)
+        for image in batched_inputs:
+            scorer = self.scorer(image)
             found = self.detection(scorer)
             results.append({"instances": found.to_instances(*scorer.size[::-1]).to(self.device)})
         return results
 
     def sample_rois(self, batched_inputs: list[Input]) -> list[Tensor]:
         return [
-            self.sampler.sample(picture["proposals"].proposal_boxes, picture["instances"])
-            for picture in batched_inputs
+            self.sampler.sample(image["proposals"].proposal_boxes, image["instances"])
+            for image in batched_inputs
         ]
 
     def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
         rois = self.sample_rois(batched_inputs)
         matches = [
-            self.sampler.label(boxes, split_targets(picture["instances"])[0])
-            for boxes, picture in zip(rois, batched_inputs, strict=True)
+            self.sampler.label(boxes, split_targets(image["instances"])[0])
+            for boxes, image in zip(rois, batched_inputs, strict=True)
         ]
         labels, targets = (torch.cat(parts).to(self.device) for parts in zip(*matches, strict=True))
         rois = [boxes.to(self.device) for boxes in rois]
-        maps = [self.feature_maps(picture) for picture in batched_inputs]
+        maps = [self.feature_maps(image) for image in batched_inputs]
         with self.autocast():
             logits, offsets = self.head(maps, rois)
         logits = logits.index_fill(1, labels.new_tensor(self.spared_classes), -torch.inf)
@@ -185,10 +185,10 @@ class SpdlFastRCNN(nn.Module):
             / len(labels),
         }
 
-    def scorer(self, picture: Input) -> Scorer:
-        height, width = picture["proposals"].image_size
-        size = picture.get("width", width), picture.get("height", height)
+    def scorer(self, image: Input) -> Scorer:
+        height, width = image["proposals"].image_size
+        size = image.get("width", width), image.get("height", height)
         scale = np.array([size[0] / width, size[1] / height] * 2, np.float32)
-        proposals = picture["proposals"].proposal_boxes.tensor.cpu().numpy() * scale
+        proposals = image["proposals"].proposal_boxes.tensor.cpu().numpy() * scale
         with torch.no_grad():
-            return Scorer(self, self.feature_maps(picture), proposals, size, scale)
+            return Scorer(self, self.feature_maps(image), proposals, size, scale)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from .convnets import cut_network
 from .pooling import average_pool, enlarge_xyxy
 
-Maps = dict[str, Tensor]  # One picture's feature maps, (C, H, W) each.
+Maps = dict[str, Tensor]  # One image's feature maps, (C, H, W) each.
 
 
 class RegionHead(nn.Module):
@@ -44,7 +44,7 @@ class RegionHead(nn.Module):
         raise NotImplementedError
 
     def forward(self, maps: Sequence[Maps], boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """(R, C + 1) logits and (R, C or 1, 4) offsets for the pictures' xyxy boxes, joined."""
+        """(R, C + 1) logits and (R, C or 1, 4) offsets for the images' xyxy boxes, joined."""
         vectors = self.describe(maps, boxes)
         return self.classify(vectors).float(), self.regress(vectors).float().unflatten(1, (-1, 4))
 
@@ -84,7 +84,7 @@ class SpdlContextHead(RegionHead):
         return self.pyramid_pooler(levels, [Boxes(boxes)])
 
     def describe(self, maps: Sequence[Maps], boxes: Sequence[Tensor]) -> Tensor:
-        pooled = [self._pool(*picture).flatten(1) for picture in zip(maps, boxes, strict=True)]
+        pooled = [self._pool(*image).flatten(1) for image in zip(maps, boxes, strict=True)]
         return self.layers(torch.cat(pooled))
 
 
@@ -104,7 +104,7 @@ class SpdlPretrainedHead(RegionHead):
 
     def describe(self, maps: Sequence[Maps], boxes: Sequence[Tensor]) -> Tensor:
         pooled = [
-            self.pooler([picture[name][None].float() for name in self.strides], [Boxes(regions)])
-            for picture, regions in zip(maps, boxes, strict=True)
+            self.pooler([image[name][None].float() for name in self.strides], [Boxes(regions)])
+            for image, regions in zip(maps, boxes, strict=True)
         ]
         return self.top(torch.cat(pooled))

@@ -1,4 +1,4 @@
-"""Choosing and labelling the RoIs of a training picture."""
+"""Choosing and labelling the RoIs of a training image."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Running the head on any boxes of one picture."""
+"""Running the head on any boxes of one image."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..boxes import Regions, mirror_xyxy
+from ..boxes import Regions, flip_xyxy
 from .heads import Maps
 
 if TYPE_CHECKING:
@@ -18,13 +18,13 @@ _BOXES_AT_ONCE = 768  # Bounds the memory of the pooled features.
 
 @dataclass(frozen=True)
 class Scorer:
-    """The network on one picture, with all boxes in the picture's own pixels."""
+    """The network on one image, with all boxes in the image's own pixels."""
 
     model: "SpdlFastRCNN"
     maps: Maps
     proposals: np.ndarray
     size: tuple[int, int]  # Width and height.
-    scale: np.ndarray  # From the network's frame to the picture.
+    scale: np.ndarray  # From the network's frame to the image.
 
     def to_frame(self, boxes: np.ndarray) -> Tensor:
         return torch.tensor(boxes / self.scale, dtype=torch.float32, device=self.model.device)
@@ -52,5 +52,5 @@ class Scorer:
     def mirrored(self, boxes: np.ndarray) -> Regions:
         """The same boxes, scored on the mirrored maps."""
         twin = replace(self, maps={name: maps.flip(-1) for name, maps in self.maps.items()})
-        regions = twin(mirror_xyxy(boxes, self.size[0]))
-        return Regions(regions.scores, mirror_xyxy(regions.boxes, self.size[0]), boxes)
+        regions = twin(flip_xyxy(boxes, self.size[0]))
+        return Regions(regions.scores, flip_xyxy(regions.boxes, self.size[0]), boxes)

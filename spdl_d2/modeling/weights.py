@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torchvision.models import get_model_weights
 
 from ..errors import SpdlError
-from ..files import read_bytes
-from ..pickles import load_arrays_only
+from ..utils.files import read_bytes
+from ..utils.pickles import load_arrays_only
 
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision://"

@@ -10,8 +10,8 @@ from detectron2.structures import BoxMode
 from scipy.io import loadmat
 
 from ..errors import SpdlError
-from ..files import atomic_write, read_bytes
-from ..pickles import load_arrays_only
+from ..utils.files import atomic_write, read_bytes
+from ..utils.pickles import load_arrays_only
 
 _FORMAT = 1
 
@@ -34,17 +34,17 @@ def _read_pickle(data: bytes) -> dict[str, np.ndarray]:
 def _read_matlab(data: bytes, ids: Sequence[str]) -> dict[str, np.ndarray]:
     content = loadmat(io.BytesIO(data))
     cells = content["boxes"]
-    if cells.dtype != object:  # The demo's form: one picture, 0-based inclusive x1, y1, x2, y2.
+    if cells.dtype != object:  # The demo's form: one image, 0-based inclusive x1, y1, x2, y2.
         boxes = [cells + np.array([0, 0, 1, 1])]
-    else:  # The data sets' form: a cell per picture, 1-based inclusive y1, x1, y2, x2.
+    else:  # The data sets' form: a cell per image, 1-based inclusive y1, x1, y2, x2.
         boxes = [x.reshape(-1, 4)[:, [1, 0, 3, 2]] - np.array([1, 1, 0, 0]) for x in cells.ravel()]
     if len(boxes) != len(ids):
-        raise ValueError(f"it has {len(boxes)} pictures and the data set has {len(ids)}")
+        raise ValueError(f"it has {len(boxes)} images and the data set has {len(ids)}")
     return {key: found.astype(np.float32) for key, found in zip(ids, boxes, strict=True)}
 
 
 def read_proposals(path: Path, ids: Sequence[str]) -> dict[str, np.ndarray]:
-    """xyxy boxes by picture id, best first. A .mat file has no ids, and follows `ids`' order."""
+    """xyxy boxes by image id, best first. A .mat file has no ids, and follows `ids`' order."""
     data = read_bytes(path)
     try:
         return _read_matlab(data, ids) if path.suffix.lower() == ".mat" else _read_pickle(data)

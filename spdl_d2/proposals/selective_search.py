@@ -10,25 +10,25 @@ from .segmentation import segment, sorted_edges
 VERSION = 1  # Part of the cache key: raise it with any change to the boxes.
 WORKING_SIDE = 400
 MAX_BOXES = 2000
-_MIN_SIDE = 12  # At the working size; 15 pixels in a VOC picture.
+_MIN_SIDE = 12  # At the working size; 15 pixels in a VOC image.
 _SCALES = (50, 100)
 _DUPLICATE_IOU = 0.85
 
 
-def selective_search(picture: np.ndarray, width: int, height: int) -> np.ndarray:
-    """(N, 4) float32 xyxy boxes, best first, for an RGB picture. The same on every call.
+def selective_search(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """(N, 4) float32 xyxy boxes, best first, for an RGB image. The same on every call.
 
-    Boxes are in the frame `width` by `height`, of which `picture` may be a reduced copy.
+    Boxes are in the frame `width` by `height`, of which `image` may be a reduced copy.
     """
     scale = WORKING_SIDE / max(width, height)
     size = max(round(width * scale), 1), max(round(height * scale), 1)
-    picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+    image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
     hierarchies = []
     for conversion in (cv2.COLOR_RGB2HSV_FULL, cv2.COLOR_RGB2Lab):
-        image = cv2.cvtColor(picture, conversion)
-        smooth = cv2.GaussianBlur(image.astype(np.float32), (0, 0), 0.7)
+        converted = cv2.cvtColor(image, conversion)
+        smooth = cv2.GaussianBlur(converted.astype(np.float32), (0, 0), 0.7)
         edges, weights = sorted_edges(smooth)
-        bins = pixel_bins(image, cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))
+        bins = pixel_bins(converted, cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))
         for k in _SCALES:
             regions = describe_regions(segment(edges, weights, size[1], size[0], k, k), bins)
             hierarchies += [group_regions(*regions, colour) for colour in (True, False)]

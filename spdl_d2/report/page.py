@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..boxes import NO_BOXES, ScoredBoxes, iou_xyxy
 from ..engine.run_folder import RunFolder
-from ..files import write_text
+from ..utils.files import write_text
 from .curves import chart_svg
 from .thumbnails import thumbnail
 
@@ -21,11 +21,12 @@ class _Report:
     def __init__(self, run: RunFolder) -> None:
         self.run, self.stages = run, run.read("results.json")["stages"]
         self.names = [stage["name"] for stage in self.stages]
-        self.records = run.read("pictures.json")["pictures"]
+        self.records = run.records()
+        self.scores = [entry["scores"] for entry in run.read("pictures.json")["pictures"]]
         stored = run.read("classes.json")
         self.classes, self.thresholds = stored["names"], stored["thresholds"]
         self.labels = run.read_boxes("labels.json")
-        # Every stage has the same rows: one top box for each tag of each picture.
+        # Every stage has the same rows: one top box for each tag of each image.
         stages = [run.read_boxes(f"top_boxes/{name}.json") for name in self.names]
         self.owners = np.repeat(np.arange(len(self.records)), list(map(len, stages[0])))
         self.tops = [ScoredBoxes.join(found) for found in stages]
@@ -43,7 +44,7 @@ class _Report:
             "Against true boxes, per cent": {
                 key: [stage[key] for stage in self.stages] for key in ("mAP", "CorLoc", "precision")
             },
-            "Pictures trained on": {"selected": [x["selected_images"] for x in self.stages]},
+            "Images trained on": {"selected": [x["selected_images"] for x in self.stages]},
             "The top box of each tag, per cent": {
                 "mean score": [100 * top.scores.mean() for top in self.tops],
                 "stayed in place": [None, *stayed],
@@ -109,8 +110,8 @@ class _Report:
         found = [
             (score, index, int(label))
             for index, record in enumerate(self.records)
-            for label, score in record["scores"].items()
-            if int(label) not in record["tags"] and score >= self.thresholds[int(label)] / 2
+            for label, score in self.scores[index].items()
+            if int(label) not in record.tags and score >= self.thresholds[int(label)] / 2
         ]
         return [
             thumbnail(self.records[index], NO_BOXES, f"{self.classes[label]}? scores {score:.2f}")
@@ -121,9 +122,7 @@ class _Report:
         if not self.run.has("samples.json"):
             return []
         samples = self.run.read_boxes("samples.json")
-        lowest = [
-            (x.extra("agreement").min(), index) for index, x in enumerate(self.labels) if len(x)
-        ]
+        lowest = [(x.agreement.min(), index) for index, x in enumerate(self.labels) if len(x)]
         return [
             thumbnail(self.records[index], samples[index], f"agreement {value:.2f}")
             for value, index in sorted(lowest)[: 2 * _LISTED]

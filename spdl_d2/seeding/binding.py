@@ -17,7 +17,7 @@ _DISTANCES = range(2, 15)
 
 
 def head_directions(traces: list[Tensor]) -> Tensor:
-    """(patches, heads, 64) unit vectors from one picture's traces (see `DinoV2.forward`)."""
+    """(patches, heads, 64) unit vectors from one image's traces (see `DinoV2.forward`)."""
     heads = torch.cat(traces, dim=1)[0].transpose(0, 1)
     return F.normalize(heads - heads.mean(0), dim=-1)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..passes import progress
+from ..utils.threads import progress
 
 _LAST_SHARE = 0.02
 _NARROWING = 2 / 3  # Of the steps.
@@ -36,7 +36,7 @@ def train_patch_classifier(
 ) -> Tensor:
     """(classes + 1, C + 1) weights and biases, with the background last.
 
-    A picture's score for a class is the mean probability of its top patches. The loss is binary
+    An image's score for a class is the mean probability of its top patches. The loss is binary
     cross-entropy against the tags, with the background always present. The top narrows from
     `first_share` of the patches: a wide one teaches whole bodies, which a few similar classes
     would otherwise lose to the background, and a narrow one sheds the surroundings.

@@ -8,13 +8,13 @@ from PIL import Image
 
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.proposals.files import read_proposals
-from tests.helpers import TINY, TOY_CLASSES, python, read_json, write, write_picture
+from tests.helpers import TINY, TOY_CLASSES, python, read_json, write, write_image
 
 
 def test_check_as_json_and_as_text(tmp_path, spdl):
     for name in "abc":
-        write_picture(tmp_path / f"{name}.png")
-    write(tmp_path / "d.jpg", "not a picture")
+        write_image(tmp_path / f"{name}.png")
+    write(tmp_path / "d.jpg", "not an image")
     write(tmp_path / "tags.csv", "image,tags\na,x y\nb,x\nc,y\nd,x")
     summary = json.loads(spdl("check", tmp_path, "--json"))
     assert (summary["images"], summary["classes"]) == (3, {"x": 2, "y": 2})
@@ -25,7 +25,7 @@ def test_check_as_json_and_as_text(tmp_path, spdl):
 
 
 def test_a_terminal_that_lacks_a_script_still_gets_the_summary(tmp_path):
-    write_picture(tmp_path / "猫/1.png")
+    write_image(tmp_path / "猫/1.png")
     result = python("-m", "spdl_d2", "check", tmp_path, PYTHONIOENCODING="ascii")
     assert result.returncode == 0 and r"\u732b" in result.stdout
 
@@ -54,9 +54,9 @@ def test_a_moved_run_predicts_with_its_training_set_and_cache_gone(
     shutil.rmtree(tmp_path / "set")
     run = (tmp_path / "run").rename(tmp_path / "moved")
     monkeypatch.setenv("SPDL_CACHE", str(tmp_path / "empty"))
-    new = write_picture(tmp_path / "new/deep/a [1].PNG", (50, 90)).parents[1]
+    new = write_image(tmp_path / "new/deep/a [1].PNG", (50, 90)).parents[1]
     write(new / "broken.jpg", "")
-    for _ in range(2):  # The second time must not take the drawings for pictures.
+    for _ in range(2):  # The second time must not take the drawings for images.
         spdl("predict", run, new, "--out", new / "out", "--min-score", 0, "--draw")
     content = read_json(new / "out/annotations.json")
     assert content["images"] == [
@@ -65,7 +65,7 @@ def test_a_moved_run_predicts_with_its_training_set_and_cache_gone(
     boxes = np.array([item["bbox"] for item in content["annotations"]])
     assert len(boxes) and boxes.min() >= 0 and (boxes[:, :2] + boxes[:, 2:] <= (50.01, 90.01)).all()
     spdl("report", run)
-    assert "picture not found" in (run / "report.html").read_text()
+    assert "image not found" in (run / "report.html").read_text()
 
 
 def test_the_predictor_takes_paths_and_bgr_arrays_alike(toy, toy_run, tmp_path):
@@ -98,7 +98,7 @@ def test_a_runs_own_detections_score_100(toy, toy_run, tmp_path, spdl, kind):
 
 def test_proposals_are_named_by_relative_path(tmp_path, spdl):
     for name in ("a/1.jpg", "b/1.v2.jpg"):
-        write_picture(tmp_path / name)
+        write_image(tmp_path / name)
     spdl("proposals", tmp_path, "--out", tmp_path / "p.pkl")
     assert list(read_proposals(tmp_path / "p.pkl", [])) == ["a/1", "b/1.v2"]
 
@@ -107,7 +107,7 @@ def test_proposals_are_named_by_relative_path(tmp_path, spdl):
     ("arguments", "message"),
     [
         ("check {tmp}/none", "none is not a folder"),
-        ("check {tmp}", "holds no pictures"),
+        ("check {tmp}", "holds no images"),
         ("check {toy} --tags {tmp}/gone.csv", r"gone\.csv: No such file"),
         ("train {toy} --out {tmp} --config spl", "no config 'spl'.*sp_voc07"),
         ("label {tmp} --out {tmp}", "not a run folder"),

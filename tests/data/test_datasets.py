@@ -8,11 +8,11 @@ from scipy.io import savemat
 
 from spdl_d2 import ScoredBoxes, SelfPacedTrainer, SpdlError
 from spdl_d2.data.ilsvrc import register_ilsvrc
-from spdl_d2.data.records import load_tagged_set
+from spdl_d2.data.registered import load_tagged_set
 from spdl_d2.data.voc import register_voc
 from spdl_d2.evaluation.datasets import score_dataset
-from spdl_d2.evaluation.truth import load_truth
-from tests.helpers import register_toy, toy_config, voc_xml, write, write_picture
+from spdl_d2.evaluation.truth import load_ground_truth
+from tests.helpers import register_toy, toy_config, voc_xml, write, write_image
 
 
 def move_sets(word, register, root):
@@ -24,8 +24,8 @@ def move_sets(word, register, root):
 
 def test_records_have_tags_and_no_boxes(toy):
     records = load_tagged_set((register_toy(toy),)).records
-    assert [record["tags"] for record in records[:4]] == [[0], [1], [0], [0, 1]]
-    assert set(records[0]) == {"file_name", "name", "image_id", "width", "height", "digest", "tags"}
+    assert [record.tags for record in records[:4]] == [[0], [1], [0], [0, 1]]
+    assert all(record.verified is None for record in records)
 
 
 def test_a_missing_set_says_how_to_get_it(tmp_path):
@@ -65,7 +65,7 @@ def test_ilsvrc_in_the_devkits_layout(tmp_path):
         "val/ILSVRC2012_val_1",
         "val/ILSVRC2013_val_2",
     ):
-        write_picture(root / f"ILSVRC2013_DET_{name}.JPEG")
+        write_image(root / f"ILSVRC2013_DET_{name}.JPEG")
     write(
         root / "ILSVRC2013_DET_bbox_val/ILSVRC2012_val_1.xml", voc_xml([("n02", (0, 0, 9, 9), 0)])
     )
@@ -84,13 +84,13 @@ def test_ilsvrc_in_the_devkits_layout(tmp_path):
 def test_coco_trains_and_its_own_boxes_score_100(real_data, toy, tmp_path):
     folder = real_data / "coco_small"
     register_coco_instances("small", {}, str(folder / "instances.json"), str(folder / "images"))
-    pictures = load_tagged_set(("small",))
-    truths = load_truth(["small"], pictures.records, pictures.classes)
+    images = load_tagged_set(("small",))
+    truths = load_ground_truth(["small"], images.records, images.classes)
     found = [ScoredBoxes(x.boxes, x.classes, np.ones(len(x.boxes)))[~x.crowd] for x in truths]
-    results = score_dataset("small", pictures, found, tmp_path)
+    results = score_dataset("small", images, found, tmp_path)
     assert (results["mAP"], results["COCO"]["AP"]) == pytest.approx((100, 100))
     assert set(results["AP"].values()) == {100}
     sets = ["DATASETS.TRAIN", ["small"], "DATASETS.TEST", ["small"], "SPDL.ITERATIONS", 1]
     stage = SelfPacedTrainer(toy_config(toy, tmp_path / "run", *sets)).train()["stages"][0]
-    assert stage["selected_images"] == sum(map(bool, pictures.tags)) < 20
+    assert stage["selected_images"] == sum(map(bool, images.tags)) < 20
     assert stage["mAP"] == stage["COCO"]["AP50"]

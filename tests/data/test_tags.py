@@ -13,7 +13,7 @@ from spdl_d2.data.formats.cells import split_cells
 from spdl_d2.data.formats.detect import read_labels
 from spdl_d2.data.formats.table import TableOptions
 from spdl_d2.data.health import find_warnings
-from tests.helpers import voc_xml, write, write_picture
+from tests.helpers import voc_xml, write, write_image
 
 EXPECTED = {"01.jpg": ["cat", "red fox"], "02.jpg": ["red fox"], "03.jpg": []}
 BOX = (1, 1, 9, 9)
@@ -45,7 +45,7 @@ FILES = {
 @pytest.fixture
 def images(tmp_path):
     for name in [*EXPECTED, "04.jpg"]:
-        write_picture(tmp_path / "images" / name)
+        write_image(tmp_path / "images" / name)
     return tmp_path / "images"
 
 
@@ -60,7 +60,7 @@ def test_every_form_of_file_reads_the_same(images, name):
     assert (folder.classes, folder.unmentioned, folder.skipped) == (["cat", "red fox"], 1, [])
 
 
-def test_yolo_labels_are_found_beside_the_pictures(images, caplog):
+def test_yolo_labels_are_found_beside_the_images(images, caplog):
     write(images.parent / "data.yaml", "names:\n  0: no\n  1: cat\n  2: red fox")
     for name, text in {"01": "1 .5 .5 .1 .1\r\n2 0 0 0 0", "02": "2 1 1 1 1", "03": ""}.items():
         write(images.parent / "labels" / f"{name}.txt", text)
@@ -74,26 +74,26 @@ def test_voc_gives_tags_whatever_its_sizes_and_boxes_but_not_for_difficult_objec
         write(images / name.replace("jpg", "xml"), voc_xml(objects, 0, 0))
     folder = read_tagged_folder(images)
     assert tags_of(folder) == EXPECTED
-    assert (folder.records[0]["width"], folder.records[0]["height"]) == (32, 24)
+    assert (folder.records[0].width, folder.records[0].height) == (32, 24)
 
 
 @pytest.mark.parametrize("above", ["", "train/"])
 def test_folders_name_their_class(tmp_path, above):
     expected = {"猫/1.jpg": ["猫"], "sea lion/x/1.jpg": ["sea lion"], "background/1.jpg": []}
     for name in expected:
-        write_picture(tmp_path / above / name)
+        write_image(tmp_path / above / name)
     assert tags_of(read_tagged_folder(tmp_path)) == {above + k: v for k, v in expected.items()}
 
 
 def test_another_splits_labels_are_not_taken_for_ours(tmp_path):
-    write_picture(tmp_path / "test/images/1.jpg")
+    write_image(tmp_path / "test/images/1.jpg")
     table = write(tmp_path / "t.csv", "image,tags\ntrain/images/1.jpg,cat\ntest/images/1.jpg,dog")
     assert tags_of(read_tagged_folder(tmp_path / "test/images", table)) == {"1.jpg": ["dog"]}
 
 
 def test_what_cannot_be_used_is_skipped_and_named(tmp_path):
     for name in ("a/1.jpg", "b/1.jpg", "2.jpg"):
-        write_picture(tmp_path / name)
+        write_image(tmp_path / name)
     write(tmp_path / "cut.jpg", (tmp_path / "2.jpg").read_bytes()[:300])
     write(tmp_path / "tags.csv", "image,tags\n1.jpg,x\n2.jpg,cat\ngone.jpg,y\ncut.jpg,z")
     folder = read_tagged_folder(tmp_path)
@@ -130,7 +130,7 @@ def test_when_spaces_separate_tags(cells, separator, first):
         ("t.csv", "image,animal\n01.jpg,a", "--tag-column"),
         ("t.csv", "image,cat\n01.jpg,1\n02.jpg,0\n03.jpg,maybe", "line 4: 'maybe'"),
         ("t.csv", 'image,tags\n01.jpg,"cat\n02.jpg,dog\n', "quote"),
-        ("t.csv", "image,tags\nx.jpg,cat", "names none of the pictures"),
+        ("t.csv", "image,tags\nx.jpg,cat", "names none of the images"),
         ("t.csv", "image,tags\n01.jpg," + ";".join(map(str, range(2001))), "limit is 2000"),
         ("t.jsonl", '{"file": "01.jpg"}\n{', "line 2"),
         ("t.jsonl", "", "is empty"),
@@ -163,7 +163,7 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, tags, delimiter,
     rows = [("image", "tags"), *((name, ";".join(found)) for name, found in expected.items())]
     csv.writer(text, delimiter=delimiter).writerows(rows)
     path = write(tmp_path_factory.getbasetemp() / "t.csv", text.getvalue().encode(encoding))
-    read = read_labels(path, TableOptions()).pictures
+    read = read_labels(path, TableOptions()).images
     assert {name: [x.name for x in found if x.name] for name, found in read.items()} == expected
 
 
@@ -178,21 +178,21 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, tags, delimiter,
     ],
 )
 def test_warnings(tmp_path, cells, expected):
-    rows = [f"{write_picture(tmp_path / f'{i}.png').name},{cell}\n" for i, cell in enumerate(cells)]
+    rows = [f"{write_image(tmp_path / f'{i}.png').name},{cell}\n" for i, cell in enumerate(cells)]
     write(tmp_path / "tags.csv", "image,tags\n" + "".join(rows))
     warnings = find_warnings(read_tagged_folder(tmp_path))
     assert [text[: len(expected or "")] for text in warnings] == ([expected] if expected else [])
 
 
 def test_copies_are_reported_and_pool_their_tags(tmp_path):
-    write_picture(tmp_path / "cat/1.png")
+    write_image(tmp_path / "cat/1.png")
     shutil.copytree(tmp_path / "cat", tmp_path / "dog")
     folder = read_tagged_folder(tmp_path)
     assert "cat/1.png = dog/1.png" in find_warnings(folder)[-1]
     assert folder.training_set().tags == [[0, 1], [0, 1]]
 
 
-def test_the_files_of_other_tools_agree_on_real_pictures(real_data):
+def test_the_files_of_other_tools_agree_on_real_images(real_data):
     images = real_data / "voc07_small/VOC2007/JPEGImages"
     with (real_data / "voc07_small/tags.csv").open() as file:
         expected = {row["image"]: row["tags"].split(";") for row in csv.DictReader(file)}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from spdl_d2.disc.objective import Dissimilarity, Diversities, draw_samples
+from spdl_d2.methods.disc.objective import Dissimilarity, Diversities, draw_samples
 
 BACKGROUND = 2
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from spdl_d2 import ScoredBoxes
-from spdl_d2.disc.pseudo_boxes import agreement, sample_to_boxes, snap
-from spdl_d2.disc.sampling import best_labelling
+from spdl_d2.methods.disc.pseudo_boxes import agreement, sample_to_boxes, snap
+from spdl_d2.methods.disc.sampling import best_labelling
 from tests.helpers import regions_of
 
 
@@ -51,7 +51,7 @@ def test_snapping_and_agreement():
     first = ScoredBoxes([[0, 0, 10, 10]], [0], [1])
     snapped = snap(found, first)
     assert snapped.boxes.tolist() == [[0, 0, 10, 10], [50, 0, 60, 10], [0, 0, 10, 8]]
-    assert snapped.extra("unsure").tolist() == [False, True, False]
+    assert snapped.ignore.tolist() == [False, True, False]
     assert agreement(found, [found, first]) == pytest.approx([0.9, 0.5, 0.5])
 
 
@@ -62,4 +62,4 @@ def test_first_boxes_that_a_sample_passes_over_are_not_background():
     snapped = snap(ScoredBoxes([[0, 0, 10, 8]], [0], [1]), first)
     assert snapped.boxes.tolist() == [boxes[0], boxes[1], boxes[2], boxes[4]]
     assert snapped.classes.tolist() == [0, 0, 0, 1]
-    assert snapped.extra("unsure").tolist() == [False, True, True, True]
+    assert snapped.ignore.tolist() == [False, True, True, True]

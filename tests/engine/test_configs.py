@@ -47,7 +47,7 @@ def test_every_config_runs_for_a_few_steps(name, toy, tmp_path, monkeypatch):
             register_toy(toy) for _ in cfg.SPDL.CLASSIFIER.DATASETS
         )
         cfg.SPDL.CLASSIFIER.CLASS_MAP = []
-        # Every picture has both tags, so that even random weights win the competition.
+        # Every image has both tags, so that even random weights win the competition.
         cfg.DATASETS.TRAIN = (register_toy(toy, "both"),)
     stages = SelfPacedTrainer(cfg).train()["stages"]
     assert [stage["name"] for stage in stages] == ["W0", "W1"]

@@ -34,7 +34,7 @@ def test_each_phase_trains_its_own_net_only(toy, tmp_path, caplog):
     assert "collapsed" in caplog.text
 
 
-def test_a_users_pictures_get_agreement_and_a_list_to_review(toy, tmp_path, spdl):
+def test_a_users_images_get_agreement_and_a_list_to_review(toy, tmp_path, spdl):
     run = tmp_path / "run"
     spdl("train", toy / "JPEGImages", "--out", run, "--config", "disc_voc07", *TINY)
     spdl("label", run, "--out", tmp_path)

@@ -91,7 +91,7 @@ def test_ctrl_c_says_how_to_continue(run):
 
 
 def test_two_ranks_select_what_one_does_from_the_same_weights(run, tmp_path):
-    """11 pictures in batches of 3, and one test picture, which leaves rank 1 idle."""
+    """11 images in batches of 3, and one test image, which leaves rank 1 idle."""
     flags = ["--num-gpus", 2, "--dist-url", "auto"]
     succeeds(
         run(TRAIN_NET, "two", "SPDL.TEST_SUBSET", 1, flags=flags, SPDL_CACHE=tmp_path / "cache")
@@ -104,7 +104,7 @@ def test_two_ranks_select_what_one_does_from_the_same_weights(run, tmp_path):
     assert (one[0]["mAP"], len(two)) == (two[0]["mAP"], 3)
 
 
-def test_disc_under_torchrun_with_fewer_pictures_per_batch_than_ranks(run, tmp_path):
+def test_disc_under_torchrun_with_fewer_images_per_batch_than_ranks(run, tmp_path):
     start = [*TORCHRUN, "--master-port", free_port(), *TRAIN_NET]
     succeeds(run(start, "run", "SOLVER.IMS_PER_BATCH", 1, config="disc_voc07"))
     assert len(read_json(tmp_path / "run/results.json")["stages"]) == 3

@@ -20,7 +20,7 @@ from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.engine.trainer import evaluate_only
 from spdl_d2.modeling.dinov2 import DinoV2
 from spdl_d2.proposals import source
-from tests.helpers import assert_same_model, read_json, toy_config, write, write_picture
+from tests.helpers import assert_same_model, read_json, toy_config, write, write_image
 
 
 def train(*arguments, **options):
@@ -82,20 +82,20 @@ def test_a_finished_run_is_printed_and_never_overwritten(finished, capsys):
     assert before == {path: path.read_bytes() for path in run.rglob("[!.]*.*")}
 
 
-@pytest.mark.parametrize("change", ["picture", "tag"])
+@pytest.mark.parametrize("change", ["image", "tag"])
 def test_changed_data_is_noticed(own_toy, tmp_path, change):
     cfg = toy_config(own_toy, tmp_path / "run", "SPDL.ITERATIONS", 0)
     SelfPacedTrainer(cfg).train()
-    if change == "picture":
-        write_picture(own_toy / "JPEGImages/000.jpg")
+    if change == "image":
+        write_image(own_toy / "JPEGImages/000.jpg")
     else:
         shutil.copy(own_toy / "Annotations/001.xml", own_toy / "Annotations/000.xml")
     with pytest.raises(SpdlError, match="training pictures or their tags"):
         SelfPacedTrainer(cfg).train()
 
 
-def test_only_new_pictures_are_searched_and_embedded(finished, own_toy, tmp_path, monkeypatch):
-    write_picture(own_toy / "JPEGImages/new.jpg")
+def test_only_new_images_are_searched_and_embedded(finished, own_toy, tmp_path, monkeypatch):
+    write_image(own_toy / "JPEGImages/new.jpg")
     shutil.copy(own_toy / "Annotations/000.xml", own_toy / "Annotations/new.xml")
     listing = own_toy / "ImageSets/Main/trainval.txt"
     write(listing, listing.read_text() + "new\n")
@@ -118,8 +118,8 @@ def test_a_subset_borrows_its_boxes_and_w0_unless_retrained(finished, toy, tmp_p
     assert torch.equal(ours, theirs) != retrain
     ours, theirs = (
         [
-            (picture["name"], found.boxes.tolist())
-            for picture, found in zip(
+            (image["name"], found.boxes.tolist())
+            for image, found in zip(
                 run.read("pictures.json")["pictures"],
                 run.read_boxes("pseudo_boxes/W0.json"),
                 strict=True,
@@ -127,11 +127,11 @@ def test_a_subset_borrows_its_boxes_and_w0_unless_retrained(finished, toy, tmp_p
         ]
         for run in runs
     )
-    assert len(ours) == 5 and all(picture in theirs for picture in ours)
+    assert len(ours) == 5 and all(image in theirs for image in ours)
 
 
 def test_w0_is_not_borrowed_across_backbones(finished, toy, tmp_path):
-    with pytest.raises(SpdlError, match="other pictures, tags or frozen weights"):
+    with pytest.raises(SpdlError, match="other images, tags or frozen weights"):
         train(toy, tmp_path, "SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SEED", 1)
 
 
@@ -156,13 +156,13 @@ def test_a_loss_that_is_not_finite_says_what_to_change(toy, tmp_path):
 
 @register_protocol("nothing")
 class Nothing(Protocol):
-    def mine(self, picture):
+    def mine(self, image):
         return NO_BOXES
 
 
 def test_an_empty_selection_and_then_a_damaged_checkpoint_say_what_to_do(toy, tmp_path):
     cfg = toy_config(toy, tmp_path, "SPDL.PROTOCOL", "nothing")
-    with pytest.raises(SpdlError, match=r"No picture was selected for iteration 1.*FIRST_RATIO"):
+    with pytest.raises(SpdlError, match=r"No image was selected for iteration 1.*FIRST_RATIO"):
         SelfPacedTrainer(cfg).train()
     data = bytearray((tmp_path / "checkpoint.pth").read_bytes())
     data[len(data) // 2 : len(data) // 2 + 200] = bytes([255] * 200)
@@ -173,7 +173,7 @@ def test_an_empty_selection_and_then_a_damaged_checkpoint_say_what_to_do(toy, tm
 
 @register_protocol("marked")
 class Marked(Protocol):
-    """Iteration t selects 3t pictures, whose boxes are t tenths of the picture high."""
+    """Iteration t selects 3t images, whose boxes are t tenths of the image high."""
 
     turn = 0
 

@@ -6,11 +6,11 @@ from detectron2.evaluation import PascalVOCDetectionEvaluator
 from spdl_d2 import ScoredBoxes, SpdlError
 from spdl_d2.boxes import NO_BOXES
 from spdl_d2.data.formats.labels import Label, Labels
-from spdl_d2.data.records import load_tagged_set
+from spdl_d2.data.registered import load_tagged_set
 from spdl_d2.evaluation.datasets import score_dataset
 from spdl_d2.evaluation.metrics import average_precisions, corloc, precision, proposal_recall
 from spdl_d2.evaluation.thresholds import thresholds_from_tags
-from spdl_d2.evaluation.truth import Truth, load_truth, truth_from_labels
+from spdl_d2.evaluation.truth import GroundTruth, load_ground_truth, truth_from_labels
 from tests.helpers import register_toy
 
 A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 90, 50]
@@ -19,7 +19,7 @@ A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 90, 50]
 def truth(boxes, classes, difficult=(), crowd=()):
     rows = np.arange(len(boxes))
     flags = np.isin(rows, [*difficult, *crowd]), np.isin(rows, crowd)
-    return Truth(np.array(boxes, float).reshape(-1, 4), np.array(classes, int), *flags)
+    return GroundTruth(np.array(boxes, float).reshape(-1, 4), np.array(classes, int), *flags)
 
 
 def test_nothing_to_score_against_is_none():
@@ -51,8 +51,8 @@ def test_ap_by_hand():
 def test_we_agree_with_detectron2s_evaluator(toy, tmp_path, year):
     name, random = register_toy(toy), np.random.default_rng(0)
     MetadataCatalog.get(name).__dict__["year"] = year
-    pictures = load_tagged_set((name,))
-    truths = load_truth([name], pictures.records, pictures.classes)
+    images = load_tagged_set((name,))
+    truths = load_ground_truth([name], images.records, images.classes)
     scores = iter(random.permutation(1000) / 1000)
     found = [
         ScoredBoxes.join(
@@ -69,10 +69,10 @@ def test_we_agree_with_detectron2s_evaluator(toy, tmp_path, year):
     ]
     stock = PascalVOCDetectionEvaluator(name)
     stock.reset()
-    stock.process(pictures.records, [{"instances": x.to_instances(72, 96)} for x in found])
+    stock.process([vars(x) for x in images.records], [{"instances": x.to_instances(72, 96)} for x in found])
     expected = stock.evaluate()["bbox"]["AP50"]
     assert 10 < expected < 90
-    assert score_dataset(name, pictures, found, tmp_path)["mAP"] == pytest.approx(expected)
+    assert score_dataset(name, images, found, tmp_path)["mAP"] == pytest.approx(expected)
     if year == 2012:
         assert np.mean([*average_precisions(found, truths).values()]) == pytest.approx(expected)
 
@@ -95,11 +95,11 @@ def test_each_formats_coordinates(kind, coordinates, expected):
     np.testing.assert_allclose(read.boxes, np.reshape(expected, (-1, 4)))
 
 
-def test_a_garbled_box_names_its_picture():
+def test_a_garbled_box_names_its_image():
     with pytest.raises(SpdlError, match=r"f: a box of 'a\.jpg'"):
         truth_from_labels([Label("cat", "1x34")], Labels("f", "voc"), {"name": "a.jpg"}, ["cat"])
 
 
-def test_thresholds_separate_tagged_from_untagged_pictures():
+def test_thresholds_separate_tagged_from_untagged_images():
     peaks = np.array([[0.99, 0.22, 0.95], [0.9, 0.31, 0.9], [0.01, 0.02, 0.72]])
     assert thresholds_from_tags(peaks, [[0, 1, 2], [0, 1, 2], []]) == [0.5, 0.2, 0.75]

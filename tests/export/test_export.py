@@ -5,9 +5,9 @@ from pycocotools.coco import COCO
 
 from spdl_d2 import ScoredBoxes, SpdlError
 from spdl_d2.boxes import NO_BOXES
-from spdl_d2.data.folder import open_pictures
+from spdl_d2.data.folder import open_images
 from spdl_d2.export.folder import export_boxes
-from tests.helpers import write, write_picture
+from tests.helpers import write, write_image
 
 CLASSES = ['<b> & "c"', "no", "海 獅"]
 FOUND = [ScoredBoxes([[0, 0, 32, 24], [3, 5, 20, 11]], [2, 0], [0.75, 0.5]), NO_BOXES]
@@ -17,8 +17,8 @@ FOUND = [ScoredBoxes([[0, 0, 32, 24], [3, 5, 20, 11]], [2, 0], [0.75, 0.5]), NO_
 def export(tmp_path):
     def export(kind, names=("a (1).jpg", "b.png"), found=FOUND):
         for name in names:
-            write_picture(tmp_path / "images" / name)
-        records, _ = open_pictures(tmp_path / "images", names)
+            write_image(tmp_path / "images" / name)
+        records, _ = open_images(tmp_path / "images", names)
         export_boxes(tmp_path / "out", kind, records, found, CLASSES)
         return tmp_path / "out"
 
@@ -47,7 +47,7 @@ def test_supervision_reads_the_same_boxes(export, tmp_path, kind):
     assert len(second) == 0
 
 
-def test_pictures_with_one_name_get_a_file_each(export):
+def test_images_with_one_name_get_a_file_each(export):
     out = export("yolo", ("x/a.jpg", "y/a.jpg", "y/a.png"), [NO_BOXES] * 3)
     files = sorted(str(path.relative_to(out / "labels")) for path in out.rglob("a.*"))
     assert files == ["x/a.txt", "y/a.jpg.txt", "y/a.png.txt"]

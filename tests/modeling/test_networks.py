@@ -123,8 +123,8 @@ def test_it_takes_detectron2s_inputs_and_regresses_unless_told_not_to(config):
     model = tiny_model(config=config).eval()
     torch.nn.init.constant_(model.head.regress.bias, 1.0)
     proposals = Instances((50, 60), proposal_boxes=Boxes(torch.tensor([[10.0, 10, 30, 30]])))
-    picture = {"image": torch.rand(3, 50, 60), "proposals": proposals, "height": 100, "width": 120}
-    found = model([picture])[0]["instances"]
+    image = {"image": torch.rand(3, 50, 60), "proposals": proposals, "height": 100, "width": 120}
+    found = model([image])[0]["instances"]
     assert found.image_size == (100, 120)
     assert (found.pred_boxes.tensor.tolist() == [[20, 20, 60, 60]] * 2) == ("no_reg" in config)
 

@@ -48,16 +48,16 @@ def test_fast_rcnns_cells_are_one_based_and_row_first(tmp_path):
     cells[0, 0], cells[0, 1] = np.uint16([[1, 11, 5, 30]]), np.uint16([[2, 2, 3, 3], [1, 1, 9, 9]])
     savemat(tmp_path / "p.mat", {"boxes": cells})
     assert read_proposals(tmp_path / "p.mat", ["a", "b"])["a"].tolist() == [[10, 0, 30, 5]]
-    with pytest.raises(SpdlError, match="2 pictures and the data set has 1"):
+    with pytest.raises(SpdlError, match="2 images and the data set has 1"):
         read_proposals(tmp_path / "p.mat", ["a"])
 
 
-def test_fast_rcnns_demo_file_spans_its_picture(real_data):
+def test_fast_rcnns_demo_file_spans_its_image(real_data):
     boxes = read_proposals(real_data / "matlab_proposals/000004_boxes.mat", ["4"])["4"]
     assert [*boxes.min(0)[:2], *boxes.max(0)[2:]] == [0, 0, 500, 406]
 
 
-def test_training_takes_the_users_file_and_names_a_picture_that_it_lacks(toy, tmp_path):
+def test_training_takes_the_users_file_and_names_an_image_that_it_lacks(toy, tmp_path):
     path, proposals = tmp_path / "p.pkl", {f"{index:03}": BOXES[3:4] for index in range(11)}
     settings = ["DATASETS.PROPOSAL_FILES_TRAIN", [str(path)], "SPDL.FIRST_BOXES.METHOD", "crops"]
     write_proposals(path, proposals | {"004": BOXES[:0]})

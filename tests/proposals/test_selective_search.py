@@ -3,7 +3,7 @@ import pytest
 from scipy.io import loadmat
 
 from spdl_d2.boxes import iou_xyxy
-from spdl_d2.data.pictures import read_picture
+from spdl_d2.data.images import read_image
 from spdl_d2.proposals.grouping import describe_regions, group_regions
 from spdl_d2.proposals.segmentation import segment, sorted_edges
 from spdl_d2.proposals.selective_search import selective_search
@@ -30,24 +30,24 @@ def test_the_most_similar_neighbours_merge_first():
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 900), (900, 2), (120, 90)])
 @pytest.mark.parametrize("contrast", [1, 256])
-def test_any_picture_gives_the_same_valid_boxes_each_time(size, contrast):
-    picture = np.random.default_rng(0).integers(contrast, size=(*size[::-1], 3), dtype=np.uint8)
-    boxes = selective_search(picture, *size)
+def test_any_image_gives_the_same_valid_boxes_each_time(size, contrast):
+    image = np.random.default_rng(0).integers(contrast, size=(*size[::-1], 3), dtype=np.uint8)
+    boxes = selective_search(image, *size)
     assert 0 < len(boxes) <= 2000
     assert (boxes[:, :2] >= 0).all() and (boxes[:, 2:] <= size).all()
     assert (boxes[:, 2:] > boxes[:, :2]).all()
-    np.testing.assert_array_equal(boxes, selective_search(picture, *size))
+    np.testing.assert_array_equal(boxes, selective_search(image, *size))
 
 
 def test_a_plain_object_is_among_the_best_boxes():
-    picture = np.full((300, 400, 3), 120, np.uint8)
-    picture[50:150, 200:320] = (250, 20, 20)
-    boxes = selective_search(picture, 800, 600)
+    image = np.full((300, 400, 3), 120, np.uint8)
+    image[50:150, 200:320] = (250, 20, 20)
+    boxes = selective_search(image, 800, 600)
     assert iou_xyxy(np.array([[400, 100, 640, 300]]), boxes[:20]).max() > 0.9
 
 
 def test_it_covers_the_original_implementations_boxes(real_data):
-    picture = read_picture(real_data / "matlab_proposals/000004.jpg")
+    image = read_image(real_data / "matlab_proposals/000004.jpg")
     original = loadmat(real_data / "matlab_proposals/000004_boxes.mat")["boxes"][:200].astype(float)
-    ours = selective_search(picture, *picture.shape[1::-1])
+    ours = selective_search(image, *image.shape[1::-1])
     assert (iou_xyxy(original, ours).max(axis=1) > 0.5).mean() > 0.85

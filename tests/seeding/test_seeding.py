@@ -31,15 +31,15 @@ def test_tags_alone_teach_where_a_class_is():
 def test_similar_classes_get_their_whole_bodies_and_not_their_heads_alone():
     torch.manual_seed(0)
     ground, animal, *looks = torch.randn(6, 384, 1, 1)
-    pictures = ground + 0.3 * torch.randn(8, 384, 10, 10)
-    for index, planes in enumerate(pictures):
+    images = ground + 0.3 * torch.randn(8, 384, 10, 10)
+    for index, planes in enumerate(images):
         planes[:, 2:7, 2:8] += animal + 0.4 * looks[index % 2] - ground
         planes[:, 2:4, 2:4] = looks[2 + index % 2]
 
     def box(first_share):
         tags, random = [[0], [1]] * 4, np.random.default_rng(0)
-        weights = train_patch_classifier(pictures.__getitem__, tags, 2, 60, first_share, random)
-        return read_objects(class_maps(weights, pictures[0], [0])[0], None)[0].boxes[0] * 10
+        weights = train_patch_classifier(images.__getitem__, tags, 2, 60, first_share, random)
+        return read_objects(class_maps(weights, images[0], [0])[0], None)[0].boxes[0] * 10
 
     default = load_config("default", []).SPDL.FIRST_BOXES.FIRST_SHARE
     assert box(default) == pytest.approx([2, 2, 8, 7], abs=0.3)

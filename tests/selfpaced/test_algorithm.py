@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from spdl_d2 import ScoredBoxes
 from spdl_d2.config_files import load_config
 from spdl_d2.engine.schedule import learning_rate_factor, steps_for
-from spdl_d2.selfpaced import algorithm
-from spdl_d2.selfpaced.init_set import cap_class
+from spdl_d2.methods.selfpaced import algorithm
+from spdl_d2.methods.selfpaced.init_set import cap_class
 from tests.helpers import regions_of
 
 
@@ -57,11 +57,11 @@ def test_n_t_best_members_are_kept(scores, rejected, ratio):
 
 
 def test_an_iteration_is_one_epoch_and_the_papers_rate_falls_once():
-    assert [steps_for(pictures, 2, 1.0, 0) for pictures in (10, 11)] == [5, 6]
+    assert [steps_for(images, 2, 1.0, 0) for images in (10, 11)] == [5, 6]
     solver = load_config("paper/voc07_alexnet").SPDL.SOLVER
     assert [learning_rate_factor(solver, t, 3, 9) for t in range(5)] == [1, 1, 0.1, 0.1, 0.1]
 
 
-def test_a_capped_class_stays_in_its_best_pictures():
+def test_a_capped_class_stays_in_its_best_images():
     found = [won(0, 0.5), ScoredBoxes.join([won(0, 0.2), won(1, 0.9)]), won(0, 0.7), won(1, 0.1)]
     assert [x.classes.tolist() for x in cap_class(found, 0, 2)] == [[0], [1], [0], [1]]

@@ -6,11 +6,11 @@ import pytest
 from spdl_d2 import ScoredBoxes
 from spdl_d2.boxes import NO_BOXES, Regions
 from spdl_d2.config_files import load_config
-from spdl_d2.selfpaced.protocols import Round, ScoredPicture, build_protocol
+from spdl_d2.methods.selfpaced.protocols import Round, ScoredImage, build_protocol
 from tests.helpers import regions_of
 
-# Six pictures, as (tags, scores of two boxes for four classes).
-PICTURES = [
+# Six images, as (tags, scores of two boxes for four classes).
+IMAGES = [
     ([0], [[0.9, 0, 0, 0], [0.8, 0, 0.1, 0]]),
     ([0, 1], [[0.3, 0.6, 0, 0], [0.1, 0.1, 0.2, 0]]),
     ([0], [[0.5, 0, 0, 0], [0, 0, 0, 0.1]]),
@@ -18,8 +18,8 @@ PICTURES = [
     ([2], [[0, 0.7, 0.2, 0], [0, 0, 0.4, 0]]),
     ([2, 3], [[0, 0, 0.1, 0.2], [0.25, 0, 0, 0]]),
 ]
-# P holds pictures 0 to 3, won by classes 0, 1, 0 and 2. So e = (2/3, 1, 1/3, 0).
-FIRST = [ScoredBoxes([[1, 2, 3, 4]], tags[:1], [index]) for index, (tags, _) in enumerate(PICTURES)]
+# P holds images 0 to 3, won by classes 0, 1, 0 and 2. So e = (2/3, 1, 1/3, 0).
+FIRST = [ScoredBoxes([[1, 2, 3, 4]], tags[:1], [index]) for index, (tags, _) in enumerate(IMAGES)]
 
 
 def protocol(name):
@@ -27,10 +27,8 @@ def protocol(name):
 
 
 def select(name, ratio, seed=0):
-    mined = [
-        protocol(name).mine(ScoredPicture(t, regions_of(s), NO_BOXES, None)) for t, s in PICTURES
-    ]
-    state = Round(Fraction(ratio), [t for t, _ in PICTURES], FIRST, np.random.default_rng(seed))
+    mined = [protocol(name).mine(ScoredImage(t, regions_of(s), NO_BOXES, None)) for t, s in IMAGES]
+    state = Round(Fraction(ratio), [t for t, _ in IMAGES], FIRST, np.random.default_rng(seed))
     return protocol(name).select({i: x for i, x in enumerate(mined) if len(x)}, state)
 
 
@@ -42,7 +40,7 @@ def select(name, ratio, seed=0):
         ("sp", "1/2", {0: [0], 1: [1], 2: [0]}),
         ("sp", "1", {0: [0], 1: [1], 2: [0], 3: [2]}),
         ("sp_all_cls", "1/2", {3: [2], 0: [0], 1: [1]}),
-        ("mil", "1/2", {index: tags for index, (tags, _) in enumerate(PICTURES)}),
+        ("mil", "1/2", {index: tags for index, (tags, _) in enumerate(IMAGES)}),
         ("curriculum", "1/2", {5: [2], 4: [2], 3: [2]}),
         ("sp_siml", "1", {0: [0], 1: [0, 1], 2: [0], 3: [2]}),
         ("sp_miml", "1", {0: [0, 0], 1: [0, 1], 2: [0], 3: [2]}),
@@ -78,9 +76,9 @@ def test_the_default_lets_the_network_choose_among_first_boxes():
     def rescore(boxes):
         return Regions(np.array([[0.5], [0.9], [0.8], [0.1]]), boxes[:, None], boxes)
 
-    mined = build_protocol(load_config("sp_voc07")).mine(ScoredPicture([0], None, first, rescore))
+    mined = build_protocol(load_config("sp_voc07")).mine(ScoredImage([0], None, first, rescore))
     assert mined.boxes.tolist() == boxes[1:]  # The group has gone.
-    assert mined.extra("unsure").tolist() == [False, False, True]
+    assert mined.ignore.tolist() == [False, False, True]
 
 
 def test_the_default_paces_within_each_class():
@@ -90,7 +88,7 @@ def test_the_default_paces_within_each_class():
     chosen = build_protocol(load_config("sp_voc07")).select(
         candidates, Round(Fraction(1, 2), [], [], None)
     )
-    assert {i: x.extra("unsure").tolist() for i, x in chosen.items()} == {
+    assert {i: x.ignore.tolist() for i, x in chosen.items()} == {
         0: [False, True],
         2: [False],
     }

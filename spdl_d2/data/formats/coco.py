@@ -16,7 +16,7 @@ def read_coco(path: Path, content: dict[str, Any]) -> Labels:
             if item["name"] not in (None, "")
         }
         files = {str(item["id"]): str(item["file_name"]) for item in content["images"]}
-        labels.pictures = {name: [] for name in files.values()}
+        labels.images = {name: [] for name in files.values()}
         for item in content["annotations"]:
             name, crowd = classes[str(item["category_id"])], item.get("iscrowd") in (1, "1")
             label = Label(name, item.get("bbox") or (), crowd=crowd)

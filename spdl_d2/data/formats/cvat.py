@@ -11,7 +11,7 @@ def read_cvat(path: Path) -> Labels:
     for image in read_xml(path).findall("{*}image"):
         names = [item.get("label") for item in image]
         labels.add(image.get("name", ""), [Label(name) for name in names if name])
-    if not labels.pictures:
+    if not labels.images:
         raise SpdlError(
             f"{path} has no <image> elements. Export as 'CVAT for images'; for VOC, give the "
             "folder of XML files."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import SpdlError
-from ...files import read_json
+from ...utils.files import read_json
 from .coco import read_coco
 from .cvat import read_cvat
 from .folders import read_folders
@@ -45,17 +45,17 @@ def read_labels(source: Path, options: TableOptions) -> Labels:
     elif suffix in (".jsonl", ".ndjson"):
         rows = read_json_lines(source)
     else:
-        rows = read_delimited(source, options.names_pictures)
+        rows = read_delimited(source, options.names_images)
     return read_table(source, rows, options)
 
 
-def discover_labels(root: Path, pictures: Sequence[str], options: TableOptions) -> Labels:
-    """The labels that lie with the pictures, or else the names of their folders."""
+def discover_labels(root: Path, images: Sequence[str], options: TableOptions) -> Labels:
+    """The labels that lie with the images, or else the names of their folders."""
     for name in _USUAL_FILES:
         if (root / name).is_file():
             return read_labels(root / name, options)
     here = Path(os.path.abspath(root))
-    stems = {Path(name).stem for name in pictures}
+    stems = {Path(name).stem for name in images}
     if any(path.stem in stems for path in xml_files(root)):
         return read_voc(root)
     if any(path.stem in stems for path in label_files(root)) and (
@@ -70,4 +70,4 @@ def discover_labels(root: Path, pictures: Sequence[str], options: TableOptions) 
         beside = here.parent.parent / "labels" / here.name
     if beside and beside.is_dir():
         return read_labels(beside, options)
-    return read_folders(root, pictures)
+    return read_folders(root, images)

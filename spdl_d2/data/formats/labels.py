@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...errors import SpdlError
-from ...files import read_text
+from ...utils.files import read_text
 
 
 @dataclass(frozen=True)
 class Label:
-    """A class in a picture. Coordinates stay unparsed, since only evaluation may use them."""
+    """A class in an image. Coordinates stay unparsed, since only evaluation may use them."""
 
     name: str
     coordinates: Sequence[Any] = ()
@@ -22,15 +22,15 @@ class Label:
 
 @dataclass
 class Labels:
-    """`pictures` maps a picture's name, as the source spells it, to what it shows."""
+    """`images` maps an image's name, as the source spells it, to what it shows."""
 
     source: Path
     kind: Literal["voc", "coco", "yolo", "cvat", "table", "folders"]
-    pictures: dict[str, list[Label]] = field(default_factory=dict)
+    images: dict[str, list[Label]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, picture: str, labels: Sequence[Label]) -> None:
-        self.pictures.setdefault(picture, []).extend(labels)
+    def add(self, image: str, labels: Sequence[Label]) -> None:
+        self.images.setdefault(image, []).extend(labels)
 
 
 def read_xml(path: Path) -> ET.Element:

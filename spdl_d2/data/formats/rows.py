@@ -9,8 +9,8 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from ...errors import SpdlError
-from ...files import read_text
-from ..pictures import PICTURE_SUFFIXES
+from ...utils.files import read_text
+from ..images import IMAGE_SUFFIXES
 from .cells import Cell
 
 _DELIMITERS = "\t,;|"
@@ -30,23 +30,23 @@ def _parse(text: str, delimiter: str, *, strict: bool) -> dict[int, list[str]]:
     return {line: row for line, row in rows if any(row) and not row[0].startswith("# ")}
 
 
-def _is_picture(cell: str) -> bool:
-    return PurePath(cell).suffix.lower() in PICTURE_SUFFIXES
+def _is_image(cell: str) -> bool:
+    return PurePath(cell).suffix.lower() in IMAGE_SUFFIXES
 
 
-def _find_start(text: str, names_pictures: Callable[[str], bool]) -> tuple[str, int, bool] | None:
+def _find_start(text: str, names_images: Callable[[str], bool]) -> tuple[str, int, bool] | None:
     """The delimiter, the table's first line, and whether that line is a header."""
     top = "".join(text.splitlines(keepends=True)[:_ROWS_ABOVE_HEADER])
     starts = []
     for rank, delimiter in enumerate(_DELIMITERS):
         above = None
         for line, row in _parse(top, delimiter, strict=False).items():
-            if len(row) > 1 and _is_picture(row[0]):
+            if len(row) > 1 and _is_image(row[0]):
                 starts.append((2, above or line, rank, above is not None))
                 break
             if sum(map(bool, row)) > 1:
                 above = line
-                if any(map(names_pictures, row)):
+                if any(map(names_images, row)):
                     starts.append((1, line, rank, True))
                     break
                 starts.append((3, line, rank, True))
@@ -56,12 +56,12 @@ def _find_start(text: str, names_pictures: Callable[[str], bool]) -> tuple[str, 
     return _DELIMITERS[rank], line, has_header
 
 
-def read_delimited(path: Path, names_pictures: Callable[[str], bool]) -> Rows:
-    """Titles above the header are passed over. `names_pictures` recognises a header's cell."""
+def read_delimited(path: Path, names_images: Callable[[str], bool]) -> Rows:
+    """Titles above the header are passed over. `names_images` recognises a header's cell."""
     text = read_text(path)
     try:
-        if not (start := _find_start(text, names_pictures)):
-            raise SpdlError(f"{path} is not a table with a column of pictures and one of tags.")
+        if not (start := _find_start(text, names_images)):
+            raise SpdlError(f"{path} is not a table with a column of images and one of tags.")
         delimiter, first, has_header = start
         rows = {n: row for n, row in _parse(text, delimiter, strict=False).items() if n >= first}
         if any(cell.count("\n") and delimiter in cell for row in rows.values() for cell in row):

@@ -1,4 +1,4 @@
-"""Tags in a table: one row per picture, one row per tag, or one column per class."""
+"""Tags in a table: one row per image, one row per tag, or one column per class."""
 
 import re
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from .labels import Label, Labels
 from .rows import Rows
 
 # Each is a list of tiers: a column in an earlier tier wins, and two in one tier are ambiguous.
-_PICTURE_COLUMNS = (
-    r"(image|img|picture|photo)?(file)?(name|path)?s?(?<!^name)(?<!^names)(?<!^s)",
-    r"(image|img|picture|photo|file)id",
+_IMAGE_COLUMNS = (
+    r"(image|img|image|photo)?(file)?(name|path)?s?(?<!^name)(?<!^names)(?<!^s)",
+    r"(image|img|image|photo|file)id",
     r"name|id",
 )
 _TAG_COLUMNS = (
@@ -31,10 +31,10 @@ class TableOptions:
     tag_column: str | None = None
     tag_separator: str | None = None
 
-    def names_pictures(self, heading: str) -> bool:
+    def names_images(self, heading: str) -> bool:
         if self.image_column:
             return _plain(heading) == _plain(self.image_column)
-        return any(_matching([heading], pattern) for pattern in _PICTURE_COLUMNS)
+        return any(_matching([heading], pattern) for pattern in _IMAGE_COLUMNS)
 
 
 def _plain(heading: str) -> str:
@@ -82,12 +82,12 @@ def _presence_column(path: Path, rows: Rows, column: int) -> list[bool]:
     return [bool(_presence(row[column])) for row in rows.cells.values()]
 
 
-def _tags_by_column(path: Path, rows: Rows, picture_column: int) -> list[list[str]]:
+def _tags_by_column(path: Path, rows: Rows, image_column: int) -> list[list[str]]:
     tags: list[list[str]] = [[] for _ in rows.cells]
     for column, name in enumerate(rows.header):
         filled = [row[column] for row in rows.cells.values() if row[column]]
         is_class = 2 * sum(_presence(cell) is not None for cell in filled) > len(filled)
-        if name and column != picture_column and is_class and _plain(name) not in _NOT_CLASSES:
+        if name and column != image_column and is_class and _plain(name) not in _NOT_CLASSES:
             for found, present in zip(tags, _presence_column(path, rows, column), strict=True):
                 found += [name] * present
     if not any(tags):
@@ -100,17 +100,17 @@ def _tags_by_column(path: Path, rows: Rows, picture_column: int) -> list[list[st
 
 def read_table(path: Path, rows: Rows, options: TableOptions) -> Labels:
     header, cells = rows.header, list(rows.cells.values())
-    picture = _find_column(path, header, options.image_column, _PICTURE_COLUMNS, "--image-column")
-    if picture is None:
+    image = _find_column(path, header, options.image_column, _IMAGE_COLUMNS, "--image-column")
+    if image is None:
         raise SpdlError(
-            f"{path}: no column of pictures was recognised among {', '.join(header)}. "
+            f"{path}: no column of images was recognised among {', '.join(header)}. "
             "Name it with --image-column."
         )
     labels = Labels(path, "table")
-    names = [str(row[picture]) for row in cells]
+    names = [str(row[image]) for row in cells]
     tag = _find_column(path, header, options.tag_column, _TAG_COLUMNS, "--tag-column")
     if tag is None:
-        tags = _tags_by_column(path, rows, picture)
+        tags = _tags_by_column(path, rows, image)
     else:
         tags, labels.notes = split_cells([row[tag] for row in cells], options.tag_separator)
         if (
@@ -122,5 +122,5 @@ def read_table(path: Path, rows: Rows, options: TableOptions) -> Labels:
         if name:
             labels.add(name, [Label(text) for text in found])
         elif any(found):
-            raise SpdlError(f"{path}, line {line} has tags but names no picture.")
+            raise SpdlError(f"{path}, line {line} has tags but names no image.")
     return labels

@@ -1,4 +1,4 @@
-"""PASCAL VOC: one XML file per picture. ILSVRC's detection set uses the same form."""
+"""PASCAL VOC: one XML file per image. ILSVRC's detection set uses the same form."""
 
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def xml_files(folder: Path) -> list[Path]:
 
 
 def read_voc(folder: Path) -> Labels:
-    """Files are matched to pictures by their own name, since <filename> is so often stale."""
+    """Files are matched to images by their own name, since <filename> is so often stale."""
     labels = Labels(folder, "voc")
     for path in xml_files(folder):
         parts = path.relative_to(folder).with_suffix("").parts

@@ -1,4 +1,4 @@
-"""YOLO: one text file per picture, with the class names in data.yaml or classes.txt."""
+"""YOLO: one text file per image, with the class names in data.yaml or classes.txt."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from ...errors import SpdlError
-from ...files import read_text
+from ...utils.files import read_text
 from .labels import Label, Labels
 
 _NAME_FILES = ("data.yaml", "data.yml", "classes.txt", "*.names", "*.yaml")

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from bs4 import UnicodeDammit
 
-from .errors import SpdlError
+from ..errors import SpdlError
 
 
 @contextmanager

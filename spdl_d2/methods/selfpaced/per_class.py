@@ -1,7 +1,7 @@
-"""The default protocol. It departs from Algorithm 1, which from strong first boxes does harm.
+"""The default protocol. It departs from Algorithm 1, which from strong seed boxes does harm.
 
 A detector that is retrained on its own regressed boxes drifts, and one that is shown only the
-easy classes forgets the others. So here the latent variable is which of the first boxes' readings
+easy classes forgets the others. So here the latent variable is which of the seed boxes' readings
 is right, every tag takes part, and the pace is kept within each class.
 """
 
@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from ..boxes import ScoredBoxes, drop_nested, iou_xyxy, suppress, vote_xyxy
+from ...boxes import ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
 from .algorithm import Selection
-from .protocols import Protocol, Round, ScoredPicture, register_protocol
+from .protocols import Protocol, Round, ScoredImage, register_protocol
 
 _SAME_OBJECT_IOU = 0.3
 _VOTE_IOU = 0.6
@@ -23,19 +23,19 @@ _SECOND_OBJECT_SHARE = 0.5
 def _choose_readings(boxes: np.ndarray, label: int, confidence: np.ndarray) -> ScoredBoxes:
     support = (iou_xyxy(boxes, boxes) > _STABLE_IOU).sum(axis=1)
     easiness = confidence * np.minimum(support / _FULL_SUPPORT, 1) ** 0.3
-    kept = suppress(boxes, easiness, _SAME_OBJECT_IOU)
+    kept = nms_xyxy(boxes, easiness, _SAME_OBJECT_IOU)
     voted = vote_xyxy(boxes[kept], boxes, easiness, _VOTE_IOU)
     found = ScoredBoxes(voted, np.full(len(kept), label), easiness[kept])[drop_nested(voted)]
-    return found.with_extra("unsure", found.scores < _SECOND_OBJECT_SHARE * found.scores[0])
+    return found.with_fields(ignore=found.scores < _SECOND_OBJECT_SHARE * found.scores[0])
 
 
 @register_protocol("per_class")
 class PerClassPace(Protocol):
-    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
-        first = picture.first_boxes.sure()
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        first = image.first_boxes.sure()
         if not len(first):
             return first
-        regions, own = picture.rescore(first.boxes), (np.arange(len(first)), first.classes)
+        regions, own = image.rescore(first.boxes), (np.arange(len(first)), first.classes)
         # A box is easy if the network believes in it and would leave it where it is.
         confidence = regions.scores[own] * iou_xyxy(first.boxes, regions.boxes[own]).diagonal()
         chosen = [
@@ -44,7 +44,7 @@ class PerClassPace(Protocol):
             )
             for tag in np.unique(first.classes)
         ]
-        doubtful = picture.first_boxes[picture.first_boxes.extra("unsure")].main_reading()
+        doubtful = image.first_boxes[image.first_boxes.ignore].without_candidates()
         return ScoredBoxes.join([*chosen, doubtful])
 
     def select(self, candidates: Selection, state: Round) -> Selection:
@@ -57,9 +57,9 @@ class PerClassPace(Protocol):
         selection = {}
         for member, found in candidates.items():
             hard = found.scores < np.array([lowest[label] for label in found.classes])
-            if not (unsure := hard | found.extra("unsure")).all():
-                selection[member] = found.with_extra("unsure", unsure)
+            if not (unsure := hard | found.ignore).all():
+                selection[member] = found.with_fields(ignore=unsure)
         return selection
 
-    def label(self, picture: ScoredPicture) -> ScoredBoxes:
-        return self.mine(picture).sure().plain()
+    def label(self, image: ScoredImage) -> ScoredBoxes:
+        return self.mine(image).sure().plain()

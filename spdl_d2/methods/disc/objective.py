@@ -1,4 +1,4 @@
-"""The dissimilarity coefficient of Arun et al., for one picture with B boxes and K samples.
+"""The dissimilarity coefficient of Arun et al., for one image with B boxes and K samples.
 
 A labelling gives each box a class (the background is last) and four regression offsets. The task
 loss is the mean over boxes of 0-1 on the classes, plus `box_weight` times smooth L1 on the offsets

@@ -1,4 +1,4 @@
-"""Arrays on disk that runs share, one file per picture, so memory does not grow with the cache."""
+"""Arrays on disk that runs share, one file per image, so memory does not grow with the cache."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
-from .errors import SpdlError
+from ..errors import SpdlError
 from .files import atomic_write, value_digest
 
 logger = logging.getLogger(__name__)
@@ -37,9 +37,9 @@ class Cache:
             files = self.root.rglob("*.npz") if self.enabled else ()
             self._room = limit_gb * 1e9 - sum(path.stat().st_size for path in files)
 
-    def shelf(self, kind: str, settings: Any) -> "Shelf":
+    def stored(self, kind: str, settings: Any) -> "CacheNamespace":
         """Where `kind` of results are kept. `settings` is all else that the results depend on."""
-        return Shelf(self, self.root / f"{kind}-{value_digest([_FORMAT, settings])[:16]}")
+        return CacheNamespace(self, self.root / f"{kind}-{value_digest([_FORMAT, settings])[:16]}")
 
     def announce(self, what: str, size: float) -> None:
         """Say how much disk `what` will take, and stop now if that is more than there is."""
@@ -71,7 +71,7 @@ class Cache:
                 raise SpdlError(f"{error} {_REMEDY}") from error
 
 
-class Shelf:
+class CacheNamespace:
     def __init__(self, cache: Cache, folder: Path) -> None:
         self._cache, self._folder = cache, folder
 

@@ -1,7 +1,7 @@
 from tests.helpers import python, read_json
 
 
-def test_the_default_recipe_learns_from_real_pictures(real_data, tmp_path):
+def test_the_default_recipe_learns_from_real_images(real_data, tmp_path):
     """With the real backbone, on a coarser grid and for fewer steps."""
     settings = "SPDL.PATCHES 192 SPDL.FIRST_BOXES.ZOOM_PATCHES 144 SPDL.FIRST_BOXES.STEPS 300 "
     settings += "SPDL.INIT.MIN_STEPS 120 SPDL.MIN_STEPS 20 SPDL.ITERATIONS 2"

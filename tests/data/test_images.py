@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spdl_d2.data.pictures import UnreadablePicture, displayed_size, find_pictures, read_picture
+from spdl_d2.data.images import UnreadableImage, displayed_size, find_images, read_image
 from spdl_d2.data.views import Framing
-from tests.helpers import write, write_picture
+from tests.helpers import write, write_image
 
 
 @pytest.mark.parametrize(
@@ -23,14 +23,12 @@ from tests.helpers import write, write_picture
 )
 def test_any_mode_reads_as_rgb_whatever_the_extension(tmp_path, mode, colour, kind, expected):
     Image.new(mode, (8, 6), colour).save(tmp_path / "a.jpg", kind)
-    np.testing.assert_allclose(
-        read_picture(tmp_path / "a.jpg"), np.full((6, 8, 3), expected), atol=3
-    )
+    np.testing.assert_allclose(read_image(tmp_path / "a.jpg"), np.full((6, 8, 3), expected), atol=3)
 
 
 def test_16_bits_keep_their_shades(tmp_path):
     Image.fromarray(np.array([[0, 1000, 4000]], np.uint16)).save(tmp_path / "a.png")
-    assert read_picture(tmp_path / "a.png")[0, :, 0].tolist() == [0, 64, 255]
+    assert read_image(tmp_path / "a.png")[0, :, 0].tolist() == [0, 64, 255]
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -39,24 +37,24 @@ def test_exif_rotation_is_applied(tmp_path, kind):
     stored.paste("white", (0, 0, 20, 20))
     exif[0x0112] = 6  # Displayed a quarter turn clockwise, so the left half is on top.
     stored.save(tmp_path / "a", kind, exif=exif)
-    picture = read_picture(tmp_path / "a")
-    assert displayed_size(tmp_path / "a") == (20, 40) == picture.shape[1::-1]
-    assert picture[5, 10, 0] > 200 > picture[35, 10, 0]
+    image = read_image(tmp_path / "a")
+    assert displayed_size(tmp_path / "a") == (20, 40) == image.shape[1::-1]
+    assert image[5, 10, 0] > 200 > image[35, 10, 0]
 
 
 def test_too_many_pixels_are_refused_from_the_header(tmp_path):
-    data = bytearray(write_picture(tmp_path / "a.png").read_bytes())
+    data = bytearray(write_image(tmp_path / "a.png").read_bytes())
     data[16:24] = struct.pack(">II", 30000, 30000)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    with pytest.raises(UnreadablePicture, match="limit of 250 megapixels"):
-        read_picture(write(tmp_path / "a.png", bytes(data)))
+    with pytest.raises(UnreadableImage, match="limit of 250 megapixels"):
+        read_image(write(tmp_path / "a.png", bytes(data)))
 
 
 def test_finding_passes_over_litter_and_loops(tmp_path):
     for name in ("B (1).JPG", "x/a.webp", "x/._a.jpg", ".git/b.png", "notes.txt"):
         write(tmp_path / name, "")
     (tmp_path / "x/up").symlink_to(tmp_path)
-    assert find_pictures(tmp_path) == ["B (1).JPG", "x/a.webp"]
+    assert find_images(tmp_path) == ["B (1).JPG", "x/a.webp"]
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,12 @@ from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.utils.events import get_event_storage
 from torch import Tensor
 
-from ..boxes import Regions
-from ..errors import SpdlError
-from ..modeling.conditional import ConditionalNet
-from ..modeling.fast_rcnn import Input, SpdlFastRCNN
-from ..modeling.sampling import split_targets
-from ..modeling.scorer import Scorer
+from ...boxes import Regions
+from ...errors import SpdlError
+from ...modeling.conditional import ConditionalNet
+from ...modeling.fast_rcnn import Input, SpdlFastRCNN
+from ...modeling.sampling import split_targets
+from ...modeling.scorer import Scorer
 from .objective import Dissimilarity, Diversities, draw_samples
 
 
@@ -63,7 +63,7 @@ class SpdlDisc(SpdlFastRCNN):
             return super().losses(batched_inputs)
         rois, conditional = self.sample_rois(batched_inputs), self.phase == "conditional"
         with torch.set_grad_enabled(not conditional):
-            maps = [self.feature_maps(picture) for picture in batched_inputs]
+            maps = [self.feature_maps(image) for image in batched_inputs]
             with self.autocast():
                 logits, offsets = self.head(maps, [boxes.to(self.device) for boxes in rois])
         sizes = [len(boxes) for boxes in rois]
@@ -73,7 +73,7 @@ class SpdlDisc(SpdlFastRCNN):
             strict=True,
         )
         surrogates, terms = [], []
-        for picture, features, boxes, prediction in zip(
+        for image, features, boxes, prediction in zip(
             batched_inputs, maps, rois, predictions, strict=True
         ):
             if conditional:
@@ -82,13 +82,11 @@ class SpdlDisc(SpdlFastRCNN):
                 if not scores.isfinite().all():
                     raise FloatingPointError("the conditional net's scores are not finite")
                 surrogate, diversities = self.objective.conditional_surrogate(
-                    scores, self._unweighted(moves), *prediction, picture["tags"], self.epsilon
+                    scores, self._unweighted(moves), *prediction, image["tags"], self.epsilon
                 )
                 surrogates.append(surrogate)
             else:
-                diversities = self.objective.diversities(
-                    *prediction, *self._samples(picture, boxes)
-                )
+                diversities = self.objective.diversities(*prediction, *self._samples(image, boxes))
             terms.append(torch.stack(diversities))
         mean = Diversities(*torch.stack(terms).mean(0))
         self.last_diversities = {name: term.item() for name, term in mean._asdict().items()}
@@ -96,9 +94,9 @@ class SpdlDisc(SpdlFastRCNN):
         losses = {"loss_disc": self.objective.coefficient(mean)}
         return losses | ({"loss_direct": torch.stack(surrogates).mean()} if conditional else {})
 
-    def _samples(self, picture: Input, rois: Tensor) -> tuple[Tensor, Tensor]:
+    def _samples(self, image: Input, rois: Tensor) -> tuple[Tensor, Tensor]:
         """The RoIs' labels (K, B) and offsets (K, B, 4) by each sample's stored pseudo-boxes."""
-        objects = split_targets(picture["instances"])[0]
+        objects = split_targets(image["instances"])[0]
         samples = [
             objects[objects.gt_sample == index] if len(objects) else objects
             for index in range(self.conditional.samples)

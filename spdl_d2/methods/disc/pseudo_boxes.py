@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, suppress, vote_xyxy
+from ...boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
 
 _SAME_BOX_IOU = 0.5
 _NMS_IOU = 0.3
@@ -19,7 +19,7 @@ def choose_candidates(regions: Regions, tags: Sequence[int], count: int) -> np.n
     rows = []
     for tag in tags:
         best = np.argsort(-regions.scores[:, tag], kind="stable")[: 4 * count]
-        distinct = suppress(regions.proposals[best], regions.scores[best, tag], 0.6)
+        distinct = nms_xyxy(regions.proposals[best], regions.scores[best, tag], 0.6)
         rows.append(best[distinct[: max(count // len(tags), len(tags))]])
     return regions.proposals[np.unique(np.concatenate(rows))]
 
@@ -30,19 +30,19 @@ def sample_to_boxes(regions: Regions, labels: np.ndarray, min_score: float) -> S
     for tag in np.unique(labels[labels < regions.scores.shape[1]]):
         rows = np.flatnonzero(labels == tag)
         boxes, scores = regions.boxes[rows, tag], regions.scores[rows, tag]
-        kept = suppress(boxes, scores, _NMS_IOU)
+        kept = nms_xyxy(boxes, scores, _NMS_IOU)
         kept = kept[drop_nested(boxes[kept]) & (scores[kept] >= min(min_score, scores.max()))]
         found.append(ScoredBoxes(boxes[kept], labels[rows[kept]], scores[kept]))
     return ScoredBoxes.join(found)
 
 
 def snap(found: ScoredBoxes, first: ScoredBoxes) -> ScoredBoxes:
-    """Move each box onto the first boxes of its class that it overlaps; with none it is unsure.
+    """Move each box onto the seed boxes of its class that it overlaps; with none it is unsure.
 
-    A tag is never left without a sure box. First boxes that the sample passed over are added as
-    unsure, or a picture's second and third object would be taught as background.
+    A tag is never left without a sure box. Seed boxes that the sample passed over are added as
+    unsure, or an image's second and third object would be taught as background.
     """
-    sure, main = first.sure(), first.main_reading()
+    sure, main = first.sure(), first.without_candidates()
     overlaps = _iou_within_class(found, sure)
     boxes = vote_xyxy(found.boxes, sure.boxes, overlaps**4, _SAME_BOX_IOU)
     unsure = overlaps.max(axis=1, initial=0) <= _SAME_BOX_IOU
@@ -50,7 +50,7 @@ def snap(found: ScoredBoxes, first: ScoredBoxes) -> ScoredBoxes:
         unsure[np.argmax(np.where(found.classes == tag, found.scores, -1))] = False
     moved = ScoredBoxes(boxes, found.classes, found.scores, {"unsure": unsure})
     passed_over = main[_iou_within_class(main, moved).max(axis=1, initial=0) <= _SAME_BOX_IOU]
-    return ScoredBoxes.join([moved, passed_over.with_extra("unsure", True)])
+    return ScoredBoxes.join([moved, passed_over.with_fields(ignore=True)])
 
 
 def agreement(found: ScoredBoxes, samples: Sequence[ScoredBoxes]) -> np.ndarray:

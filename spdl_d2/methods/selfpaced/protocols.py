@@ -8,8 +8,8 @@ import numpy as np
 from detectron2.config import CfgNode
 from detectron2.utils.registry import Registry
 
-from ..boxes import Regions, ScoredBoxes, drop_nested
-from ..errors import SpdlError
+from ...boxes import Regions, ScoredBoxes, drop_nested
+from ...errors import SpdlError
 from . import algorithm
 from .algorithm import Selection, Tags
 
@@ -17,11 +17,11 @@ PROTOCOL_REGISTRY = Registry("SPDL_PROTOCOL")
 
 
 @dataclass(frozen=True)
-class ScoredPicture:
-    """What a protocol knows when it mines one picture."""
+class ScoredImage:
+    """What a protocol knows when it mines one image."""
 
     tags: Tags
-    regions: Regions  # The current network on the picture's proposals.
+    regions: Regions  # The current network on the image's proposals.
     first_boxes: ScoredBoxes
     rescore: Callable[[np.ndarray], Regions]  # The current network on any other xyxy boxes.
 
@@ -42,9 +42,9 @@ class Protocol:
     def __init__(self, cfg: CfgNode) -> None:
         self.nms_iou: float = cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST
 
-    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
-        """Lines 4 and 5: one picture's candidate boxes, if any."""
-        return algorithm.compete(picture.regions, picture.tags)
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        """Lines 4 and 5: one image's candidate boxes, if any."""
+        return algorithm.compete(image.regions, image.tags)
 
     def choose_classes(self, candidates: Selection, state: Round) -> list[int]:
         """Lines 6 to 8."""
@@ -56,10 +56,10 @@ class Protocol:
         candidates = algorithm.keep_classes(candidates, self.choose_classes(candidates, state))
         return algorithm.easiest_images(candidates, state.ratio, len(state.tags))
 
-    def label(self, picture: ScoredPicture) -> ScoredBoxes:
-        """The finished network's boxes for a training picture: one or more for each tag."""
-        best = picture.regions.top_boxes(picture.tags)
-        more = [picture.regions.distinct_boxes(tag, 0.5, self.nms_iou) for tag in picture.tags]
+    def label(self, image: ScoredImage) -> ScoredBoxes:
+        """The finished network's boxes for a training image: one or more for each tag."""
+        best = image.regions.top_boxes(image.tags)
+        more = [image.regions.distinct_boxes(tag, 0.5, self.nms_iou) for tag in image.tags]
         return ScoredBoxes.join([best, *(found[drop_nested(found.boxes)][1:] for found in more)])
 
 
@@ -78,10 +78,10 @@ register_protocol("sp")(Protocol)
 
 @register_protocol("mil")
 class MultipleInstance(Protocol):
-    """Eq. 5 for every tag of every picture: no competition and no selection."""
+    """Eq. 5 for every tag of every image: no competition and no selection."""
 
-    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
-        return picture.regions.top_boxes(picture.tags)
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        return image.regions.top_boxes(image.tags)
 
     def select(self, candidates: Selection, state: Round) -> Selection:
         return candidates
@@ -92,7 +92,9 @@ class Curriculum(Protocol):
     """Init's boxes throughout, admitted in the order of their own fixed scores."""
 
     def select(self, candidates: Selection, state: Round) -> Selection:
-        fixed = {member: found.main_reading() for member, found in enumerate(state.first_boxes)}
+        fixed = {
+            member: found.without_candidates() for member, found in enumerate(state.first_boxes)
+        }
         return algorithm.easiest_images(fixed, state.ratio, len(state.tags))
 
 
@@ -113,31 +115,31 @@ class RandomClasses(AllClasses):
 class NoRegression(Protocol):
     """The latent box is a proposal, not its regressed form."""
 
-    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
-        return algorithm.compete(picture.regions.without_regression(), picture.tags)
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        return algorithm.compete(image.regions.without_regression(), image.tags)
 
 
-def strongest_absent_score(picture: ScoredPicture) -> float:
-    """Eq. 6: the top score of any class that the picture is not tagged with."""
-    return float(np.delete(picture.regions.scores, list(picture.tags), axis=1).max(initial=0))
+def strongest_absent_score(image: ScoredImage) -> float:
+    """Eq. 6: the top score of any class that the image is not tagged with."""
+    return float(np.delete(image.regions.scores, list(image.tags), axis=1).max(initial=0))
 
 
 @register_protocol("sp_siml")
 class SingleInstanceMultipleLabel(Protocol):
     """A box for each tag that no absent class outscores."""
 
-    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
-        found = picture.regions.top_boxes(picture.tags)
-        return found[found.scores >= strongest_absent_score(picture)]
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        found = image.regions.top_boxes(image.tags)
+        return found[found.scores >= strongest_absent_score(image)]
 
 
 @register_protocol("sp_miml")
 class MultipleInstanceMultipleLabel(Protocol):
     """After suppression, every box of a tag that outscores all absent classes."""
 
-    def mine(self, picture: ScoredPicture) -> ScoredBoxes:
-        rival = strongest_absent_score(picture)
-        found = [picture.regions.distinct_boxes(tag, rival, self.nms_iou) for tag in picture.tags]
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        rival = strongest_absent_score(image)
+        found = [image.regions.distinct_boxes(tag, rival, self.nms_iou) for tag in image.tags]
         return ScoredBoxes.join(found)
 
 
@@ -146,7 +148,9 @@ class FixedBoxes(Protocol):
     """The control: go on training on Init's boxes."""
 
     def select(self, candidates: Selection, state: Round) -> Selection:
-        return {member: found.main_reading() for member, found in enumerate(state.first_boxes)}
+        return {
+            member: found.without_candidates() for member, found in enumerate(state.first_boxes)
+        }
 
 
 def build_protocol(cfg: CfgNode) -> Protocol:

@@ -1,4 +1,4 @@
-"""Pictures as people have them, decoded to 8-bit RGB as a viewer would display them."""
+"""Images as people have them, decoded to 8-bit RGB as a viewer would display them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from ..errors import SpdlError
 
 MAX_PIXELS = 250_000_000
-PICTURE_SUFFIXES = frozenset(
+IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".ppm"}
     | {".pgm", ".heic", ".heif"}  # HEIC is listed so that it is named as skipped, not overlooked.
 )
@@ -18,9 +18,9 @@ DRAWINGS_MARK = ".spdl-drawn"  # Keeps our own output from being read as input.
 _QUARTER_TURNS = (5, 6, 7, 8)
 
 
-class UnreadablePicture(SpdlError):
+class UnreadableImage(SpdlError):
     def __init__(self, path: Path | str, reason: str) -> None:
-        super().__init__(f"Cannot read the picture {path}: {reason}.")
+        super().__init__(f"Cannot read the image {path}: {reason}.")
         self.reason = reason
 
 
@@ -33,11 +33,11 @@ def _open(path: Path | str) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         limit = min(MAX_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS))
-        raise UnreadablePicture(path, f"over the limit of {limit // 10**6} megapixels") from error
+        raise UnreadableImage(path, f"over the limit of {limit // 10**6} megapixels") from error
     except UnidentifiedImageError as error:
-        raise UnreadablePicture(path, "not in a picture format that Pillow reads") from error
+        raise UnreadableImage(path, "not in an image format that Pillow reads") from error
     except (OSError, ValueError, SyntaxError) as error:
-        raise UnreadablePicture(path, getattr(error, "strerror", None) or str(error)) from error
+        raise UnreadableImage(path, getattr(error, "strerror", None) or str(error)) from error
 
 
 def displayed_size(path: Path | str) -> tuple[int, int]:
@@ -50,7 +50,7 @@ def displayed_size(path: Path | str) -> tuple[int, int]:
         return (stored[1], stored[0]) if turned else stored
 
 
-def read_picture(path: Path | str, at_least: int | None = None) -> np.ndarray:
+def read_image(path: Path | str, at_least: int | None = None) -> np.ndarray:
     """An (H, W, 3) RGB array.
 
     With `at_least`, a large JPEG may be decoded at a fraction of its size, which is much faster,
@@ -73,14 +73,14 @@ def _to_rgb(image: Image.Image) -> np.ndarray:
     return np.array(image.convert("RGB"))
 
 
-def resize(picture: np.ndarray, width: int, height: int) -> np.ndarray:
-    return np.array(Image.fromarray(picture).resize((width, height), Image.Resampling.BICUBIC))
+def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    return np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def find_pictures(folder: Path) -> list[str]:
-    """Sorted relative paths of the pictures at any depth, without hidden files and folders."""
+def find_images(folder: Path) -> list[str]:
+    """Sorted relative paths of the images at any depth, without hidden files and folders."""
     if not folder.is_dir():
-        raise SpdlError(f"{folder} is not a folder. Give the folder that holds the pictures.")
+        raise SpdlError(f"{folder} is not a folder. Give the folder that holds the images.")
     return sorted(path.relative_to(folder).as_posix() for path in _walk(folder, frozenset()))
 
 
@@ -94,5 +94,5 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from _walk(path, ancestors | {folder.resolve()})
-        elif path.suffix.lower() in PICTURE_SUFFIXES:
+        elif path.suffix.lower() in IMAGE_SUFFIXES:
             yield path

@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..boxes import NO_BOXES, Regions, ScoredBoxes
+from ...boxes import NO_BOXES, Regions, ScoredBoxes
 
 Tags = Sequence[int]
 Selection = dict[int, ScoredBoxes]
@@ -34,14 +34,14 @@ def latent_box(regions: Regions) -> ScoredBoxes:
 
 
 def compete(regions: Regions, tags: Tags) -> ScoredBoxes:
-    """Line 5: the latent box counts only if the class that won is one of the picture's tags."""
+    """Line 5: the latent box counts only if the class that won is one of the image's tags."""
     latent = latent_box(regions)
     return latent if latent.classes[0] in tags else NO_BOXES
 
 
 def class_easiness(candidates: Selection, tags: Sequence[Tags]) -> dict[int, Fraction]:
     """Line 6, Eq. 3: for each class tagged in T, its tuples in P over its frequency in T."""
-    frequency = Counter(tag for picture_tags in tags for tag in picture_tags)
+    frequency = Counter(tag for image_tags in tags for tag in image_tags)
     wins = Counter(label for found in candidates.values() for label in set(found.classes.tolist()))
     return {label: Fraction(wins[label], frequency[label]) for label in sorted(frequency)}
 

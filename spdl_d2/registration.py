@@ -1,0 +1,16 @@
+"""Importing this adds the plugin's models, protocols and data sets to Detectron2's registries."""
+
+import os
+from pathlib import Path
+
+from .data.ilsvrc import register_ilsvrc
+from .data.synthetic import register_synthetic
+from .data.voc import register_voc
+from .methods.disc import model  # noqa: F401
+from .methods.selfpaced import per_class  # noqa: F401
+from .modeling import dinov2  # noqa: F401
+
+_root = Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
+register_voc(_root)
+register_ilsvrc(_root)
+register_synthetic()

@@ -1,0 +1,1 @@
+"""Files, caches, safe loading, and passes over images."""
