@@ -1,0 +1,94 @@
+"""Augmentation of cached features: random crops, resized to one grid so that a batch stacks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .dense_loss import DenseTargets
+
+_MAX_STRETCH = 1.25  # Of the width against the height.
+_MIN_VISIBLE_SHARE = 0.4  # An object of which a crop shows less is ignored.
+
+
+@dataclass(frozen=True)
+class FeatureCrops:
+    """A batch of crops, and the way from each image's cells to its crop's.
+
+    Attributes:
+        features: (N, C, size, size), channels-last, and zero beyond the image.
+        windows: (N, 4) xyxy, the part of each image's map that its crop shows.
+        scales, shifts: (N, 2). The point p of an image is p * scale + shift in its crop. A
+            negative scale is a flip.
+    """
+
+    features: Tensor
+    windows: Tensor
+    scales: Tensor
+    shifts: Tensor
+
+    def apply_boxes(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, B, 4) xyxy boxes moved into the crops and clipped, and (N, B) their visible share."""
+        corners = boxes.unflatten(-1, (2, 2))
+        clipped = corners.clamp(self.windows[:, None, None, :2], self.windows[:, None, None, 2:])
+        area, visible_area = (x.diff(dim=2).prod(-1)[..., 0] for x in (corners, clipped))
+        moved = clipped * self.scales[:, None, None] + self.shifts[:, None, None]
+        ordered = torch.cat([moved.amin(2), moved.amax(2)], dim=-1)
+        return ordered, visible_area / area.clamp(min=1e-9)
+
+    def apply_targets(self, targets: DenseTargets) -> DenseTargets:
+        """Targets in the cells of the whole images, as targets of the crops."""
+        boxes, visible = self.apply_boxes(targets.boxes)
+        return replace(
+            targets,
+            boxes=boxes,
+            valid=targets.valid & (visible > 0),
+            ignore=targets.ignore | (visible < _MIN_VISIBLE_SHARE),
+        )
+
+
+def _place(length: int, size: int, zoom: float, draws: Sequence[float]) -> tuple[slice, slice]:
+    """Along one axis, the cells that are taken from the map and those they fill in the crop."""
+    taken = min(max(round(size / zoom), 1), length)
+    filled = min(max(round(taken * zoom), 1), size)
+    source = int(draws[0] * (length - taken + 1))
+    destination = int(draws[1] * (size - filled + 1))
+    return slice(source, source + taken), slice(destination, destination + filled)
+
+
+def random_crops(
+    features: Sequence[Tensor], size: int = 24, zooms: tuple[float, float] = (0.6, 1.4)
+) -> FeatureCrops:
+    """Zoom, stretch, flip and crop each map at random, with torch's global generator.
+
+    Args:
+        features: N maps, (C, H, W) each, of any sizes, fastest if C is their innermost dimension.
+        size: the side of the crops, in cells.
+        zooms: the least and the most by which a map is enlarged.
+    """
+    first = features[0]
+    crops = first.new_zeros(len(features), size, size, len(first)).permute(0, 3, 1, 2)
+    geometry = []
+    for crop, image in zip(crops, features, strict=True):
+        zoom_draw, stretch_draw, flip_draw, *place_draws = torch.rand(7).tolist()
+        zoom = zooms[0] * (zooms[1] / zooms[0]) ** zoom_draw
+        stretch = math.sqrt(_MAX_STRETCH) ** (2 * stretch_draw - 1)
+        rows, crop_rows = _place(image.shape[1], size, zoom / stretch, place_draws[:2])
+        columns, crop_columns = _place(image.shape[2], size, zoom * stretch, place_draws[2:])
+        region = crop[:, crop_rows, crop_columns]
+        window = image[None, :, rows, columns].to(memory_format=torch.channels_last, copy=True)
+        resized = F.interpolate(window, region.shape[1:], mode="bilinear")[0]
+        scale_x, scale_y = region.shape[2] / window.shape[3], region.shape[1] / window.shape[2]
+        shift_x = crop_columns.start - columns.start * scale_x
+        shift_y = crop_rows.start - rows.start * scale_y
+        if flip_draw < 0.5:
+            resized = resized.flip(-1)
+            scale_x, shift_x = -scale_x, crop_columns.stop + columns.start * scale_x
+        region.copy_(resized)
+        corners = [columns.start, rows.start, columns.stop, rows.stop]
+        geometry.append([*corners, scale_x, scale_y, shift_x, shift_y])
+    windows, scales, shifts = torch.tensor(geometry, device=first.device).split([4, 2, 2], dim=1)
+    return FeatureCrops(crops, windows, scales, shifts)

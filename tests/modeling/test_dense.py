@@ -1,0 +1,121 @@
+import io
+
+import pytest
+import torch
+from torchvision.ops import box_iou, generalized_box_iou_loss
+
+from spdl_d2.modeling.dense import DenseHead, attended_extent, cell_centers
+from spdl_d2.modeling.dense_crops import random_crops
+from spdl_d2.modeling.dense_loss import DenseTargets, assign_cells, broadcast_iou, dense_loss
+
+CENTERS = cell_centers(torch.zeros(6, 8))
+
+
+def targets_of(boxes, classes, ignore=False, valid=True, background=(1.0, 1.0)):
+    shape = (1, len(classes))
+    return DenseTargets(
+        boxes=torch.tensor([boxes], dtype=torch.float32),
+        classes=torch.tensor([classes]),
+        valid=torch.tensor(valid).expand(shape),
+        ignore=torch.tensor(ignore).expand(shape),
+        image_weights=torch.ones(1),
+        background_weights=torch.tensor([background]),
+    )
+
+
+def score_gradients(targets):
+    """(6, 8, 2): positive where the loss wants a lower score."""
+    logits = torch.zeros(1, 48, 2, requires_grad=True)
+    boxes = torch.cat([CENTERS - 1, CENTERS + 1], dim=1)[None]
+    sum(dense_loss(logits, boxes, CENTERS, targets).values()).backward()
+    return logits.grad.view(6, 8, 2)
+
+
+def test_cells_with_one_embedding_get_the_box_around_them():
+    inside = torch.zeros(6, 8, dtype=torch.bool)
+    inside[1:4, 2:7] = True
+    embeddings = 6.0 * torch.stack([inside, ~inside], dim=-1).view(1, 48, 2)
+    center, half_sides = attended_extent(embeddings, torch.full((1, 48, 1), 1e3), CENTERS)
+    boxes = torch.cat([center - half_sides, center + half_sides], dim=-1)[0, inside.flatten()]
+    torch.testing.assert_close(boxes, torch.tensor([2.0, 1, 7, 4]).expand(15, 4), atol=1e-3, rtol=0)
+
+
+def test_iou_and_box_loss_agree_with_torchvision():
+    torch.manual_seed(0)
+    boxes = torch.cat([CENTERS - 3 * torch.rand(48, 2), CENTERS + 3 * torch.rand(48, 2)], dim=1)
+    torch.testing.assert_close(broadcast_iou(boxes[:, None], boxes), box_iou(boxes, boxes))
+    targets = targets_of([[1, 1, 6, 5]], [0])
+    arguments = torch.zeros(1, 48, 2), boxes[None], CENTERS, targets
+    qualities = assign_cells(*arguments)[1][0]
+    each = generalized_box_iou_loss(boxes, targets.boxes[0].expand(48, 4))
+    expected = 2 * (each * qualities).sum() / qualities.sum().clamp(min=1)
+    assert (qualities > 0).sum() == 10
+    torch.testing.assert_close(dense_loss(*arguments)["loss_dense_box"], expected)
+
+
+def test_an_object_between_the_cell_centers_gets_cells():
+    boxes = torch.cat([CENTERS - 1, CENTERS + 1], dim=1)[None]
+    targets = targets_of([[2.8, 2.8, 3.2, 3.2]], [1])
+    qualities = assign_cells(torch.zeros(1, 48, 2), boxes, CENTERS, targets)[1]
+    assert qualities.view(6, 8).nonzero().tolist() == [[2, 2], [2, 3], [3, 2], [3, 3]]
+
+
+def test_an_ignored_box_is_still_background_of_other_classes():
+    gradients = score_gradients(targets_of([[0, 0, 4, 6]], [0], ignore=True))
+    assert (gradients[:, :4, 0] == 0).all()
+    assert (gradients[:, 4:, 0] > 0).all() and (gradients[..., 1] > 0).all()
+
+
+def test_padding_is_background_by_the_weight_of_its_class():
+    gradients = score_gradients(targets_of([[0, 0, 4, 6]], [0], valid=False, background=(0.25, 1)))
+    assert (gradients > 0).all()
+    torch.testing.assert_close(4 * gradients[..., 0], gradients[..., 1])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_boxes_follow_their_objects_into_crops(seed):
+    torch.manual_seed(seed)
+    features = [torch.zeros(1, 20, 30), torch.zeros(1, 28, 14)] * 4
+    for image in features:
+        image[:, 4:15, 3:10] = 1
+    crops = random_crops(features, size=16)
+    boxes, visible = crops.apply_boxes(torch.tensor([3.0, 4, 10, 15]).expand(8, 1, 4))
+    centers = cell_centers(crops.features)
+    for crop, box, share in zip(crops.features, boxes[:, 0], visible[:, 0], strict=True):
+        lit = centers[crop.flatten() > 0.5]
+        if share > 0.3:
+            extent = torch.cat([lit.amin(0) - 0.5, lit.amax(0) + 0.5])
+            torch.testing.assert_close(box, extent, atol=0.51, rtol=0)
+        assert share > 0 or not len(lit)
+
+
+@pytest.mark.parametrize("mixed_precision", [False, True])
+def test_the_head_learns_two_objects(mixed_precision):
+    torch.manual_seed(0)
+    head, features = DenseHead(64, 2, channels=16, num_blocks=1), torch.randn(1, 64, 6, 8)
+    targets = targets_of([[0, 0, 3, 5], [4, 2, 8, 4]], [0, 1])
+    optimizer = torch.optim.Adam(head.parameters(), 0.02)
+    for _ in range(60):
+        with torch.autocast("cpu", torch.bfloat16, mixed_precision):
+            logits, boxes = head(features)
+            losses = dense_loss(logits, boxes, CENTERS, targets)
+        optimizer.zero_grad()
+        sum(losses.values()).backward()
+        optimizer.step()
+    best_boxes = boxes[0, logits[0].argmax(0)]
+    assert (box_iou(best_boxes, targets.boxes[0]).diagonal() > 0.7).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_head_exports_to_onnx_for_maps_of_any_size():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    torch.manual_seed(0)
+    head, file = DenseHead(64, 2, channels=16, num_blocks=1).eval(), io.BytesIO()
+    options = {"input_names": ["features"], "dynamic_axes": {"features": {2: "H", 3: "W"}}}
+    torch.onnx.export(head, (torch.randn(1, 64, 6, 8),), file, dynamo=False, **options)
+    features = torch.randn(1, 64, 9, 5)
+    outputs = onnxruntime.InferenceSession(file.getvalue()).run(
+        None, {"features": features.numpy()}
+    )
+    for found, expected in zip(outputs, head(features), strict=True):
+        torch.testing.assert_close(torch.from_numpy(found), expected, atol=1e-3, rtol=0)
