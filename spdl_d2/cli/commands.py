@@ -195,5 +195,7 @@ def proposals(args: Namespace) -> None:
         raise SpdlError(f"--out is {args.out}; it must end in .pkl.")
     records = _readable(args.images, list_images(args.images))
     found = map_threads(SearchedProposals(Cache()), records, "Proposals")
-    write_proposals(args.out, {str(x.image_id): boxes for x, boxes in zip(records, found, strict=True)})
+    write_proposals(
+        args.out, {str(x.image_id): boxes for x, boxes in zip(records, found, strict=True)}
+    )
     print(f"Wrote the proposals of {len(records)} images to {args.out}.")

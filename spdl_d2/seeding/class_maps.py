@@ -9,7 +9,7 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from ..boxes import ScoredBoxes, area_xyxy, inside_xyxy
+from ..boxes import ScoredBoxes, area_xyxy, inside_xyxy, nms_xyxy
 from ..data.images import read_image
 from ..data.records import ImageRecord, TaggedSet
 from ..errors import SpdlError

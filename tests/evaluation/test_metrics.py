@@ -69,7 +69,9 @@ def test_we_agree_with_detectron2s_evaluator(toy, tmp_path, year):
     ]
     stock = PascalVOCDetectionEvaluator(name)
     stock.reset()
-    stock.process([vars(x) for x in images.records], [{"instances": x.to_instances(72, 96)} for x in found])
+    stock.process(
+        [vars(x) for x in images.records], [{"instances": x.to_instances(72, 96)} for x in found]
+    )
     expected = stock.evaluate()["bbox"]["AP50"]
     assert 10 < expected < 90
     assert score_dataset(name, images, found, tmp_path)["mAP"] == pytest.approx(expected)
