@@ -15,6 +15,7 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["SPDL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with as_command():
         yield

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Any
 
 import torch
@@ -13,11 +12,8 @@ from detectron2.engine.launch import _find_free_port
 
 from ..errors import SpdlError
 from ..utils.command import as_command
+from ..utils.passes import RANK_TIMEOUT
 from ..utils.threads import usable_cores
-
-# Ranks wait for hours while one trains the classification net. A dead rank is noticed sooner,
-# by its closed connections.
-_PATIENCE = timedelta(hours=24)
 
 
 @contextmanager
@@ -40,7 +36,7 @@ def _run_rank(
         if cuda:
             torch.cuda.set_device(local_rank)
         backend, rank = "nccl" if cuda else "gloo", first_rank + local_rank
-        dist.init_process_group(backend, url, _PATIENCE, world_size=size, rank=rank)
+        dist.init_process_group(backend, url, RANK_TIMEOUT, world_size=size, rank=rank)
         main()
         dist.destroy_process_group()
 

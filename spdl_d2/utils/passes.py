@@ -1,0 +1,95 @@
+"""Passes of a network over many images: on all cores, and "my shard, then gather"."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from detectron2.utils import comm
+
+from ..errors import SpdlError
+from .threads import progress, read_ahead, usable_cores
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Ranks wait for hours while one trains the classification net. A dead rank is noticed sooner,
+# by its closed connections.
+RANK_TIMEOUT = timedelta(hours=24)
+
+
+def stream_network(
+    function: Callable[[Item], Result], items: Iterable[Item], device: torch.device
+) -> Iterator[Result]:
+    """Results in order, of a `function` that decodes an item and runs a network on it.
+
+    Each core takes whole items, without gradients. On a CPU that is faster than all cores sharing
+    each operation, and with a GPU it keeps the device busy while images are decoded. Apple's MPS
+    aborts if several threads use it, so there the items go one by one on the caller's thread.
+    """
+    if device.type not in ("cpu", "cuda"):
+        yield from map(torch.no_grad()(function), items)
+        return
+    torch_threads, this_thread = torch.get_num_threads(), threading.local()
+    gpu = torch.cuda.current_device() if device.type == "cuda" else None
+
+    def on_one_core(item: Item) -> Result:
+        if not hasattr(this_thread, "ready"):  # Both settings are each thread's own.
+            torch.set_num_threads(1)
+            if gpu is not None:
+                torch.cuda.set_device(gpu)
+            this_thread.ready = True
+        with torch.no_grad():
+            return function(item)
+
+    try:
+        yield from read_ahead(on_one_core, items, torch_threads if gpu is None else usable_cores())
+    finally:
+        torch.set_num_threads(torch_threads)
+
+
+def map_network(
+    function: Callable[[Item], Result], items: Sequence[Item], label: str, device: torch.device
+) -> list[Result]:
+    """All of `stream_network`'s results, with a progress bar."""
+    return list(progress(stream_network(function, items, device), label, len(items)))
+
+
+def my_shard(items: Sequence[Item]) -> Sequence[Item]:
+    return items[comm.get_rank() :: comm.get_world_size()]
+
+
+@cache
+def _patient_group(world: Any) -> Any:
+    """A gloo group for the job `world`. Detectron2's own would give up after 30 minutes."""
+    return dist.new_group(backend="gloo", timeout=RANK_TIMEOUT)
+
+
+def all_gather(value: Result) -> list[Result]:
+    """Every rank's `value`, however long a rank takes to bring it."""
+    if comm.get_world_size() == 1:
+        return [value]
+    return comm.all_gather(value, _patient_group(dist.group.WORLD))
+
+
+def gather_shards(mine: list[Result]) -> list[Result]:
+    """Undo `my_shard` on the results: every rank gets them all, in the items' order."""
+    shards = all_gather(mine)
+    total = sum(map(len, shards))
+    return [shards[index % len(shards)][index // len(shards)] for index in range(total)]
+
+
+def on_main_rank(function: Callable[[], Result]) -> Result:
+    """Run `function` on one rank and give its result, or its complaint, to all."""
+    try:
+        outcome = function() if comm.is_main_process() else None
+    except SpdlError as error:
+        all_gather(SpdlError(str(error)))
+        raise
+    shared = all_gather(outcome)[0]
+    if isinstance(shared, SpdlError):
+        raise shared
+    return shared
