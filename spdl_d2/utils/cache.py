@@ -37,7 +37,7 @@ class Cache:
             files = self.root.rglob("*.npz") if self.enabled else ()
             self._room = limit_gb * 1e9 - sum(path.stat().st_size for path in files)
 
-    def stored(self, kind: str, settings: Any) -> "CacheNamespace":
+    def namespace(self, kind: str, settings: Any) -> "CacheNamespace":
         """Where `kind` of results are kept. `settings` is all else that the results depend on."""
         return CacheNamespace(self, self.root / f"{kind}-{value_digest([_FORMAT, settings])[:16]}")
 
