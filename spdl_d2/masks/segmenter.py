@@ -1,0 +1,107 @@
+"""A mask for each of an image's boxes."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from ..boxes import ScoredBoxes, inside_xyxy, iou_xyxy
+from ..engine.run_folder import RunFolder
+from ..modeling.precision import compute_dtype
+from .geometry import Rle, encode_mask, mask_boxes
+from .sam import DEFAULT_INPUT_SIZE, DEFAULT_WEIGHTS, Masks, Sam
+
+# A box whose sides are both under this share of the image's spans about five of SAM's cells.
+_SMALL_SIDE = 1 / 24
+_ZOOM_SIDE = 1 / 4
+_MAX_ZOOMS = 4  # Each costs another pass of the image encoder.
+_BOXES_AT_ONCE = 64
+_WHOLE_IMAGE = np.array([0.0, 0.0, 1.0, 1.0])
+
+
+def plan_windows(boxes: np.ndarray, max_zooms: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The windows in which to segment, each with the rows of `boxes` that it serves.
+
+    Small boxes get zoomed windows, the earlier rows first. Everything is xyxy in fractions.
+    """
+    waiting = np.ones(len(boxes), bool)
+    small = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) < _SMALL_SIDE
+    for _ in range(max_zooms):
+        if not (waiting & small).any():
+            break
+        first = np.argmax(waiting & small)
+        centre = (boxes[first, :2] + boxes[first, 2:]) / 2
+        start = np.clip(centre - _ZOOM_SIDE / 2, 0, 1 - _ZOOM_SIDE)
+        window = np.concatenate([start, start + _ZOOM_SIDE])
+        served = waiting & small & (inside_xyxy(boxes, window[None])[:, 0] > 0.999)
+        served[first] = True
+        waiting &= ~served
+        yield window, np.flatnonzero(served)
+    if waiting.any():
+        yield _WHOLE_IMAGE, np.flatnonzero(waiting)
+
+
+def best_answers(masks: Masks, prompts: np.ndarray) -> np.ndarray:
+    """(N, S, S): for each of (N, 4) box prompts, the mask that SAM trusts and that fills it."""
+    answers = zip(prompts, mask_boxes(masks.logits), strict=True)
+    fit = np.array([iou_xyxy(prompt[None], boxes)[0] for prompt, boxes in answers])
+    return masks.logits[np.arange(len(prompts)), (fit * masks.quality).argmax(axis=1)]
+
+
+class Segmenter:
+    """Gives boxes their masks, with SAM 2. No box is moved, dropped or added.
+
+    Args:
+        sam: the model.
+        max_zooms: how many zoomed views of an image its small boxes may get.
+    """
+
+    def __init__(self, sam: Sam, max_zooms: int = _MAX_ZOOMS) -> None:
+        self._sam, self._max_zooms = sam, max_zooms
+
+    @classmethod
+    def for_run(
+        cls,
+        run_folder: RunFolder | str | os.PathLike[str],
+        device: torch.device | str | None = None,
+    ) -> "Segmenter":
+        """With the SAM weights that the run names, or else the default ones."""
+        if not isinstance(run_folder, RunFolder):
+            run_folder = RunFolder(os.fspath(run_folder))
+        cfg = run_folder.config()
+        options = cfg.SPDL.get("MASKS", {})
+        device = str(device or cfg.MODEL.DEVICE)
+        dtype = compute_dtype(cfg.SPDL.PRECISION, device)
+        weights = options.get("WEIGHTS") or DEFAULT_WEIGHTS
+        return cls(Sam(weights, device, dtype, options.get("INPUT_SIZE", DEFAULT_INPUT_SIZE)))
+
+    def add_masks(
+        self, rgb: np.ndarray, found: ScoredBoxes, width: int, height: int
+    ) -> ScoredBoxes:
+        """`found` with its field `masks` filled. Each mask lies within its box, and is not empty.
+
+        Args:
+            rgb: the (H, W, 3) uint8 image. It may be a reduced copy.
+            found: boxes in the pixels of the full image.
+            width: of the full image, and of the masks.
+            height: likewise.
+        """
+        full_size, rgb_size = np.array([width, height] * 2), np.tile(rgb.shape[1::-1], 2)
+        masks: list[Rle | None] = [None] * len(found)
+        boxes = np.clip(found.boxes / full_size, 0, 1)
+        for planned, rows in plan_windows(boxes, self._max_zooms):
+            pixels = planned * rgb_size
+            x1, y1, x2, y2 = pixels = np.append(np.floor(pixels[:2]), np.ceil(pixels[2:])).astype(
+                int
+            )
+            window = pixels / rgb_size
+            features = self._sam.embed(rgb[y1:y2, x1:x2])
+            for batch in np.split(rows, range(_BOXES_AT_ONCE, len(rows), _BOXES_AT_ONCE)):
+                origin, sides = np.tile(window[:2], 2), np.tile(window[2:] - window[:2], 2)
+                prompts = (boxes[batch] - origin) / sides
+                answers = best_answers(self._sam.from_boxes(features, prompts), prompts)
+                for row, logits in zip(batch, answers, strict=True):
+                    box = found.boxes[row]
+                    masks[row] = encode_mask(logits, window * full_size, box, width, height)
+        return found.with_fields(masks=masks)
