@@ -25,6 +25,7 @@ _PUBLIC = {
     "SelfPacedTrainer": ".engine.trainer",
     "SpdlError": ".errors",
     "add_spdl_config": ".config",
+    "evaluate": ".api.evaluate",
     "register_protocol": ".methods.selfpaced.protocols",
 }
 __all__ = list(_PUBLIC)

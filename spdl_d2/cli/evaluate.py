@@ -1,21 +1,94 @@
 """Score the detector against true boxes."""
 
 import argparse
+import json
+import sys
 from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
 
 from .places import add_images, add_run
+
+_COLUMNS = {
+    "AP": "AP",
+    "AP75": "AP75",
+    "COCO_AP": "COCO AP",
+    "threshold": "threshold",
+    "precision": "precision",
+    "recall": "recall",
+    "objects": "objects",
+    "hits": "found",
+    "false_alarms": "false alarms",
+}
+_MATRIX_CLASSES = 20  # With more, the matrix is wider than a terminal.
+_SKIPPED_SHOWN = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     add_images(parser)
     parser.add_argument(
-        "--boxes", type=Path, required=True, metavar="PATH", help="in VOC, COCO or YOLO form"
+        "--boxes",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="the true boxes: a file or a folder",
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 
-def run(args: argparse.Namespace) -> None:
-    from . import commands
+def _say_left_out(result: dict[str, Any], boxes: Path) -> None:
+    lines = [f"Skipped {x['file']}: {x['reason']}." for x in result["skipped"][:_SKIPPED_SHOWN]]
+    if (more := len(result["skipped"]) - _SKIPPED_SHOWN) > 0:
+        lines.append(f"Skipped {more} more; --json lists them all.")
+    if result["unmentioned"]:
+        lines.append(f"Left out: {result['unmentioned']} images that {boxes} never mentions.")
+    if unknown := result["unknown_classes"]:
+        named = ", ".join(f"'{name}' ({count})" for name, count in unknown.items())
+        lines.append(f"Left out: the true boxes of classes that the run lacks: {named}.")
+    if without := result["classes_without_boxes"]:
+        named = ", ".join(f"'{name}'" for name in without)
+        lines.append(f"Left out of mAP, since they have no true boxes here: {named}.")
+    if result["training_images"]:
+        lines.append(
+            f"Note: the run was trained on {result['training_images']} of these images, so new "
+            "images may score lower."
+        )
+    for line in lines:
+        print(line, file=sys.stderr)
 
-    commands.evaluate(args)
+
+def _class_table(classes: dict[str, dict[str, Any]]) -> str:
+    rows = [[name, *(scores[key] for key in _COLUMNS)] for name, scores in classes.items()]
+    formats = ["", *(".2f" if key == "threshold" else ".1f" for key in _COLUMNS)]
+    headers = ["class", *_COLUMNS.values()]
+    return tabulate(rows, headers, floatfmt=formats, missingval="-", disable_numparse=[0])
+
+
+def _matrix_table(names: list[str], matrix: list[list[int]]) -> str:
+    if len(names) > _MATRIX_CLASSES:
+        return "The confusion matrix is in --json, and the commonest confusions in the report."
+    titles = [*(f"{number} {name}" for number, name in enumerate(names, 1)), "no object"]
+    headers = ["true \\ detected", *map(str, range(1, len(names) + 1)), "missed"]
+    rows = [[title, *row] for title, row in zip(titles, matrix, strict=True)]
+    return tabulate(rows, headers, disable_numparse=[0])
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..api.evaluate import evaluate
+
+    result = evaluate(args.run, args.images, args.boxes)
+    _say_left_out(result, args.boxes)
+    if args.json:
+        print(json.dumps(result, indent=1))
+        return
+    print(_class_table(result["classes"]), end="\n\n")
+    print(_matrix_table(list(result["classes"]), result["confusion_matrix"]), end="\n\n")
+    precision = "-" if result["precision"] is None else f"{result['precision']:.1f}"
+    print(
+        f"At the default thresholds: precision {precision}, recall {result['recall']:.1f} "
+        f"({result['hits']} of {result['objects']} objects, {result['false_alarms']} false alarms)"
+    )
+    print(f"AP75 {result['AP75']:.1f}; COCO AP {result['COCO_AP']:.1f}, over IoU 0.5 to 0.95")
+    print(f"mAP {result['mAP']:.1f} at IoU 0.5, on {result['images']} images")

@@ -1,0 +1,94 @@
+"""What gives bad labels away when there are no true boxes, from the files of a run alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..boxes import NO_BOXES, ScoredBoxes, area_xyxy, inside_xyxy, iou_xyxy
+from ..data.records import ImageRecord
+from ..engine.run_folder import FIRST_BOXES, RunFolder
+from ..utils.packing import unpack
+
+FILLING_SHARE = 0.6  # A box over this share of the image fills most of it.
+_PART_INSIDE = 0.8  # A part lies this much inside its box,
+_PART_AREA = 0.5  # and has at most this share of its area.
+_APART = 0.3  # Separate objects share at most this much of the smaller one.
+
+
+@dataclass(frozen=True)
+class TagSigns:
+    """What is known of one tag's labels on one image.
+
+    Attributes:
+        label: the class.
+        boxes: how many labels it has.
+        objects: how many separate objects the labels and the seed boxes suggest.
+        fill: the share of the image that its largest label covers.
+        crowd: the most separate, smaller boxes that any one label holds (box in box).
+        score: the detector's top score for the class.
+        disagreement: 1 less the IoU of the detector's top box with the nearest label.
+    """
+
+    label: int
+    boxes: int
+    objects: int
+    fill: float
+    crowd: int
+    score: float
+    disagreement: float
+
+
+@dataclass(frozen=True)
+class ImageSigns:
+    """`untagged` has the detector's top score for each class that the image is not tagged with."""
+
+    record: ImageRecord
+    tags: list[TagSigns]
+    untagged: dict[int, float]
+
+
+def count_separate(boxes: np.ndarray) -> int:
+    """How many of the (N, 4) boxes can be taken, smallest first, with none on top of another."""
+    boxes = boxes[np.argsort(area_xyxy(boxes), kind="stable")]
+    clash = inside_xyxy(boxes, boxes) > _APART
+    kept: list[int] = []
+    for row in range(len(boxes)):
+        if not clash[kept, row].any():
+            kept.append(row)
+    return len(kept)
+
+
+def _largest_crowd(labels: np.ndarray, others: np.ndarray) -> int:
+    inside = inside_xyxy(others, labels) >= _PART_INSIDE
+    smaller = area_xyxy(others)[:, None] <= _PART_AREA * area_xyxy(labels)
+    return max((count_separate(others[parts]) for parts in (inside & smaller).T), default=0)
+
+
+def _tag_signs(record: ImageRecord, label: int, score: float, *sets: ScoredBoxes) -> TagSigns:
+    labels, top, seeds = (found.boxes[found.classes == label] for found in sets)
+    everything = np.concatenate([labels, top, seeds])
+    return TagSigns(
+        label=label,
+        boxes=len(labels),
+        objects=max(len(labels), count_separate(everything)),
+        fill=float(area_xyxy(labels).max(initial=0)) / (record.width * record.height),
+        crowd=_largest_crowd(labels, everything),
+        score=score,
+        disagreement=1 - float(iou_xyxy(top, labels).max(initial=0)) if len(top) else 0.0,
+    )
+
+
+def read_signs(run: RunFolder) -> list[ImageSigns]:
+    """The signs of every training image, in the order of `run.records()`."""
+    records, stored = run.records(), run.read("pictures.json")["pictures"]
+    labels, nothing = run.read_boxes("labels.json"), [NO_BOXES] * len(records)
+    top_file = f"top_boxes/{run.read('results.json')['stages'][-1]['name']}.json"
+    tops = run.read_boxes(top_file) if run.has(top_file) else nothing
+    seeds = unpack(run.load(FIRST_BOXES)["boxes"]) if run.has(FIRST_BOXES) else nothing
+    signs = []
+    for index, record in enumerate(records):
+        scores = {int(label): score for label, score in stored[index]["scores"].items()}
+        sets = labels[index].sure(), tops[index], seeds[index]
+        tags = [_tag_signs(record, label, scores.pop(label, 0.0), *sets) for label in record.tags]
+        signs.append(ImageSigns(record, tags, untagged=scores))
+    return signs

@@ -1,0 +1,109 @@
+"""Which images teach the detector most once a person has boxed them.
+
+As in BiB (Vo et al., 2022), the aim is not the images that the model is least sure of, which are
+often outliers, but its typical mistakes. An image is worth more the more objects it seems to hold,
+and the surer the signs that its labels are wrong. The choice is greedy, and each chosen image
+lowers the worth of its classes and of its kind of mistake, so that the rest get their turn.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.run_folder import RunFolder
+from ..evaluation.signs import FILLING_SHARE, ImageSigns, TagSigns, read_signs
+from .corrections import verified_names
+
+# Each kind of mistake, and how the review page says it of a class.
+_KINDS = {
+    "crowd": "One box may hold several of “{}”.",
+    "missed": "There may be more of “{}” than have a box.",
+    "fills": "The box of “{}” fills most of the image.",
+    "unsteady": "The detector would put the box of “{}” elsewhere.",
+    "faint": "The detector hardly finds “{}”.",
+    "untagged": "The detector finds “{}”, which is not among the tags.",
+}
+_NO_SIGN = "Nothing stands out; it adds an example of its class."
+_NOTABLE = 0.25  # A weaker sign is not worth telling.
+
+_PLAIN_WORTH = 1.0  # Of a tag with no sign of a mistake: its boxes still get tighter.
+_MOST_OBJECTS = 8  # More objects in one image look alike, and cost the person time.
+_CLASS_DECAY = 1.5  # The nth image of a class is worth n ** -1.5 of the first.
+_KIND_DECAY = 0.25  # Gentler: a class's commonest mistake should still get the most images.
+_UNTAGGED_WORTH = 0.3  # It mostly teaches background, which the tags teach already.
+
+
+class Choice(NamedTuple):
+    index: int  # type: ignore[assignment]  # Into `run.records()`.
+    reason: str
+
+
+class _Lesson(NamedTuple):
+    """What boxing one class in one image would teach."""
+
+    image: int
+    label: int
+    kind: str
+    strength: float  # Of the sign of that kind of mistake, from 0 to 1.
+    worth: float
+
+
+def _strengths(tag: TagSigns) -> dict[str, float]:
+    return {
+        "crowd": 1 - 1 / tag.crowd if tag.crowd else 0.0,
+        "missed": 1 - tag.boxes / tag.objects if tag.objects else 1.0,
+        "fills": tag.fill / 2 if tag.fill > FILLING_SHARE else 0.0,
+        "unsteady": tag.disagreement**2,  # Any two boxes of one object differ a little.
+        "faint": (1 - tag.score) / 2,  # Halved, as the faintest are often outliers or wrong tags.
+    }
+
+
+def _lessons(image: int, signs: ImageSigns) -> Iterator[_Lesson]:
+    for tag in signs.tags:
+        strengths = _strengths(tag)
+        kind = max(strengths, key=strengths.__getitem__)
+        objects = np.clip(tag.objects, 1, _MOST_OBJECTS)
+        worth = np.sqrt(objects) * (_PLAIN_WORTH + strengths[kind])
+        yield _Lesson(image, tag.label, kind, strengths[kind], worth)
+    for label, score in signs.untagged.items():
+        yield _Lesson(image, label, "untagged", score, _UNTAGGED_WORTH * score)
+
+
+def rank_images(run: RunFolder) -> Iterator[Choice]:
+    """Every image that nobody has boxed, the most worth correcting first.
+
+    The images that are boxed already count as chosen, so a second batch complements the first.
+    """
+    signs, classes = read_signs(run), run.read("classes.json")["names"]
+    verified = verified_names(run)
+    lessons = [lesson for image, x in enumerate(signs) for lesson in _lessons(image, x)]
+    images = np.array([lesson.image for lesson in lessons], int)
+    labels = np.array([lesson.label for lesson in lessons], int)
+    kinds = np.array([list(_KINDS).index(lesson.kind) for lesson in lessons], int)
+    worths = np.array([lesson.worth for lesson in lessons], float)
+    tagged = np.array([lesson.kind != "untagged" for lesson in lessons], bool)
+
+    taken = np.array([x.record.name in verified for x in signs])
+    while not taken.all():
+        learnt = taken[images]
+        by_class = np.bincount(labels[learnt & tagged], minlength=len(classes))
+        by_kind = np.zeros((len(classes), len(_KINDS)))
+        np.add.at(by_kind, (labels[learnt], kinds[learnt]), 1)
+        gains = worths / (1 + by_class[labels]) ** _CLASS_DECAY
+        gains /= (1 + by_kind[labels, kinds]) ** _KIND_DECAY
+        totals = np.bincount(images, gains, minlength=len(signs))
+        best = int(np.where(taken, -1, totals).argmax())
+        taken[best] = True
+        yield Choice(best, _reason([lessons[x] for x in np.flatnonzero(images == best)], classes))
+
+
+def _reason(lessons: list[_Lesson], classes: list[str]) -> str:
+    notable = sorted((x for x in lessons if x.strength >= _NOTABLE), key=lambda x: -x.strength)
+    return " ".join(_KINDS[x.kind].format(classes[x.label]) for x in notable[:2]) or _NO_SIGN
+
+
+def hardest_images(run: RunFolder, count: int) -> list[int]:
+    """Up to `count` indices into `run.records()`, the image most worth correcting first."""
+    return [choice.index for choice in islice(rank_images(run), count)]
