@@ -27,6 +27,8 @@ _PUBLIC = {
     "add_spdl_config": ".config",
     "evaluate": ".api.evaluate",
     "register_protocol": ".methods.selfpaced.protocols",
+    "serve_review": ".api.review",
+    "write_report": ".api.report",
 }
 __all__ = list(_PUBLIC)
 

@@ -16,11 +16,9 @@ from ..data.folder import (
     Skipped,
     TaggedFolder,
     list_images,
-    match_labels,
     open_images,
     read_tagged_folder,
 )
-from ..data.formats.detect import read_labels
 from ..data.formats.table import TableOptions
 from ..data.health import find_warnings
 from ..data.records import ImageRecord
@@ -29,12 +27,9 @@ from ..engine.predictor import Predictor
 from ..engine.run_folder import RunFolder
 from ..engine.trainer import SelfPacedTrainer
 from ..errors import SpdlError
-from ..evaluation.metrics import average_precisions, mean_or_none
-from ..evaluation.truth import truth_from_labels
 from ..export.folder import export_boxes, export_drawings
 from ..proposals.files import write_proposals
 from ..proposals.source import SearchedProposals
-from ..report.page import write_report
 from ..utils.cache import Cache
 from ..utils.passes import map_network
 from ..utils.threads import map_threads
@@ -155,38 +150,6 @@ def label(args: Namespace) -> None:
     run.require_finished()
     records, classes = run.records(), run.read("classes.json")["names"]
     _export(args, records, run.read_boxes("labels.json"), classes)
-
-
-def evaluate(args: Namespace) -> None:
-    """Score the detector against true boxes."""
-    predictor = Predictor(args.run, min_score=0)
-    labels, images = read_labels(args.boxes, TableOptions()), list_images(args.images)
-    matched, unmatched = match_labels(args.images, images, labels)
-    if unmatched or len(matched) < len(images):
-        print(
-            f"Left out: {len(images) - len(matched)} images that {args.boxes} never mentions, "
-            f"and {len(unmatched)} of its entries that lead to no one image.",
-            file=sys.stderr,
-        )
-    records, classes = _readable(args.images, sorted(matched)), predictor.classes
-    truths = [truth_from_labels(matched[x.name], labels, x, classes) for x in records]
-    if all(truth.difficult.all() for truth in truths):
-        raise SpdlError(f"{args.boxes} has no boxes of this run's classes: {', '.join(classes)}.")
-    scores = average_precisions(_detect(predictor, records), truths)
-    per_class, mean = (
-        {classes[x]: value for x, value in scores.items()},
-        mean_or_none(scores.values()),
-    )
-    if args.json:
-        print(json.dumps({"images": len(records), "mAP": mean, "AP": per_class}, indent=1))
-    else:
-        print(tabulate(per_class.items(), ("class", "AP"), floatfmt=".1f", disable_numparse=[0]))
-        print(f"mAP {mean:.1f} at IoU 0.5, on {len(records)} images")
-
-
-def report(args: Namespace) -> None:
-    """Write RUN/report.html."""
-    print(f"Wrote {write_report(RunFolder(args.run))}")
 
 
 def proposals(args: Namespace) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..utils.command import as_command
-from . import check, evaluate, label, predict, proposals, report, train
+from . import check, evaluate, label, predict, proposals, report, review, train
 
 _COMMANDS = {
     "check": check,
@@ -18,6 +18,7 @@ _COMMANDS = {
     "label": label,
     "eval": evaluate,
     "report": report,
+    "review": review,
     "proposals": proposals,
 }
 

@@ -1,4 +1,4 @@
-"""The positional arguments that several commands share."""
+"""The arguments that several commands share."""
 
 from argparse import ArgumentParser
 from pathlib import Path
@@ -10,3 +10,12 @@ def add_images(parser: ArgumentParser) -> None:
 
 def add_run(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="the --out of `spdl train`")
+
+
+def add_moved_images(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--images",
+        type=Path,
+        metavar="DIR",
+        help="where the training images are now, if they moved",
+    )

@@ -1,15 +1,16 @@
-"""Write RUN/report.html."""
+"""Write RUN/report.html: a verdict and example boxes for each class."""
 
 import argparse
 
-from .places import add_run
+from .places import add_moved_images, add_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
+    add_moved_images(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from . import commands
+    from ..api.report import write_report
 
-    commands.report(args)
+    print(f"Wrote {write_report(args.run, images=args.images)}")

@@ -9,14 +9,19 @@ Series = Mapping[str, Sequence[float | None]]
 
 
 def chart_svg(stages: Sequence[str], series: Series) -> str | None:
-    """An <svg> element, or None if no series has a value. Labels are ours, never the user's."""
-    series = {name: values for name, values in series.items() if any(x is not None for x in values)}
-    if not series:
+    """An <svg> element, or None if no series has two values. Labels are ours, never the user's."""
+    points = {
+        name: [(place, value) for place, value in enumerate(values) if value is not None]
+        for name, values in series.items()
+    }
+    if all(len(line) < 2 for line in points.values()):
         return None
     figure = Figure((3.8, 2.6), layout="constrained")
     axes = figure.subplots()
-    for name, values in series.items():
-        axes.plot(stages, [float("nan") if x is None else x for x in values], "o-", label=name)
+    for name, line in points.items():
+        if line:
+            axes.plot(*zip(*line, strict=True), "o-", label=name)
+    axes.set_xticks(range(len(stages)), stages)
     axes.legend(frameon=False, fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)

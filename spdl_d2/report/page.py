@@ -1,142 +1,101 @@
-"""What the report shows. It needs no true boxes, and only the run folder must still exist."""
+"""The report as one page. It needs no true boxes, and only the run folder must still exist."""
 
-from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..boxes import NO_BOXES, ScoredBoxes, iou_xyxy
 from ..engine.run_folder import RunFolder
-from ..utils.files import write_text
-from .curves import chart_svg
-from .thumbnails import thumbnail
+from ..evaluation.record import read_evaluations
+from ..evaluation.signs import read_signs
+from ..review.corrections import given_names, original_run, read_box_lists
+from ..review.retraining import latest_run
+from .galleries import EvaluationGalleries, TrainingGalleries
+from .stages import Stages
+from .thumbnails import Figure
+from .verdicts import Advice, Verdict, find_advice, judge_classes
 
-Thumbnails = list[dict[str, Any]]
-_LISTED = 12
-
-
-class _Report:
-    def __init__(self, run: RunFolder) -> None:
-        self.run, self.stages = run, run.read("results.json")["stages"]
-        self.names = [stage["name"] for stage in self.stages]
-        self.records = run.records()
-        self.scores = [entry["scores"] for entry in run.read("pictures.json")["pictures"]]
-        stored = run.read("classes.json")
-        self.classes, self.thresholds = stored["names"], stored["thresholds"]
-        self.labels = run.read_boxes("labels.json")
-        # Every stage has the same rows: one top box for each tag of each image.
-        stages = [run.read_boxes(f"top_boxes/{name}.json") for name in self.names]
-        self.owners = np.repeat(np.arange(len(self.records)), list(map(len, stages[0])))
-        self.tops = [ScoredBoxes.join(found) for found in stages]
-
-    def _top(self, row: int, caption: str, stage: int = -1) -> dict[str, Any]:
-        return thumbnail(self.records[self.owners[row]], self.tops[stage][[row]], caption)
-
-    def _overlaps(self, first: int, second: int) -> np.ndarray:
-        pairs = zip(self.tops[first].boxes[:, None], self.tops[second].boxes[:, None], strict=True)
-        return np.array([iou_xyxy(*pair).item() for pair in pairs])
-
-    def charts(self) -> list[tuple[str, str]]:
-        stayed = [100 * (self._overlaps(x - 1, x) > 0.5).mean() for x in range(1, len(self.tops))]
-        charts: dict[str, dict[str, list[Any]]] = {
-            "Against true boxes, per cent": {
-                key: [stage[key] for stage in self.stages] for key in ("mAP", "CorLoc", "precision")
-            },
-            "Images trained on": {"selected": [x["selected_images"] for x in self.stages]},
-            "The top box of each tag, per cent": {
-                "mean score": [100 * top.scores.mean() for top in self.tops],
-                "stayed in place": [None, *stayed],
-            },
-        }
-        drawn = {title: chart_svg(self.names, series) for title, series in charts.items()}
-        return [(title, svg) for title, svg in drawn.items() if svg]
-
-    def class_rows(self) -> list[dict[str, Any]]:
-        counts = [
-            Counter(x for found in sets for x in set(found.sure().classes.tolist()))
-            for sets in (self.run.read_boxes(f"pseudo_boxes/{name}.json") for name in self.names)
-        ]
-        shown, final = 3 if len(self.classes) <= 60 else 1, self.tops[-1]
-        rows = []
-        for label, name in enumerate(self.classes):
-            own = np.flatnonzero(final.classes == label)
-            ranked = own[np.argsort(-final.scores[own], kind="stable")].tolist()
-            joined = [
-                stage for stage, x in zip(self.names[1:], counts[1:], strict=True) if x[label]
-            ]
-            rows.append(
-                {
-                    "name": name,
-                    "tagged": len(own),
-                    "counts": [count[label] for count in counts],
-                    "joined": joined[0] if joined else "never",
-                    "threshold": self.thresholds[label],
-                    "AP": self.stages[-1]["AP"].get(name),
-                    "most": [self._top(x, f"{final.scores[x]:.2f}") for x in ranked[:shown]],
-                    "least": [
-                        self._top(x, f"{final.scores[x]:.2f}") for x in ranked[shown:][::-1][:shown]
-                    ],
-                }
-            )
-        return rows
-
-    def journeys(self) -> list[tuple[str, Thumbnails]]:
-        """The paper's Fig. 3, for the boxes that moved most and ended confident."""
-        interest = (1 - self._overlaps(0, -1)) * self.tops[-1].scores
-        return [
-            (
-                self.classes[self.tops[0].classes[row]],
-                [
-                    self._top(row, f"{name}: {self.tops[stage].scores[row]:.2f}", stage)
-                    for stage, name in enumerate(self.names)
-                ],
-            )
-            for row in np.argsort(-interest, kind="stable")[:3].tolist()
-        ]
-
-    def doubtful_tags(self) -> Thumbnails:
-        final = self.tops[-1]
-        low = np.flatnonzero(final.scores < np.array(self.thresholds)[final.classes] / 2)
-        return [
-            self._top(
-                row, f"tagged {self.classes[final.classes[row]]}, scores {final.scores[row]:.2f}"
-            )
-            for row in low[np.argsort(final.scores[low], kind="stable")][:_LISTED].tolist()
-        ]
-
-    def missing_tags(self) -> Thumbnails:
-        found = [
-            (score, index, int(label))
-            for index, record in enumerate(self.records)
-            for label, score in self.scores[index].items()
-            if int(label) not in record.tags and score >= self.thresholds[int(label)] / 2
-        ]
-        return [
-            thumbnail(self.records[index], NO_BOXES, f"{self.classes[label]}? scores {score:.2f}")
-            for score, index, label in sorted(found, reverse=True)[:_LISTED]
-        ]
-
-    def least_certain(self) -> Thumbnails:
-        if not self.run.has("samples.json"):
-            return []
-        samples = self.run.read_boxes("samples.json")
-        lowest = [(x.agreement.min(), index) for index, x in enumerate(self.labels) if len(x)]
-        return [
-            thumbnail(self.records[index], samples[index], f"agreement {value:.2f}")
-            for value, index in sorted(lowest)[: 2 * _LISTED]
-        ]
+# These keep the page to some megabytes, and the matrix to a screen's width.
+_MAX_EXAMPLES = 120
+_EXAMPLES_PER_CLASS = 3
+_MATRIX_CLASSES = 20
+_CONFUSIONS = 10
 
 
-def write_report(run: RunFolder) -> Path:
-    run.require_finished()
+def _advice_on_corrections(run: RunFolder) -> Iterator[Advice]:
+    latest = latest_run(original_run(run))
+    if latest.path.resolve() != run.path.resolve():
+        yield Advice(
+            "There is a newer model",
+            f"This report is not about the last one retrained, in `retrained/{latest.path.name}`. "
+            "Run `spdl report` on that folder to see it.",
+        )
+    elif unused := read_box_lists(run).keys() - given_names(run):
+        yield Advice(
+            "Corrections that this model has not learnt from",
+            f"{len(unused)} corrected images came later, or were held out to measure on. To use "
+            "them, retrain in `spdl review` with none held out, or run `spdl train --from RUN`.",
+        )
+
+
+def _examples(
+    verdicts: Sequence[Verdict], measured: EvaluationGalleries | None, training: TrainingGalleries
+) -> dict[int, list[Figure]]:
+    """Each class's figures. Of very many classes, only the worst get any."""
+    count = _EXAMPLES_PER_CLASS if _EXAMPLES_PER_CLASS * len(verdicts) <= _MAX_EXAMPLES else 1
+    examples = {}
+    for verdict in verdicts[:_MAX_EXAMPLES]:
+        scored = measured.typical(verdict.label) if measured else []
+        middle = max(len(scored) - count, 0) // 2
+        examples[verdict.label] = scored[middle:][:count] or training.typical(verdict.label, count)
+    return examples
+
+
+def _commonest_confusions(
+    summary: Mapping[str, Any], classes: Sequence[str]
+) -> list[tuple[int, str, str]]:
+    """(count, true class, detected class), for a matrix that is too large to show."""
+    matrix = np.array(summary["confusion_matrix"])[:-1, :-1]
+    np.fill_diagonal(matrix, 0)
+    pairs = [(int(matrix[x, y]), classes[x], classes[y]) for x, y in np.argwhere(matrix)]
+    return sorted(pairs, reverse=True)[:_CONFUSIONS]
+
+
+def render_report(run: RunFolder, images: Path | None = None) -> str:
+    """The page of a finished run. `images` holds its training images now, if they have moved."""
+    records, signs = run.records(images), read_signs(run)
+    stored = run.read("classes.json")
+    classes, thresholds = stored["names"], stored["thresholds"]
+    stages, training = Stages(run, records), TrainingGalleries(run, records, signs)
+
+    # A run on a registered data set has no evaluation file, but its last stage was scored.
+    evaluations = read_evaluations(run)
+    scores = evaluations[0]["summary"] if evaluations else stages.rows[-1]
+    moved = {x.record.file_name: y.file_name for x, y in zip(signs, records, strict=True)}
+    measured = EvaluationGalleries(evaluations[0], classes, moved) if evaluations else None
+    aps, details = scores.get("AP") or {}, scores["classes"] if evaluations else {}
+    verdicts = judge_classes(classes, thresholds, signs, aps, details)
+    large_matrix = bool(evaluations) and len(classes) > _MATRIX_CLASSES
+
     loader = PackageLoader("spdl_d2.report", ".")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("report.html").render(
-        title=run.path.resolve().name,
+    home, place = original_run(run).path.resolve(), run.path.resolve()
+    return templates.get_template("report.html").render(
+        title=place.relative_to(home.parent).as_posix(),
         synthetic=any("synthetic" in name for name in run.config().DATASETS.TRAIN),
-        report=_Report(run),
+        image_count=len(records),
+        given_count=len(given_names(run)),
+        classes=classes,
+        thresholds=thresholds,
+        scores=scores,
+        evaluations=evaluations,
+        verdicts=verdicts,
+        advice=[*find_advice(verdicts, signs), *_advice_on_corrections(run)],
+        examples=_examples(verdicts, measured, training),
+        confusions=_commonest_confusions(scores, classes) if large_matrix else None,
+        measured=measured,
+        training=training,
+        stages=stages,
     )
-    write_text(run.path / "report.html", page)
-    return run.path / "report.html"

@@ -1,39 +1,55 @@
-"""Small images for the report, with boxes as overlays in per cent."""
+"""The report's figures: an image inside the page, with boxes as overlays in per cent."""
 
 import base64
 import io
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
-from ..boxes import ScoredBoxes
 from ..data.images import UnreadableImage, read_image
 from ..data.records import ImageRecord
-from ..export.draw import class_colour
 
-_SIDE = 260
-
-
-def _data_url(record: ImageRecord) -> str | None:
-    try:
-        image = Image.fromarray(read_image(record.file_name, _SIDE))
-    except UnreadableImage:  # A run stays useful after its images have moved.
-        return None
-    image.thumbnail((_SIDE, _SIDE))
-    encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=72)
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+LARGE, SMALL = 640, 280  # The longer side, in pixels.
+_JPEG_QUALITY = 70
 
 
-def thumbnail(record: ImageRecord, found: ScoredBoxes, caption: str) -> dict[str, Any]:
-    corners = (100 * found.boxes / record.scale).tolist()
-    return {
-        "name": record.name,
-        "caption": caption,
-        "url": _data_url(record),
-        "aspect": record.width / record.height,
-        "boxes": [
-            {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1, "colour": class_colour(label)}
-            for (x1, y1, x2, y2), label in zip(corners, found.classes.tolist(), strict=True)
-        ],
-    }
+@dataclass(frozen=True)
+class Overlay:
+    """One box. `style` is "model" or "true", and may add "marked" or "faint"."""
+
+    box: Sequence[float] | np.ndarray  # xyxy, in the image's pixels.
+    style: str
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    record: ImageRecord
+    overlays: Sequence[Overlay]
+    caption: str
+    side: int = LARGE
+
+    @property
+    def aspect(self) -> float:
+        return self.record.width / self.record.height
+
+    def place(self, overlay: Overlay) -> str:
+        """The CSS that puts a box on the image."""
+        x1, y1, x2, y2 = (100 * np.asarray(overlay.box) / self.record.scale).clip(0, 100)
+        return f"left: {x1:.1f}%; top: {y1:.1f}%; width: {x2 - x1:.1f}%; height: {y2 - y1:.1f}%"
+
+    def data_url(self) -> str | None:
+        try:
+            image = Image.fromarray(read_image(self.record.file_name, self.side))
+        except UnreadableImage:  # A run stays useful after its images have moved.
+            return None
+        image.thumbnail((self.side, self.side))
+        encoded = io.BytesIO()
+        image.save(encoded, "JPEG", quality=_JPEG_QUALITY)
+        return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+def overlays(boxes: np.ndarray, style: str) -> list[Overlay]:
+    return [Overlay(box, style) for box in boxes]

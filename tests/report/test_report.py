@@ -1,34 +1,114 @@
+import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from bs4 import BeautifulSoup
 
-from tests.helpers import TINY, write
+from spdl_d2 import write_report
+from spdl_d2.engine.run_folder import RunFolder
+from spdl_d2.review.corrections import revision, save_correction
+from tests.evaluation.test_record import record_example
+from tests.helpers import ROOT, write_image
+from tests.review.browser import MARKUP, chromium
+from tests.review.runs import BOTH, LEFT, RIGHT, SIZE, WHOLE, boxes, write_run
 
-HOSTILE = "<img src=x onerror=alert(1)> & 猫"
+CLASSES = ["bird", MARKUP, "dog"]
+HEALTHY = [boxes((LEFT, 0)), boxes((RIGHT, 1)), boxes((LEFT, 2)), boxes()]
 
 
-def test_the_page_stands_alone_in_a_browser_and_keeps_text_as_text(toy, tmp_path, spdl):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
-    tags = write(tmp_path / "t.csv", (toy / "tags.csv").read_text().replace("cat", HOSTILE))
-    spdl("train", toy / "JPEGImages", "--tags", tags, "--out", tmp_path / "run", *TINY)
-    spdl("report", tmp_path / "run")
-    address, events = (tmp_path / "run/report.html").as_uri(), []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+def read_report(run, **options):
+    return BeautifulSoup(write_report(run.path, **options).read_text(), "html.parser")
+
+
+def verdicts(page):
+    rows = [row.find_all("td") for row in page.table.find_all("tr")[1:]]
+    return [(cells[0].text, cells[1].text) for cells in rows]
+
+
+def warnings(page):
+    return [item.b.text.rstrip(":.") for item in page.select(".advice")]
+
+
+def gallery(page, heading):
+    return page.find("h3", string=heading).find_next(class_="gallery")
+
+
+def test_without_true_boxes_no_class_is_called_good(tmp_path):
+    page = read_report(write_run(tmp_path, HEALTHY, [*CLASSES, "unused"]))
+    assert verdicts(page) == [("unused", "No images")] + [(x, "No warning signs") for x in CLASSES]
+    assert not warnings(page) and "has not been measured" in page.body.text
+    opening, details = page.body.text.split("How training went")
+    assert not re.search("W0|CorLoc", opening) and "mAP" not in details
+
+
+def test_what_gives_failure_away_is_told_with_what_to_do(tmp_path):
+    labels = [boxes((WHOLE, 0)), boxes((BOTH, 1)), boxes((LEFT, 2))]
+    seeds = {1: boxes((LEFT, 1), (RIGHT, 1), candidate=True)}
+    page = read_report(write_run(tmp_path, labels, CLASSES, seeds))
+    assert warnings(page) == ["Boxes fill most of the image", "One box for a crowd", "No negatives"]
+    assert [word for _, word in verdicts(page)] == ["Check the boxes"] * 2 + ["No warning signs"]
+    fills, crowd, _ = (item.text for item in page.select(".advice"))
+    assert "bird" in fills and MARKUP in crowd and "spdl review" in crowd
+
+
+def test_an_evaluation_gives_the_verdicts_and_the_worst_mistakes(tmp_path):
+    run = write_run(tmp_path, HEALTHY, CLASSES)
+    record_example(run)
+    page = read_report(run)
+    assert verdicts(page) == [("bird", "Fair"), (MARKUP, "Fair"), ("dog", "No warning signs")]
+    assert "Finds 1 of 3, with 3 false alarms." in page.table.text
+    assert page.select_one(".headline b").text == "48.3"
+    assert "trained on 3 of these images" in page.body.text
+    assert len(gallery(page, "Misses").select(".true.marked")) == 2
+    assert "dog 0.95: on background" in gallery(page, "False alarms").figcaption.text
+
+
+def test_an_untagged_find_shows_its_stored_box(tmp_path):
+    stored = {3: {"scores": {"1": 0.8}, "top_boxes": {"1": RIGHT}}}
+    page = read_report(write_run(tmp_path, HEALTHY, CLASSES, stored=stored))
+    (box,) = gallery(page, "Not tagged, but found").select(".box")
+    assert box["style"] == "left: 60.0%; top: 20.0%; width: 20.0%; height: 40.0%"
+
+
+def test_a_format_1_run_detects_that_box_in_its_moved_images(tmp_path):
+    run = RunFolder(shutil.copytree(ROOT / "tests/stored/format1/run", tmp_path / "run"))
+    assert "image not found" in read_report(run).body.text
+    for record in run.records():
+        write_image(tmp_path / "moved" / record.name, (96, 72))
+    page = read_report(run, images=tmp_path / "moved")
+    found = gallery(page, "Not tagged, but found")
+    assert len(found.select(".box")) == len(found.select("figure")) > 0
+    assert "image not found" not in page.body.text
+
+
+def test_unscored_stages_and_unused_corrections(tmp_path):
+    run = write_run(tmp_path, HEALTHY, CLASSES)
+    (last,) = run.read("results.json")["stages"]
+    scored = last | {"mAP": 80.0, "AP75": 30.0, "AP": {"bird": 80.0}}
+    run.write("results.json", {"stages": [last | {"name": "unscored"}, scored]})
+    save_correction(run, "00.png", SIZE, [{"box": RIGHT, "label": 0}], revision(None))
+    page = read_report(run)
+    assert verdicts(page)[-1] == ("bird", "Good")
+    assert [x.text for x in page.select(".headline b")] == ["80.0", "30.0"]
+    assert warnings(page) == ["Corrections that this model has not learnt from"]
+    assert len(page.select(".box.true")) == 1
+
+
+def test_the_page_stands_alone_in_a_browser_and_keeps_text_as_text(tmp_path):
+    run = write_run(tmp_path, HEALTHY, CLASSES)
+    record_example(run)
+    address, events = write_report(run.path).as_uri(), []
+    with chromium() as window:
+        page = window.new_page()
         for kind in ("request", "dialog", "pageerror"):
             page.on(kind, lambda event: events.append(getattr(event, "url", event)))
         page.goto(address)
         assert events == [address]
-        assert page.get_by_role("cell", name=HOSTILE).count() == 1
-        assert page.locator("h2").count() == 5
-        assert page.locator("svg").count() == 2
-        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) >= 21 and set(widths) == {96}
-        frame = page.locator(".frame:has(.box)").first
-        outer, inner = frame.bounding_box(), frame.locator(".box").first.bounding_box()
-        assert outer["width"] / outer["height"] == pytest.approx(96 / 72, 0.01)
-        assert 0 < inner["width"] <= outer["width"] + 1
+        assert page.get_by_role("link", name=MARKUP).count() == 1
+        assert set(page.evaluate("[...document.images].map(x => x.naturalWidth)")) == {SIZE[0]}
+        frame = page.locator(".frame").first
+        outer, inner = frame.bounding_box(), frame.locator(".true").first.bounding_box()
+        assert outer["width"] >= 300 and outer["width"] / outer["height"] == pytest.approx(2, 0.01)
+        assert (inner["x"] - outer["x"]) / outer["width"] == pytest.approx(LEFT[0] / SIZE[0], 0.02)
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 375

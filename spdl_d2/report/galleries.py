@@ -1,0 +1,171 @@
+"""Which images the report shows, and with which boxes."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..boxes import ScoredBoxes
+from ..data.images import UnreadableImage
+from ..data.records import ImageRecord
+from ..engine.predictor import Predictor
+from ..engine.run_folder import RunFolder
+from ..evaluation.examples import evenly_spaced
+from ..evaluation.signs import ImageSigns
+from ..review.corrections import read_corrections
+from .thumbnails import SMALL, Figure, Overlay, overlays
+from .verdicts import CAUSE_WORDS
+
+_LISTED = 6
+_LEAST_CERTAIN = 24
+_DOUBT = 0.5  # Of a class's threshold: a tag that scores less is doubted, and a score above told.
+
+
+class EvaluationGalleries:
+    """The examples that an evaluation stored, each with the boxes of the class at issue."""
+
+    def __init__(
+        self, evaluation: Mapping[str, Any], classes: Sequence[str], moved: Mapping[str, str]
+    ) -> None:
+        """`moved` leads from a training image's stored path to its present one."""
+        self._examples, self._classes, self._moved = evaluation["examples"], classes, moved
+
+    def _figure(self, example: Mapping[str, Any], caption: str, marked: str = "") -> Figure:
+        """With `marked`, the example's "row" of the "true" or "found" boxes stands out."""
+        path = self._moved.get(example["file_name"], example["file_name"])
+        record = ImageRecord(path, example["name"], "", example["width"], example["height"], "")
+        drawn = []
+        for side, style in (("true", "true"), ("found", "model")):
+            for row, label in enumerate(example[side]["classes"]):
+                box = example[side]["boxes"][row]
+                if side == marked and row == example["row"]:
+                    drawn.append(Overlay(box, f"{style} marked", self._classes[label]))
+                elif label == example["label"]:
+                    drawn.append(Overlay(box, f"{style} faint" if side == marked else style))
+                elif marked and side != marked:  # It may be what the object was taken for.
+                    drawn.append(Overlay(box, f"{style} faint", self._classes[label]))
+        return Figure(record, drawn, caption)
+
+    def typical(self, label: int) -> list[Figure]:
+        figures = []
+        for example in self._examples["typical"]:
+            if example["label"] == label:
+                found, true = (example[x]["classes"].count(label) for x in ("found", "true"))
+                figures.append(self._figure(example, f"{found} detected, {true} true"))
+        return figures
+
+    def misses(self) -> list[Figure]:
+        return [
+            self._figure(x, f"Missed: {self._classes[x['label']]}", "true")
+            for x in self._examples["misses"]
+        ]
+
+    def false_alarms(self) -> list[Figure]:
+        figures = []
+        for example in self._examples["false_alarms"]:
+            name, score = (
+                self._classes[example["label"]],
+                example["found"]["scores"][example["row"]],
+            )
+            caption = f"{name} {score:.2f}: {CAUSE_WORDS[example['cause']]}"
+            figures.append(self._figure(example, caption, "found"))
+        return figures
+
+
+class TrainingGalleries:
+    """Figures of the training images. They need no true boxes."""
+
+    def __init__(
+        self, run: RunFolder, records: Sequence[ImageRecord], signs: Sequence[ImageSigns]
+    ) -> None:
+        self._run, self._records, self._signs = run, records, signs
+        stored = run.read("classes.json")
+        self._classes, self._thresholds = stored["names"], stored["thresholds"]
+        self._labels = run.read_boxes("labels.json")
+        self._corrections = read_corrections(run)
+
+    def _boxes(self, index: int, label: int) -> list[Overlay]:
+        """The model's labels of one class, and a person's if there are any."""
+        own = self._labels[index][self._labels[index].classes == label].sure()
+        true = self._corrections.get(self._records[index].name, own[own.verified])
+        model = own[~own.verified]
+        return overlays(true.boxes[true.classes == label], "true") + overlays(model.boxes, "model")
+
+    def typical(self, label: int, count: int) -> list[Figure]:
+        """A fair sample of the model's labels, from more confident to less."""
+        tagged = [index for index, record in enumerate(self._records) if label in record.tags]
+        own = [index for index in tagged if self._records[index].verified is None] or tagged
+        labels = {index: self._labels[index] for index in own}
+        scores = {x: y.scores[y.classes == label].max(initial=0) for x, y in labels.items()}
+        ranked = sorted(own, key=scores.__getitem__, reverse=True)
+        return [
+            Figure(
+                self._records[x], self._boxes(x, label), f"Training image, score {scores[x]:.2f}"
+            )
+            for x in evenly_spaced(ranked, count)
+        ]
+
+    def doubtful_tags(self) -> list[Figure]:
+        low = [
+            (tag.score, index, tag.label)
+            for index, image in enumerate(self._signs)
+            for tag in image.tags
+            if tag.score < _DOUBT * self._thresholds[tag.label] and image.record.verified is None
+        ]
+        return [
+            Figure(self._records[x], self._boxes(x, label), f"Tagged {self._classes[label]}")
+            for _, x, label in sorted(low)[:_LISTED]
+        ]
+
+    def missing_tags(self) -> list[Figure]:
+        high = [
+            (score, index, label)
+            for index, image in enumerate(self._signs)
+            for label, score in image.untagged.items()
+            if score >= _DOUBT * self._thresholds[label] and image.record.verified is None
+        ]
+        listed = sorted(high, reverse=True)[:_LISTED]
+        boxes = self._top_boxes([(index, label) for _, index, label in listed])
+        figures = []
+        for score, index, label in listed:
+            name, box = self._classes[label], boxes.get((index, label))
+            caption = f"{name}? scores {score:.2f}"
+            if box is None:
+                figures.append(Figure(self._records[index], [], f"{caption}; no box is stored"))
+            else:
+                figures.append(Figure(self._records[index], [Overlay(box, "model", name)], caption))
+        return figures
+
+    def _top_boxes(self, wanted: list[tuple[int, int]]) -> dict[tuple[int, int], Any]:
+        """The top box for each (image, class). Older runs store none, so their detector is run."""
+        stored = self._run.read("pictures.json")["pictures"]
+        boxes = {(x, y): stored[x].get("top_boxes", {}).get(str(y)) for x, y in wanted}
+        lacking = [key for key, box in boxes.items() if box is None]
+        if not any(Path(self._records[index].file_name).is_file() for index, _ in lacking):
+            return boxes
+        predictor = Predictor(self._run.path, min_score=0)
+        for index, label in lacking:
+            with contextlib.suppress(UnreadableImage):
+                found = ScoredBoxes.from_instances(predictor(self._records[index].file_name))
+                best = found[found.classes == label].best_per_class()
+                boxes[index, label] = best.boxes[0] if len(best) else None
+        return boxes
+
+    def least_certain(self) -> list[Figure]:
+        """Of a DISC run: the images on which its samples agree least."""
+        if not self._run.has("samples.json"):
+            return []
+        samples = self._run.read_boxes("samples.json")
+        own = [found[~found.verified] for found in self._labels]
+        lowest = [(np.min(found.agreement), index) for index, found in enumerate(own) if len(found)]
+        return [
+            Figure(
+                self._records[index],
+                overlays(samples[index].boxes, "model"),
+                f"agreement {value:.2f}",
+                SMALL,
+            )
+            for value, index in sorted(lowest)[:_LEAST_CERTAIN]
+        ]
