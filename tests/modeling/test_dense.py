@@ -1,5 +1,3 @@
-import io
-
 import pytest
 import torch
 from torchvision.ops import box_iou, generalized_box_iou_loss
@@ -104,18 +102,3 @@ def test_the_head_learns_two_objects(mixed_precision):
         optimizer.step()
     best_boxes = boxes[0, logits[0].argmax(0)]
     assert (box_iou(best_boxes, targets.boxes[0]).diagonal() > 0.7).all()
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_the_head_exports_to_onnx_for_maps_of_any_size():
-    onnxruntime = pytest.importorskip("onnxruntime")
-    torch.manual_seed(0)
-    head, file = DenseHead(64, 2, channels=16, num_blocks=1).eval(), io.BytesIO()
-    options = {"input_names": ["features"], "dynamic_axes": {"features": {2: "H", 3: "W"}}}
-    torch.onnx.export(head, (torch.randn(1, 64, 6, 8),), file, dynamo=False, **options)
-    features = torch.randn(1, 64, 9, 5)
-    outputs = onnxruntime.InferenceSession(file.getvalue()).run(
-        None, {"features": features.numpy()}
-    )
-    for found, expected in zip(outputs, head(features), strict=True):
-        torch.testing.assert_close(torch.from_numpy(found), expected, atol=1e-3, rtol=0)

@@ -1,0 +1,79 @@
+"""A two-stage detector on one feature map: a dense head proposes, and a region head refines."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from .dense import DenseHead, cell_centers
+from .dense_crops import random_crops
+from .dense_loss import DenseTargets, dense_loss
+from .dense_regions import RegionRefiner, apply_deltas, region_loss, sample_rois, take_rows
+
+_REGION_SCORE_SHARE = 0.3  # The region head's exponent in the geometric mean of the two scores.
+_REGION_BOX_SHARE = 0.5
+
+
+class TwoStageHead(nn.Module):
+    """Detects objects in a feature map without precomputed proposals.
+
+    Args:
+        in_channels: the channels of the feature map.
+        num_classes: K, without a background class.
+        channels: the dense head's width. The region head is twice as wide.
+        crop_size: the side in cells of the crops that it trains on.
+        zooms: the least and the most by which a map is enlarged for such a crop.
+        num_proposals: how many of the dense head's boxes the region head sees in detection.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        num_classes: int,
+        *,
+        channels: int = 128,
+        crop_size: int = 20,
+        zooms: tuple[float, float] = (0.55, 1.2),
+        num_proposals: int = 150,
+    ) -> None:
+        super().__init__()
+        self.dense = DenseHead(in_channels, num_classes, channels)
+        self.regions = RegionRefiner(in_channels, num_classes, 2 * channels)
+        self.crop_size, self.zooms, self.num_proposals = crop_size, zooms, num_proposals
+
+    def losses(self, features: Sequence[Tensor], targets: DenseTargets) -> dict[str, Tensor]:
+        """Both stages' losses on one random crop of each image, drawn from torch's generator.
+
+        Args:
+            features: N maps, (C, H, W) each, of any sizes.
+            targets: their boxes, in the cells of the whole maps.
+        """
+        crops = random_crops(features, self.crop_size, self.zooms)
+        targets = crops.apply_targets(targets)
+        logits, boxes = self.dense(crops.features)
+        rois = sample_rois(logits, boxes, targets, self.crop_size)
+        region_logits, deltas = self.regions(crops.features, rois)
+        return {
+            **dense_loss(logits, boxes, cell_centers(crops.features), targets),
+            **region_loss(region_logits, deltas, rois, targets),
+        }
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """
+        Args:
+            features: (N, C, H, W).
+
+        Returns:
+            (N, R, K) scores from 0 to 1, and (N, R, 4) xyxy boxes in cells that lie inside the
+            map. They still need NMS.
+        """
+        logits, boxes = self.dense(features)
+        best_cells = logits.amax(2).argsort(dim=1, descending=True)[:, : self.num_proposals]
+        limits = (cell_centers(features)[-1] + 0.5).repeat(2)
+        proposals = torch.minimum(take_rows(boxes, best_cells).clamp(min=0), limits)
+        region_logits, deltas = self.regions(features, proposals)
+        refined = torch.minimum(apply_deltas(deltas, proposals).clamp(min=0), limits)
+        dense_scores = take_rows(logits, best_cells).sigmoid()
+        region_scores = region_logits.softmax(2)[..., :-1]
+        scores = dense_scores ** (1 - _REGION_SCORE_SHARE) * region_scores**_REGION_SCORE_SHARE
+        return scores, proposals + _REGION_BOX_SHARE * (refined - proposals)
