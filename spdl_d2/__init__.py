@@ -26,6 +26,9 @@ _PUBLIC = {
     "SpdlError": ".errors",
     "add_spdl_config": ".config",
     "evaluate": ".api.evaluate",
+    "label": ".api.label",
+    "predict": ".api.predict",
+    "write_proposals": ".api.proposals",
     "register_protocol": ".methods.selfpaced.protocols",
     "serve_review": ".api.review",
     "write_report": ".api.report",
@@ -33,6 +36,9 @@ _PUBLIC = {
 __all__ = list(_PUBLIC)
 
 if TYPE_CHECKING:
+    from .api.label import label as label
+    from .api.predict import predict as predict
+    from .api.proposals import write_proposals as write_proposals
     from .boxes import ScoredBoxes as ScoredBoxes
     from .engine.hook import SelfPacedHook as SelfPacedHook
     from .engine.loader import SelfPacedLoader as SelfPacedLoader

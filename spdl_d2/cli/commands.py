@@ -15,7 +15,6 @@ from ..config_files import load_config
 from ..data.folder import (
     Skipped,
     TaggedFolder,
-    list_images,
     open_images,
     read_tagged_folder,
 )
@@ -24,15 +23,9 @@ from ..data.health import find_warnings
 from ..data.records import ImageRecord
 from ..engine.launch import launch
 from ..engine.predictor import Predictor
-from ..engine.run_folder import RunFolder
 from ..engine.trainer import SelfPacedTrainer
 from ..errors import SpdlError
-from ..export.folder import export_boxes, export_drawings
-from ..proposals.files import write_proposals
-from ..proposals.source import SearchedProposals
-from ..utils.cache import Cache
 from ..utils.passes import map_network
-from ..utils.threads import map_threads
 
 _DATASET = "spdl_folder"
 _SKIPPED_SHOWN = 50
@@ -74,18 +67,6 @@ def _readable(root: Path, names: Sequence[str]) -> list[ImageRecord]:
 def _detect(predictor: Predictor, records: Sequence[ImageRecord]) -> list[ScoredBoxes]:
     found = map_network(predictor, [x.file_name for x in records], "Detecting", predictor.device)
     return list(map(ScoredBoxes.from_instances, found))
-
-
-def _export(
-    args: Namespace,
-    records: Sequence[ImageRecord],
-    found: Sequence[ScoredBoxes],
-    classes: list[str],
-) -> None:
-    export_boxes(args.out, args.format, records, found, classes)
-    if args.draw:
-        export_drawings(args.out, records, found, classes)
-    print(f"Wrote {sum(map(len, found))} boxes on {len(records)} images to {args.out}.")
 
 
 def check(args: Namespace) -> None:
@@ -135,30 +116,3 @@ def train(args: Namespace) -> None:
             print(f"Next: spdl report, label or predict, with the run {args.out}.")
 
     launch(run, cuda=cfg.MODEL.DEVICE.startswith("cuda"))
-
-
-def predict(args: Namespace) -> None:
-    """Detect objects in new images."""
-    predictor = Predictor(args.run, min_score=args.min_score)
-    records = _readable(args.images, list_images(args.images))
-    _export(args, records, _detect(predictor, records), predictor.classes)
-
-
-def label(args: Namespace) -> None:
-    """Write boxes for the training images, consistent with their tags."""
-    run = RunFolder(args.run)
-    run.require_finished()
-    records, classes = run.records(), run.read("classes.json")["names"]
-    _export(args, records, run.read_boxes("labels.json"), classes)
-
-
-def proposals(args: Namespace) -> None:
-    """Run Selective Search, and write Detectron2's proposal format."""
-    if args.out.suffix != ".pkl":
-        raise SpdlError(f"--out is {args.out}; it must end in .pkl.")
-    records = _readable(args.images, list_images(args.images))
-    found = map_threads(SearchedProposals(Cache()), records, "Proposals")
-    write_proposals(
-        args.out, {str(x.image_id): boxes for x, boxes in zip(records, found, strict=True)}
-    )
-    print(f"Wrote the proposals of {len(records)} images to {args.out}.")

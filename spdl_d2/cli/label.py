@@ -1,19 +1,46 @@
 """Write boxes for the training images, consistent with their tags."""
 
 import argparse
+import sys
 from pathlib import Path
 
+from .export_options import add_export_options, print_result, print_skipped
 from .places import add_run
+
+_SKIPPED_SHOWN = 10  # If the images have moved, all of them are missing.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--format", choices=["coco", "voc", "yolo"], default="coco")
-    parser.add_argument("--draw", action="store_true", help="also write images, to DIR/drawn")
+    add_export_options(parser)
+    parser.add_argument(
+        "--hardest", type=int, metavar="N", help="only the N images most worth correcting"
+    )
+    parser.add_argument(
+        "--images", type=Path, metavar="DIR", help="where the training images are, if they moved"
+    )
+    parser.add_argument(
+        "--no-masks", dest="masks", action="store_false", help="boxes only, even if RUN has masks"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    from . import commands
+    from ..api.label import label
 
-    commands.label(args)
+    result = label(
+        args.run,
+        args.out,
+        format=args.format,
+        draw=args.draw,
+        hardest=args.hardest,
+        images=args.images,
+        masks=args.masks,
+    )
+    print_skipped(result.skipped[:_SKIPPED_SHOWN])
+    if result.skipped:
+        print(
+            f"{len(result.skipped)} images could not be copied or drawn; their boxes were written. "
+            "If they have moved, give their folder with --images.",
+            file=sys.stderr,
+        )
+    print_result(result)

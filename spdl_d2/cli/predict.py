@@ -1,29 +1,40 @@
-"""Detect objects in new images."""
+"""Detect objects in an image, a folder or a video. The same command again continues."""
 
 import argparse
 from pathlib import Path
 
-from .places import add_images, add_run
-
-
-def _score(text: str) -> float:
-    if not 0 <= float(text) <= 1:
-        raise argparse.ArgumentTypeError("must be between 0 and 1")
-    return float(text)
+from .export_options import add_export_options, add_min_score, print_result, print_skipped
+from .places import add_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    add_images(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--format", choices=["coco", "voc", "yolo"], default="coco")
-    parser.add_argument("--draw", action="store_true", help="also write images, to DIR/drawn")
     parser.add_argument(
-        "--min-score", type=_score, metavar="S", help="by default per class, chosen from the tags"
+        "source", type=Path, metavar="SOURCE", help="an image, a folder of images, or a video"
     )
+    add_export_options(parser)
+    add_min_score(parser)
+    parser.add_argument(
+        "--stride", type=int, default=1, metavar="N", help="look at every Nth frame of a video"
+    )
+    parser.add_argument("--masks", action="store_true", help="add a mask to each box, with SAM")
+    parser.add_argument("--device", metavar="NAME", help="such as cpu or cuda:1")
 
 
 def run(args: argparse.Namespace) -> None:
-    from . import commands
+    from ..api.predict import predict
+    from ..export.video import is_video
 
-    commands.predict(args)
+    result = predict(
+        args.run,
+        args.source,
+        args.out,
+        format=args.format,
+        draw=args.draw,
+        min_score=args.min_score,
+        stride=args.stride,
+        masks=args.masks,
+        device=args.device,
+    )
+    print_skipped(result.skipped)
+    print_result(result, "frames" if is_video(args.source) else "images")

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from .export_options import print_skipped
 from .places import add_images
 
 
@@ -12,6 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from . import commands
+    from ..api.proposals import write_proposals
 
-    commands.proposals(args)
+    result = write_proposals(args.images, args.out)
+    print_skipped(result.skipped)
+    print(f"Wrote the proposals of {result.images} images to {result.out}.")

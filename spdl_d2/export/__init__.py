@@ -1,1 +1,1 @@
-"""Boxes out, for other tools."""
+"""Boxes and detectors out, for other tools."""

@@ -1,51 +1,208 @@
-"""Writing an export without ever replacing annotations that someone else made."""
+"""An export's folder: it replaces and removes its own earlier files, and never anyone else's."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import io
+import json
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import IO
 
-from ..boxes import ScoredBoxes
-from ..data.images import DRAWINGS_MARK, read_image
-from ..data.records import ImageRecord
+from filelock import FileLock, Timeout
+
 from ..errors import SpdlError
-from ..utils.files import atomic_write, file_digest, read_json, write_json, write_text
-from ..utils.threads import progress
-from .draw import draw_boxes
-from .formats import FORMATS
+from ..utils.files import atomic_write, file_digest, read_json, read_text, write_json
 
-_RECEIPT = ".spdl-export"  # The digest of each file that an export wrote here.
+RECEIPT = ".spdl-export"  # The digest of each file that an export wrote here, by relative path.
+_BOXES_KEY = ".boxes"  # In the receipt: the digest of the boxes that all of those files hold.
+# A line of JSON for each file since the receipt was saved. It is written before the file takes its
+# place, so that even a killed export knows its own files again.
+_LOG = ".spdl-export.log"
+_LOCK = ".spdl-export.lock"
 
 
-def export_boxes(
-    out: Path,
-    format_name: str,
-    records: Sequence[ImageRecord],
-    found: Sequence[ScoredBoxes],
-    classes: Sequence[str],
-) -> None:
-    files = FORMATS[format_name](records, found, classes)
-    written = read_json(out / _RECEIPT) if (out / _RECEIPT).exists() else {}
-    for name, text in files.items():
-        path = out / name
-        if (
-            path.exists()
-            and file_digest(path) != written.get(name)
-            and path.read_bytes() != text.encode()
-        ):
+class ExportFolder:
+    """Use it as a context manager, which creates and locks the folder. Threads may share it.
+
+    File names are relative to the folder, with forward slashes.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._digests: dict[str, set[str]] = {}  # What each of our files may hold.
+        self._boxes = ""
+        self._current: set[str] = set()  # The files of the export that is being written.
+        self._mutex = threading.Lock()
+
+    def __enter__(self) -> "ExportFolder":
+        if self.path.exists() and not self.path.is_dir():
+            raise SpdlError(f"Cannot write into {self.path}: it is a file. Give --out a folder.")
+        self._is_new = not self.path.exists()
+        self._lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout as error:
+            raise SpdlError(
+                f"Another process is writing to {self.path}. Wait for it, or choose another --out."
+            ) from error
+        except OSError as error:
+            raise SpdlError(
+                f"Cannot write into {self.path}: {error.strerror}. Choose another --out."
+            ) from error
+        try:
+            self._read_receipt()
+        except BaseException:
+            self._unlock()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._unlock()
+
+    def _unlock(self) -> None:
+        self._lock.release()
+        with suppress(OSError):
+            (self.path / _LOCK).unlink(missing_ok=True)
+            if self._is_new:
+                self.path.rmdir()  # Succeeds only if the command failed before it wrote anything.
+
+    def _read_receipt(self) -> None:
+        receipt = read_json(self.path / RECEIPT) if (self.path / RECEIPT).exists() else {}
+        if not isinstance(receipt, dict):
+            raise SpdlError(f"{self.path / RECEIPT} is damaged. Choose another --out.")
+        self._boxes = receipt.pop(_BOXES_KEY, "")
+        self._digests = {name: {str(digest)} for name, digest in receipt.items()}
+        if not (self.path / _LOG).exists():
+            return
+        for line in read_text(self.path / _LOG).splitlines():
+            with suppress(ValueError):  # A full disk may have cut a line short.
+                name, digest = json.loads(line)
+                self._digests.setdefault(name, set()).add(digest)
+        for folder in {self.path, *(self._place(name).parent for name in self._digests)}:
+            for partial in folder.glob(".*.partial"):
+                partial.unlink()
+
+    def _place(self, name: str) -> Path:
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            raise SpdlError(f"Cannot export '{name}': it would lie outside {self.path}.")
+        return self.path / name
+
+    def _is_ours(self, name: str) -> bool:
+        path = self._place(name)
+        return name in self._digests and path.is_file() and file_digest(path) in self._digests[name]
+
+    def earlier_files(self) -> list[str]:
+        return list(self._digests)
+
+    def holds(self, name: str, source: Path) -> bool:
+        """Whether `name` already is the file `source`, or a link to it."""
+        try:
+            return self._place(name).samefile(source)
+        except OSError:
+            return False
+
+    def require_free(self, name: str) -> None:
+        """Raise unless `name` can be written without destroying someone's work."""
+        path = self._place(name)
+        if os.path.lexists(path) and not self._is_ours(name):
             raise SpdlError(
                 f"{path} exists, and was written or edited by someone else. Choose another --out."
             )
-    for name, text in files.items():
-        with atomic_write(out / name, sync=False) as file:
+        for parent in PurePosixPath(name).parents:
+            if (self.path / parent).is_file():
+                raise SpdlError(f"Cannot write {path}: {self.path / parent} is a file.")
+
+    def require_apart_from(self, sources: Iterable[Path]) -> None:
+        """Raise if an input image is an earlier export's file, which this one could remove."""
+        root = self.path.resolve()
+        for source in map(Path.resolve, sources if self._digests else ()):
+            if source.is_relative_to(root) and source.relative_to(root).as_posix() in self._digests:
+                raise SpdlError(
+                    f"{source} belongs to the export that would be replaced. Choose another --out."
+                )
+
+    @contextmanager
+    def replacing(self, boxes_digest: str) -> Iterator[None]:
+        """Write one export inside this block.
+
+        Afterwards the earlier files that it did not write again are removed, unless they hold the
+        very same boxes: one set of boxes may lie here in several formats.
+        """
+        same_boxes = boxes_digest == self._boxes
+        self._save_receipt(boxes_digest if same_boxes else "")
+        try:
+            yield
+            if not same_boxes:
+                self._remove(self._digests.keys() - self._current)
+            self._save_receipt(boxes_digest)
+        except BaseException:
+            with suppress(SpdlError, OSError):  # The log still has it all.
+                self._save_receipt(boxes_digest if same_boxes else "")
+            raise
+
+    def _save_receipt(self, boxes_digest: str) -> None:
+        receipt = {_BOXES_KEY: boxes_digest}
+        for name, digests in self._digests.items():
+            if self._place(name).is_file():
+                held = digests & {file_digest(self._place(name))} if len(digests) > 1 else digests
+                receipt[name] = min(held or digests)
+        write_json(self.path / RECEIPT, receipt)
+        (self.path / _LOG).unlink(missing_ok=True)
+
+    def _remove(self, names: Iterable[str]) -> None:
+        for name in filter(self._is_ours, names):
+            self._place(name).unlink()
+            del self._digests[name]
+            with suppress(OSError):  # At the first folder that is not empty.
+                for parent in PurePosixPath(name).parents[:-1]:
+                    (self.path / parent).rmdir()
+
+    def _note(self, name: str, content: Path) -> None:
+        digest = file_digest(content)
+        with self._mutex, (self.path / _LOG).open("a") as log:
+            log.write(json.dumps([name, digest]) + "\n")
+            self._digests.setdefault(name, set()).add(digest)
+            self._current.add(name)
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        """A binary file that becomes `name` once it is whole."""
+        self.require_free(name)
+        with atomic_write(self._place(name), sync=False) as file:
+            yield file
+            file.flush()
+            self._note(name, Path(file.name))
+
+    @contextmanager
+    def open_text(self, name: str) -> Iterator[IO[str]]:
+        with self.open(name) as file:
+            text = io.TextIOWrapper(file, "utf-8", newline="")
+            yield text
+            text.detach()
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.open(name) as file:
             file.write(text.encode())
-        written[name] = file_digest(out / name)
-    write_json(out / _RECEIPT, written)
 
+    def keep(self, name: str) -> None:
+        """Let an earlier file stay as a part of this export."""
+        self._current.add(name)
 
-def export_drawings(
-    out: Path, records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
-) -> None:
-    write_text(out / "drawn" / DRAWINGS_MARK, "")
-    for record, boxes in progress(zip(records, found, strict=True), "Drawing", len(records)):
-        name = record.name + ("" if record.name.endswith(".jpg") else ".jpg")
-        with atomic_write(out / "drawn" / name, sync=False) as file:
-            draw_boxes(read_image(record.file_name), boxes, classes).save(file, "JPEG", quality=90)
+    def link(self, name: str, source: Path) -> None:
+        """Put the file `source` here: as a hard link where the disk allows it, else as a copy."""
+        if self.holds(name, source):
+            if name in self._digests:  # Otherwise it is the user's own file, and stays theirs.
+                self._note(name, source)
+            return
+        self.require_free(name)
+        path = self._place(name)
+        self._note(name, source)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.hardlink_to(source.resolve())
+        except OSError:
+            with self.open(name) as file:
+                file.write(source.read_bytes())

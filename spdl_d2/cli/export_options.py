@@ -1,0 +1,39 @@
+"""The options and the closing words of the commands that write boxes."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..export.exporter import ExportResult
+
+_FORMATS = ("coco", "voc", "yolo", "label-studio", "csv")
+
+
+def add_export_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
+    parser.add_argument("--format", choices=_FORMATS, default="coco", help="by default coco")
+    parser.add_argument("--draw", action="store_true", help="also draw the boxes, in DIR/drawn")
+
+
+def _score(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("must be between 0 and 1")
+    return float(text)
+
+
+def add_min_score(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--min-score", type=_score, metavar="S", help="by default per class, chosen from the tags"
+    )
+
+
+def print_skipped(skipped: list[dict[str, str]]) -> None:
+    for item in skipped:
+        print(f"Skipped {item['file']}: {item['reason']}.", file=sys.stderr)
+
+
+def print_result(result: "ExportResult", noun: str = "images") -> None:
+    verified = f" ({result.verified} of them verified)" if result.verified else ""
+    print(f"Wrote {result.boxes} boxes{verified} on {result.images} {noun} to {result.out}.")

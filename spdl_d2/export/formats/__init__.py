@@ -1,0 +1,34 @@
+"""The label formats, each written as the tool that it is meant for expects it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..folder import ExportFolder
+from ..labelled import LabelledSet
+from . import coco, label_studio, table, voc, yolo
+
+
+@dataclass(frozen=True)
+class Format:
+    """A label format and its files.
+
+    Attributes:
+        write: writes all of them but the images.
+        files: those that describe the whole set.
+        label_file: gives the file of the image with a stem, if each image has one.
+        has_images: whether the images go with the labels, into `images/`.
+    """
+
+    write: Callable[[ExportFolder, LabelledSet], None]
+    files: tuple[str, ...]
+    label_file: Callable[[str], str] | None = None
+    has_images: bool = False
+
+
+FORMATS = {
+    "coco": Format(coco.write, (coco.FILE,)),
+    "voc": Format(voc.write, voc.FILES, voc.label_file),
+    "yolo": Format(yolo.write, yolo.FILES, yolo.label_file, has_images=True),
+    "label-studio": Format(label_studio.write, label_studio.FILES, has_images=True),
+    "csv": Format(table.write, (table.FILE,)),
+}

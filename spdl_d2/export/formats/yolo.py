@@ -1,0 +1,58 @@
+"""YOLO, as Ultralytics trains on it: one text file an image, beside the images themselves."""
+
+import numpy as np
+import yaml
+
+from ..folder import ExportFolder
+from ..images import exported_stem, image_file
+from ..labelled import LabelledImage, LabelledSet, split_for_training
+from ..polygons import mask_outline
+
+FILES = ("data.yaml", "classes.txt", "train.txt", "val.txt")
+
+
+def label_file(stem: str) -> str:
+    return f"labels/{exported_stem(stem)}.txt"
+
+
+def _box_numbers(image: LabelledImage, row: int) -> np.ndarray:
+    """The centre and the size, as fractions of the image."""
+    first, last = image.boxes.boxes[row].reshape(2, 2) / [image.width, image.height]
+    return np.concatenate([(first + last) / 2, last - first])
+
+
+def _polygon_numbers(image: LabelledImage, row: int) -> np.ndarray:
+    """The mask's outline, as fractions of the image.
+
+    A box without a mask gives its four corners, since a set may not mix boxes and polygons.
+    """
+    mask = image.boxes.masks[row]
+    points = mask_outline(mask) if mask else None
+    if points is None:
+        x1, y1, x2, y2 = image.boxes.boxes[row]
+        points = np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]])
+    return (points / [image.width, image.height]).ravel()
+
+
+def write(folder: ExportFolder, labelled: LabelledSet) -> None:
+    """Without scores: readers would take a sixth number for part of a polygon."""
+    has_masks = any(any(image.boxes.masks) for image in labelled.images())
+    numbers_of = _polygon_numbers if has_masks else _box_numbers
+    image_files = {}
+    for image in labelled.images():
+        lines = [
+            " ".join([str(label), *(f"{number:.6f}" for number in numbers_of(image, row))]) + "\n"
+            for row, label in enumerate(image.boxes.classes)
+        ]
+        folder.write_text(label_file(image.stem), "".join(lines))
+        image_files[image.stem] = image_file(folder, image)
+
+    train, val = split_for_training(list(image_files))
+    # Ultralytics does not start without a validation image, so a lone image serves as both.
+    for name, stems in (("train.txt", train), ("val.txt", val or train)):
+        folder.write_text(name, "".join(f"./{image_files[stem]}\n" for stem in stems))
+    # With no `path`, these are relative to data.yaml, and the folder can be moved.
+    names = list(labelled.classes)
+    data = {"train": "train.txt", "val": "val.txt", "nc": len(names), "names": names}
+    folder.write_text("data.yaml", yaml.safe_dump(data, allow_unicode=True, sort_keys=False))
+    folder.write_text("classes.txt", "".join(f"{name}\n" for name in names))

@@ -1,0 +1,42 @@
+import shutil
+
+import pytest
+from PIL import Image
+
+from spdl_d2 import SpdlError, label
+from tests.export.conftest import STORED_RUN, files_in
+from tests.helpers import read_json, write_image
+
+
+@pytest.fixture
+def moved(tmp_path):
+    """Images under the names of the stored run's own, which are not where it says they are."""
+    for index in range(4):
+        write_image(tmp_path / f"moved/{index:03}.jpg", (96, 72))
+    return tmp_path / "moved"
+
+
+def test_moved_images_can_be_pointed_to_again(moved, tmp_path, spdl):
+    with pytest.raises(SystemExit, match="--images"):
+        spdl("label", STORED_RUN, "--out", tmp_path / "out", "--draw")
+    spdl("label", STORED_RUN, "--out", tmp_path / "out", "--draw", "--images", moved)
+    assert Image.open(tmp_path / "out/drawn/003.jpg").size == (96, 72)
+
+
+def test_labels_are_written_even_for_images_that_are_gone_or_replaced(moved, tmp_path):
+    out = label(STORED_RUN, tmp_path / "out", format="yolo", images=moved).out
+    (moved / "001.jpg").unlink()
+    write_image(moved / "002.jpg", (48, 36))
+    result = label(STORED_RUN, out, format="yolo", images=moved, draw=True)
+    assert [item["file"] for item in result.skipped] == ["001.jpg", "002.jpg"]
+    assert "48 x 36" in result.skipped[1]["reason"]
+    assert len(files_in(out / "labels")) == len(files_in(out / "images")) == 4
+
+
+def test_only_the_hardest_images_are_exported(moved, tmp_path):
+    run = shutil.copytree(STORED_RUN, tmp_path / "run")
+    result = label(run, tmp_path / "out", hardest=2, images=moved, draw=True)
+    names = [image["file_name"] for image in read_json(result.files[0])["images"]]
+    assert result.images == 2 and sorted(names) == files_in(result.out / "drawn")
+    with pytest.raises(SpdlError, match="at least 1"):
+        label(run, tmp_path / "out", hardest=0)
