@@ -17,6 +17,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -125,14 +126,15 @@ def read_tasks_with_label_studio(export: Path) -> Boxes:
 def read_yolo_with_label_studio(export: Path, scratch: Path) -> Boxes:
     from label_studio_sdk.converter.imports.yolo import convert_yolo_to_ls
 
-    convert_yolo_to_ls(str(export), str(scratch / "tasks.json"))
+    with redirect_stdout(None):  # Its advice on how to set up a project.
+        convert_yolo_to_ls(str(export), str(scratch / "tasks.json"))
     return boxes_of_tasks(json.loads((scratch / "tasks.json").read_text()))
 
 
 def readers(export: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], Boxes]]]:
     """Each reader whose format lies in the folder."""
-    if (coco := export / "annotations.json").exists():
-        yield "coco, Datumaro", partial(read_with_datumaro, coco, "coco_instances")
+    if (export / "annotations.json").exists():
+        yield "coco, Datumaro", partial(read_with_datumaro, export, "coco_instances")
     if (export / "Annotations").exists():
         yield "voc, Datumaro", partial(read_with_datumaro, export, "voc")
     if (export / "data.yaml").exists():
@@ -161,7 +163,7 @@ def compare(read: Boxes, expected: Boxes) -> None:
 
 def send_back(export: Path, out: Path) -> None:
     """Write the COCO export again as CVAT's library would, to try `--boxes` on."""
-    dataset = open_in_datumaro(export / "annotations.json", "coco_instances")
+    dataset = open_in_datumaro(export, "coco_instances")
     for format_name in ("coco_instances", "cvat"):
         dataset.export(str(out / format_name), format_name)
     dataset.export(str(out / "voc"), "voc", label_map="source")

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -204,5 +205,5 @@ class ExportFolder:
             path.unlink(missing_ok=True)
             path.hardlink_to(source.resolve())
         except OSError:
-            with self.open(name) as file:
-                file.write(source.read_bytes())
+            with self.open(name) as file, source.open("rb") as original:
+                shutil.copyfileobj(original, file)

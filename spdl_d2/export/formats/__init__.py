@@ -26,7 +26,7 @@ class Format:
 
 
 FORMATS = {
-    "coco": Format(coco.write, (coco.FILE,)),
+    "coco": Format(coco.write, coco.FILES),
     "voc": Format(voc.write, voc.FILES, voc.label_file),
     "yolo": Format(yolo.write, yolo.FILES, yolo.label_file, has_images=True),
     "label-studio": Format(label_studio.write, label_studio.FILES, has_images=True),

@@ -12,7 +12,9 @@ from ..folder import ExportFolder
 from ..labelled import LabelledSet
 from .text import write_json_list
 
-FILE = "annotations.json"
+_FILE = "annotations.json"
+_DATUMARO_FILE = "annotations/instances_default.json"  # The same, where CVAT's library looks.
+FILES = (_FILE, _DATUMARO_FILE)
 
 
 def _images(labelled: LabelledSet) -> Iterator[dict[str, Any]]:
@@ -41,7 +43,7 @@ def _annotations(labelled: LabelledSet) -> Iterator[dict[str, Any]]:
 
 def write(folder: ExportFolder, labelled: LabelledSet) -> None:
     header = to_coco([], [], labelled.classes)
-    with folder.open_text(FILE) as file:
+    with folder.open_text(_FILE) as file:
         file.write("{")
         for key in ("info", "licenses", "categories"):
             file.write(f'"{key}": {json.dumps(header[key])},\n')
@@ -50,3 +52,4 @@ def write(folder: ExportFolder, labelled: LabelledSet) -> None:
         file.write(',\n"annotations": ')
         write_json_list(file, _annotations(labelled))
         file.write("}\n")
+    folder.link(_DATUMARO_FILE, folder.path / _FILE)
