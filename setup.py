@@ -50,7 +50,9 @@ setup(
         "numba",
         "onnx>=1.13",  # Opset 18, whose Resize is antialiased.
         "onnxruntime>=1.17",
-        "pillow>=10.1",  # Tells whether an image has transparency.
+        "openpyxl",
+        "pillow>=11",  # Gives the XMP of every format.
+        "pillow-avif-plugin",  # conda-forge builds Pillow without AVIF.
         "platformdirs",
         "pyyaml",
         "safetensors",

@@ -25,6 +25,7 @@ _PUBLIC = {
     "SelfPacedTrainer": ".engine.trainer",
     "SpdlError": ".errors",
     "add_spdl_config": ".config",
+    "check": ".api.check",
     "evaluate": ".api.evaluate",
     "label": ".api.label",
     "predict": ".api.predict",
@@ -36,6 +37,7 @@ _PUBLIC = {
 __all__ = list(_PUBLIC)
 
 if TYPE_CHECKING:
+    from .api.check import check as check
     from .api.label import label as label
     from .api.predict import predict as predict
     from .api.proposals import write_proposals as write_proposals

@@ -30,12 +30,11 @@ from torch import nn
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.config_files import load_config
 from spdl_d2.data.mapper import Draw, PseudoBoxMapper
-from spdl_d2.data.registered import load_tagged_set
+from spdl_d2.data.registered import load_ground_truth, load_tagged_set
 from spdl_d2.engine.datasets import Images
 from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.engine.schedule import build_optimizer
 from spdl_d2.evaluation.metrics import proposal_recall
-from spdl_d2.evaluation.truth import load_ground_truth
 from spdl_d2.modeling.source import ImageSource
 from spdl_d2.proposals.files import read_proposals
 from spdl_d2.utils.command import as_command

@@ -1,9 +1,11 @@
 """Say what was read, and what would hurt training."""
 
 import argparse
+import json
+import sys
 
 from .places import add_images
-from .tag_options import add_tag_options
+from .tag_options import add_tag_options, tag_keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from . import commands
+    from ..api.check import check, skipped_lines, summary_text
 
-    commands.check(args)
+    summary = check(args.images, tags=args.tags, boxes=args.boxes, **tag_keywords(args))
+    if args.json:
+        print(json.dumps(summary, indent=1))
+        return
+    print(summary_text(summary))
+    for line in skipped_lines(summary):
+        print(line, file=sys.stderr)

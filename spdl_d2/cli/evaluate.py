@@ -55,7 +55,7 @@ def _say_left_out(result: dict[str, Any], boxes: Path) -> None:
             f"Note: the run was trained on {result['training_images']} of these images, so new "
             "images may score lower."
         )
-    for line in lines:
+    for line in (*result["notes"], *lines):
         print(line, file=sys.stderr)
 
 

@@ -1,21 +1,54 @@
-"""The flags that say where the tags are, for `check` and `train`."""
+"""The flags that say where the tags and boxes are and how to read them, for `check` and `train`."""
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
+
+from ..data.formats.options import UNCERTAIN_CHOICES, TagOptions
 
 
 def add_tag_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    group = parser.add_argument_group("tags and boxes")
+    group.add_argument(
         "--tags",
         type=Path,
-        metavar="FILE",
-        help="a table (CSV, TSV, JSON Lines), CVAT's XML, COCO's JSON, or a folder of VOC or YOLO "
-        "files; by default the labels beside the images, or else the names of their folders",
+        metavar="PATH",
+        help="a table (CSV, TSV, Excel, JSON), or the labels of COCO, VOC, YOLO, CVAT, Label "
+        "Studio, LabelMe or Camtrap DP; by default the labels that lie with the images, or else "
+        "the names of their folders",
     )
-    parser.add_argument("--image-column", metavar="NAME", help="the table's column of images")
-    parser.add_argument("--tag-column", metavar="NAME", help="the table's column of tags")
-    parser.add_argument(
-        "--tag-separator",
-        metavar="MARK",
-        help="what separates a cell's tags: a mark, space or none",
+    group.add_argument(
+        "--boxes",
+        type=Path,
+        metavar="PATH",
+        help="all the boxes of some images, to train on: a file or folder in any of those formats",
     )
+    group.add_argument(
+        "--keywords", action="store_true", help="take the tags from XMP and IPTC keywords"
+    )
+    group.add_argument(
+        "--split", metavar="NAME", help="the split of a download, or all (default: train)"
+    )
+    group.add_argument(
+        "--keep-tags", metavar="A,B", help="words such as 'empty' that are classes here"
+    )
+    table = parser.add_argument_group("tables")
+    table.add_argument("--image-column", metavar="NAME", help="the column of images")
+    table.add_argument("--folder-column", metavar="NAME", help="the column of their folders")
+    table.add_argument("--tag-column", metavar="A,B", help="the column or columns of tags")
+    table.add_argument("--class-columns", metavar="A,B", help="columns that are one class each")
+    table.add_argument("--ignore-columns", metavar="A,B", help="columns to pass over")
+    table.add_argument(
+        "--tag-separator", metavar="MARK", help="between a cell's tags: a mark, space or none"
+    )
+    table.add_argument(
+        "--uncertain",
+        choices=UNCERTAIN_CHOICES,
+        help="what -1, ? or 0.7 means (default: yes from 0.5 up); skip leaves the image out",
+    )
+
+
+def tag_keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """The flags as keywords of `TagOptions`. That leaves out --tags and --boxes."""
+    return {option.name: getattr(args, option.name) for option in fields(TagOptions)}

@@ -1,47 +1,66 @@
-"""A user's folder of images, joined with its tags."""
+"""A user's folder of images, joined with its tags and with any boxes given for training."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import SpdlError
 from ..utils.files import file_digest
 from ..utils.threads import map_threads
-from .formats.detect import discover_labels, read_labels
-from .formats.labels import Label, Labels
-from .formats.table import TableOptions
-from .images import UnreadableImage, displayed_size, find_images, read_image
-from .names import ImageIndex, class_key, class_spellings, image_id
+from .classes import cached_key, drop_words_for_nothing, list_classes, order_beside
+from .formats.keywords import read_keywords
+from .formats.labels import Labels, Request, Skipped
+from .formats.options import TagOptions, as_names
+from .given_boxes import add_given_boxes
+from .images import UnreadableImage, displayed_size, find_images, images_in, read_image
+from .listing import Listing, list_folder
+from .names import ImageIndex, class_key, image_id, quoted
 from .records import ImageRecord, TaggedSet
-
-MAX_CLASSES = 2000
-Skipped = list[dict[str, str]]  # Of {"file", "reason"}.
+from .sources import add_backgrounds, discover, read_named
+from .splits import Split, choose_split, note_on_mixed_splits
 
 
 @dataclass
 class TaggedFolder:
+    """What was read from a folder.
+
+    Attributes:
+        root: the folder.
+        classes: by id. A class that a file declares, or an earlier run had, may have no image.
+        records: the images that can be used.
+        skipped: the files and entries that cannot, each with its reason.
+        unmentioned: the number of images that no label mentions.
+        notes: which files and columns were used, and each choice that was made.
+        labels: the tags as they were read, with any boxes that lie unused beside them.
+    """
+
     root: Path
     classes: list[str]
     records: list[ImageRecord]
     skipped: Skipped
     unmentioned: int
     notes: list[str]
+    labels: Labels = field(repr=False)
 
     @property
     def negatives(self) -> int:
         return sum(not record.tags for record in self.records)
 
     def class_counts(self) -> dict[str, int]:
+        """The number of images of each class that has any."""
         counts = Counter(tag for record in self.records for tag in record.tags)
-        return {name: counts[index] for index, name in enumerate(self.classes)}
+        return {name: counts[index] for index, name in enumerate(self.classes) if counts[index]}
 
     def training_set(self) -> TaggedSet:
         """Copies of an image pool their tags, so that it is never its own negative."""
         tags: dict[str, set[int]] = defaultdict(set)
         for record in self.records:
             tags[record.digest].update(record.tags)
-        records = [replace(record, tags=sorted(tags[record.digest])) for record in self.records]
+        records = [
+            replace(record, tags=sorted(tags[record.digest])) if record.verified is None else record
+            for record in self.records
+        ]
         return TaggedSet(self.classes, records)
 
 
@@ -68,73 +87,148 @@ def open_images(root: Path, names: Sequence[str]) -> tuple[list[ImageRecord], Sk
         )
 
     results = list(map_threads(inspect, names, "Reading images"))
-    return [r for r in results if isinstance(r, ImageRecord)], [
-        r for r in results if isinstance(r, dict)
-    ]
+    records = [result for result in results if isinstance(result, ImageRecord)]
+    return records, [result for result in results if isinstance(result, dict)]
 
 
 def list_images(root: Path) -> list[str]:
+    """Sorted relative paths of the images under `root`, of which there must be some."""
     if not (images := find_images(root)):
         raise SpdlError(f"{root} holds no images (JPEG, PNG, WebP, TIFF, BMP, GIF or AVIF).")
     return images
 
 
-def match_labels(
-    root: Path, images: Sequence[str], labels: Labels
-) -> tuple[dict[str, list[Label]], Skipped]:
-    """The labels of each image on disk, and the names that lead to no one image."""
-    matched: dict[str, list[Label]] = {}
-    skipped = []
-    for name, found in ImageIndex(root, images).match(labels.images).items():
-        if len(found) == 1:
-            matched.setdefault(found[0], []).extend(labels.images[name])
-        else:
-            reason = f"could be {' or '.join(found[:3])}" if found else "no such image"
-            skipped.append({"file": name, "reason": reason})
-    if not matched:
-        example = f" It lists '{skipped[0]['file']}': {skipped[0]['reason']}." if skipped else ""
+def _read_tags(
+    listing: Listing, tags: Path | None, request: Request, given: Labels | None
+) -> Labels | None:
+    """None if there are no tags but those of the `given` boxes."""
+    if request.options.keywords:
+        if tags:
+            raise SpdlError("Give either --tags or --keywords, not both.")
+        return read_keywords(request)
+    if tags:
+        labels: Labels | None = read_named(tags, request, request.options.split)
+    else:
+        labels = discover(listing, request, given.files if given else ())
+    if labels:
+        add_backgrounds(labels, request.index.names)
+    elif not given:
         raise SpdlError(
-            f"{labels.source} names none of the images in {root}, such as '{images[0]}'." + example
+            f"No tags were found in {listing.root}. Sort the images into a folder per class, "
+            "give a file of tags with --tags, or read the images' own keywords with --keywords. "
+            + " ".join(listing.notes())
         )
-    return matched, skipped
+    return labels
+
+
+def _read_given(boxes: Path, root: Path, images: Sequence[str], split: Split) -> Labels:
+    """The boxes of the split's images, with a note on all others."""
+    given = read_named(boxes, Request(ImageIndex(root, images), for_boxes=True))
+    if unmatched := [item["file"] for item in given.skipped]:
+        given.notes.append(
+            f"{len(unmatched)} entries of {boxes} lead to no one image, so their boxes are not "
+            f"used: {quoted(unmatched, 3)}."
+        )
+    if held_out := sorted(given.images.keys() - set(split.images)):
+        if len(held_out) == len(given.images):
+            raise SpdlError(f"{boxes} has boxes only for images that are held out. {split.note}")
+        given.notes.append(
+            f"{len(held_out)} boxed image(s) are of another split, and are not used: "
+            f"{quoted(held_out, 3)}."
+        )
+        for name in held_out:
+            del given.images[name]
+    return given
+
+
+def _without_other_splits(skipped: Skipped, root: Path, images: list[str], split: Split) -> Skipped:
+    if not skipped or len(split.images) == len(images):
+        return skipped
+    others = ImageIndex(root, sorted(set(images) - set(split.images)))
+    return [x for x in skipped if x["reason"] != "no such image" or not others.find(x["file"])]
+
+
+def _note_on_unused_boxes(labels: Labels, given: Labels | None) -> list[str]:
+    unused = [
+        name
+        for name, found in labels.images.items()
+        if any(label.shape for label in found) and not (given and name in given.images)
+    ]
+    if not unused:
+        return []
+    return [
+        f"{labels.source} also has boxes for {len(unused)} image(s). They are not used: only "
+        f"their classes are. To train on them, pass --boxes {labels.source}."
+    ]
 
 
 def read_tagged_folder(
-    root: Path, tags: Path | None = None, options: TableOptions | None = None
+    root: Path,
+    tags: Path | None = None,
+    options: TagOptions | None = None,
+    *,
+    boxes: Path | None = None,
+    known_classes: Sequence[str] = (),
 ) -> TaggedFolder:
-    options = options or TableOptions()
-    images = list_images(root)
-    labels = read_labels(tags, options) if tags else discover_labels(root, images, options)
-    if labels.kind == "folders" and not labels.images:
+    """Read a folder of images with their tags.
+
+    Args:
+        root: the folder of images, or the root of a download.
+        tags: a label file or a folder of them. By default they are looked for under `root`.
+        options: the choices that settle how the tags are read.
+        boxes: a file or folder with all the boxes of some images. Without it, no record has any.
+        known_classes: the classes of an earlier run, which keep their ids.
+    """
+    options = options or TagOptions()
+    if not root.is_dir():
+        raise SpdlError(f"{root} is not a folder. Give the folder that holds the images.")
+    listing = list_folder(root)
+    images = images_in(listing) or list_images(root)
+    split = choose_split(listing, images, tags, options.split)
+    given = _read_given(boxes, root, images, split) if boxes else None
+    labels = _read_tags(listing, tags, Request(ImageIndex(root, split.images), options), given)
+    notes = [f"Tags come from {labels.source} ({labels.kind}).", *labels.notes] if labels else []
+    labels = labels or Labels(boxes or root, "boxes")
+    if options.split not in (None, "all") and not (split.note or labels.split):
+        raise SpdlError(f"No split '{options.split}' was found in {root} or in {labels.source}.")
+    sources = [labels, given] if given else [labels]
+    notes += drop_words_for_nothing(sources, [*as_names(options.keep_tags), *known_classes])
+    mentioned = sorted({name for source in sources for name in source.images})
+    records, unreadable = open_images(root, mentioned)
+
+    tagged = {
+        record.name: [x.name for x in labels.images.get(record.name, ()) if not x.difficult]
+        for record in records
+    }
+    used = [name for names in tagged.values() for name in names]
+    used += [x.name for name in tagged for x in given.images.get(name, ())] if given else []
+    if not any(map(class_key, set(used))):
+        first = "".join(f" {x['file']}: {x['reason']}." for x in unreadable[:1])
         raise SpdlError(
-            f"No tags were found in {root}. Sort the images into a folder per class, or give "
-            "a file of tags with --tags."
+            f"{labels.source} gives no readable image a tag.{first} {' '.join(notes[1:])}"
         )
-    matched, skipped = match_labels(root, images, labels)
-    spellings = class_spellings(label.name for found in matched.values() for label in found)
-    if len(spellings) > MAX_CLASSES:
-        raise SpdlError(
-            f"{labels.source} has {len(spellings)} classes; the limit is {MAX_CLASSES}. "
-            "Was the right column read? See --tag-column."
+    declared = labels.classes
+    if not declared:
+        declared, order_notes = order_beside(
+            [root, (tags or root / "_").parent], set(map(cached_key, used))
         )
-    records, unreadable = open_images(root, sorted(matched))
-    shown = [
-        {class_key(label.name) for label in matched[record.name] if not label.difficult} - {""}
+        notes += order_notes
+    classes = list_classes(
+        known_classes, declared + (given.classes if given else []), used, labels.source
+    )
+    ids = {class_key(name): number for number, name in enumerate(classes)}
+    records = [
+        replace(
+            record, tags=sorted({ids[key] for key in map(cached_key, tagged[record.name]) if key})
+        )
         for record in records
     ]
-    index = {key: number for number, key in enumerate(sorted(set().union(*shown)))}
-    if not index:
-        first = f" {unreadable[0]['file']}: {unreadable[0]['reason']}." if unreadable else ""
-        raise SpdlError(f"{labels.source} gives no readable image a tag.{first}")
-    records = [
-        replace(record, tags=sorted(index[key] for key in keys))
-        for record, keys in zip(records, shown, strict=True)
-    ]
-    return TaggedFolder(
-        root=root,
-        classes=[spellings[key] for key in index],
-        records=records,
-        skipped=skipped + unreadable,
-        unmentioned=len(images) - len(matched),
-        notes=[f"Tags come from {labels.source} ({labels.kind}).", *labels.notes],
-    )
+    notes += [split.note] if split.note else note_on_mixed_splits(mentioned)
+    notes += listing.notes() + _note_on_unused_boxes(labels, given)
+    skipped = _without_other_splits(labels.skipped, root, images, split) + unreadable
+    if given:
+        records, box_notes = add_given_boxes(records, given, labels, classes)
+        notes += [note for note in box_notes if note not in notes]
+        skipped += [item for item in given.skipped if given.source != labels.source]
+    unmentioned = len(split.images) - len(mentioned)
+    return TaggedFolder(root, classes, records, skipped, unmentioned, notes, labels)

@@ -52,11 +52,11 @@ def _load(name: str, root: Path, split: str) -> list[dict[str, Any]]:
                 {
                     "category_id": index[label.name],
                     # ILSVRC counts pixels from 0 and includes the last one.
-                    "bbox": np.add(np.array(label.coordinates, float), (0, 0, 1, 1)).tolist(),
+                    "bbox": np.add(np.array(label.shape.values, float), (0, 0, 1, 1)).tolist(),
                     "bbox_mode": BoxMode.XYXY_ABS,
                 }
                 for label in read_voc_file(root / "ILSVRC2013_DET_bbox_val" / f"{key}.xml")
-                if label.name in index
+                if label.name in index and label.shape
             ],
         }
         for key in _listed(devkit / "det_lists" / f"{split}.txt")

@@ -1,21 +1,26 @@
 """Images as people have them, decoded to 8-bit RGB as a viewer would display them."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError, features
 
 from ..errors import SpdlError
+from .listing import DRAWINGS_MARK as DRAWINGS_MARK
+from .listing import Listing, list_folder
 
 MAX_PIXELS = 250_000_000
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".ppm"}
     | {".pgm", ".heic", ".heif"}  # HEIC is listed so that it is named as skipped, not overlooked.
 )
-DRAWINGS_MARK = ".spdl-drawn"  # Keeps our own output from being read as input.
 _QUARTER_TURNS = (5, 6, 7, 8)
+
+if "avif" not in features.get_supported_modules():  # conda-forge's Pillow is built without it.
+    import pillow_avif  # noqa: F401
 
 
 class UnreadableImage(SpdlError):
@@ -25,7 +30,8 @@ class UnreadableImage(SpdlError):
 
 
 @contextmanager
-def _open(path: Path | str) -> Iterator[Image.Image]:
+def open_image(path: Path | str) -> Iterator[Image.Image]:
+    """Pillow's image. Any failure to open or decode it becomes an `UnreadableImage`."""
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -36,13 +42,13 @@ def _open(path: Path | str) -> Iterator[Image.Image]:
         raise UnreadableImage(path, f"over the limit of {limit // 10**6} megapixels") from error
     except UnidentifiedImageError as error:
         raise UnreadableImage(path, "not in an image format that Pillow reads") from error
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, RuntimeError, EOFError) as error:
         raise UnreadableImage(path, getattr(error, "strerror", None) or str(error)) from error
 
 
 def displayed_size(path: Path | str) -> tuple[int, int]:
     """(width, height) after EXIF rotation."""
-    with _open(path) as image:
+    with open_image(path) as image:
         stored = image.size
         if image.format == "TIFF":  # Pillow reports a TIFF's size already turned.
             return stored
@@ -56,13 +62,14 @@ def read_image(path: Path | str, at_least: int | None = None) -> np.ndarray:
     With `at_least`, a large JPEG may be decoded at a fraction of its size, which is much faster,
     as long as both sides keep that many pixels.
     """
-    with _open(path) as image:
+    with open_image(path) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
-        return _to_rgb(ImageOps.exif_transpose(image))
+        return to_rgb(ImageOps.exif_transpose(image))
 
 
-def _to_rgb(image: Image.Image) -> np.ndarray:
+def to_rgb(image: Image.Image) -> np.ndarray:
+    """An (H, W, 3) uint8 array, with any transparency laid over white."""
     if image.mode.startswith(("I", "F")):
         # Pillow would clip at 255. Cameras fill 10 to 16 bits, so stretch to the brightest pixel.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
@@ -77,22 +84,15 @@ def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
     return np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
 
 
+def images_in(listing: Listing) -> list[str]:
+    return [name for name in listing.files if os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES]
+
+
 def find_images(folder: Path) -> list[str]:
-    """Sorted relative paths of the images at any depth, without hidden files and folders."""
+    """Sorted relative paths of the images at any depth.
+
+    Hidden files, thumbnails, runs and exports are left out, unless `folder` is itself an export.
+    """
     if not folder.is_dir():
         raise SpdlError(f"{folder} is not a folder. Give the folder that holds the images.")
-    return sorted(path.relative_to(folder).as_posix() for path in _walk(folder, frozenset()))
-
-
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    if folder.resolve() in ancestors:  # A link back up the tree.
-        return
-    for path in folder.iterdir():
-        if path.name.startswith(".") or path.name == "__MACOSX":
-            continue
-        if (path / DRAWINGS_MARK).exists():
-            continue
-        if path.is_dir():
-            yield from _walk(path, ancestors | {folder.resolve()})
-        elif path.suffix.lower() in IMAGE_SUFFIXES:
-            yield path
+    return images_in(list_folder(folder)) or images_in(list_folder(folder, named=True))

@@ -1,15 +1,30 @@
-"""Matching the names in a label file to images on disk, and to one spelling per class."""
+"""What names mean: the image that a label file refers to, a class's spelling, a split."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from .images import IMAGE_SUFFIXES
 
+MAX_CLASSES = 2000
+IMAGE_FOLDERS = {"images", "jpegimages", "image", "imgs", "img"}
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
-_IMAGE_FOLDERS = {"images", "jpegimages"}
+_NOTHING = {
+    *("empty", "blank", "none", "nothing", "background", "backgrounds", "negative", "negatives"),
+    *("no finding", "no findings", "no animal", "no animals", "no object", "no objects"),
+    *("n/a", "#n/a", "n.a.", "na", "<na>", "nan", "null", "\\n", "-", "–", "—"),
+}
+_SPLIT_NAME = re.compile(
+    r"(?:(?:seg|images?|imgs?|data)[ _-])?"
+    r"(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id|idation)?|dev|eval)|(?P<test>test(?:ing)?))"
+    r"(?:[ _-]?(?:set|data|dataset|images?|imgs?|\d+))?"
+)
+# Label Studio puts eight hex digits before the name of an uploaded or downloaded file.
+_UPLOAD_PREFIX = re.compile(r"(?<![^/\\])[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
+_PLAIN_NAME = re.compile(r"[\w.-]*", re.ASCII).fullmatch
 
 
 def tidy(name: str) -> str:
@@ -17,49 +32,125 @@ def tidy(name: str) -> str:
 
 
 def class_key(name: str) -> str:
+    """The same for spellings that differ only in case or spacing."""
     return tidy(unicodedata.normalize("NFKC", name)).casefold()
 
 
 def class_spellings(names: Iterable[str]) -> dict[str, str]:
     """One spelling per `class_key`: the lower-case one if it occurs, else the most frequent."""
-    counts = Counter(map(tidy, names))
+    counts: Counter[str] = Counter()
+    for name, count in Counter(names).items():
+        counts[tidy(name)] += count
     ranked = sorted(counts, key=lambda name: (name == name.lower(), counts[name], name))
     return {class_key(name): name for name in ranked if name}
 
 
+def means_nothing(tag: str) -> bool:
+    """Whether people write this tag for an image with nothing in it."""
+    return class_key(tag.replace("_", " ")) in _NOTHING
+
+
+def quoted(names: Iterable[str], limit: int = 8) -> str:
+    """'a', 'b' and 3 more."""
+    names = list(names)
+    shown = ", ".join(f"'{name[:80]}'" for name in names[:limit])
+    return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
+
+
+def split_role(name: str) -> str | None:
+    """ "train", "val" or "test" for the ways in which those are spelled, such as "val2017"."""
+    found = _SPLIT_NAME.fullmatch(name.strip().lower())
+    return found and found.lastgroup
+
+
+def split_depth(paths: Sequence[Sequence[str]]) -> int | None:
+    """The level of folders that divides these images into splits, given each one's folders."""
+    for depth in range(max(map(len, paths), default=0)):
+        names = {path[depth].lower() for path in paths if len(path) > depth}
+        roles = set(map(split_role, names - {"valid"} if "invalid" in names else names))
+        is_first_choice = len({tuple(path[:depth]) for path in paths if len(path) > depth}) == 1
+        if roles == {"train"} and is_first_choice:
+            return depth
+        if roles & {"val", "test"} and ("train" in roles or is_first_choice):
+            return depth
+    return None
+
+
 def image_id(name: str) -> str:
     """An image's relative path without its extension."""
-    path = PurePosixPath(name)
-    return str(path.with_suffix("")) if path.suffix.lower() in IMAGE_SUFFIXES else name
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and dot + suffix.lower() in IMAGE_SUFFIXES else name
 
 
 def _parts(name: str) -> tuple[str, ...]:
     *folders, last = class_key(name).replace("\\", "/").split("/")
-    return (*(part for part in folders if part not in ("", ".", *_IMAGE_FOLDERS)), last)
+    return (*(part for part in folders if part not in ("", ".", "images", "jpegimages")), last)
 
 
 def _loose(last: str) -> str:
-    stem = image_id(last)
-    return stem.lstrip("0") if stem.isdecimal() else stem  # Spreadsheets drop leading zeros.
+    """Spreadsheets drop a number's leading zeros, and pandas may add ".0"."""
+    number = image_id(last).removesuffix(".0")
+    return number.lstrip("0") if number.isdecimal() else image_id(last)
+
+
+def _url_path(name: str) -> str:
+    """The file in an address such as https://host/a%20b.jpg?key=1 or /local-files/?d=a.jpg."""
+    try:
+        address = urlsplit(name)
+    except ValueError:
+        return name
+    return parse_qs(address.query.replace("+", "%2B")).get("d", [unquote(address.path)])[0]
+
+
+def _as_uploaded(last: str) -> str:
+    """A file name as Django, and so Label Studio, stores an upload."""
+    return re.sub(r"[^-\w.]", "", last.replace(" ", "_"))
 
 
 class ImageIndex:
-    """Finds an image whatever the name's case, slashes, extension or leading folders."""
+    """Finds an image whatever the name's case, slashes, extension, encoding or leading folders.
 
-    def __init__(self, root: Path, images: Sequence[str]) -> None:
-        self._root = _parts(f"{root.absolute().as_posix()}/")[:-1]
-        self._exact = set(images)
+    Args:
+        root: the images' folder.
+        names: their paths relative to it.
+    """
+
+    def __init__(self, root: Path, names: Sequence[str]) -> None:
+        self.root, self.names = root, names
+        self._root_parts = _parts(f"{root.absolute().as_posix()}/")[:-1]
+        self._exact = set(names)
         self._by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._by_whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for name in images:
+        self._by_upload: dict[str, list[str]] = defaultdict(list)
+        for name in names:
             *folders, last = _parts(name)
+            self._by_upload[image_id(_as_uploaded(last))].append(name)
             for spelling in {last, image_id(last), _loose(last)}:
                 self._by_whole[(*folders, spelling)].append(name)
                 for start in range(len(folders) + 1):
                     self._by_ending[(*folders[start:], spelling)].append(name)
+        self._beginnings = {key[-1].partition(".")[0].lstrip("0") for key in self._by_whole}
+        self._beginnings |= {stem.partition(".")[0].lstrip("0") for stem in self._by_upload}
 
-    def find(self, name: str) -> list[str]:
-        """The images that `name` can mean; more than one if it is ambiguous."""
+    def may_find(self, name: str) -> bool:
+        """A quick test for files with millions of names. False only if none of them can match."""
+        if not _PLAIN_NAME(name):
+            name = name.rpartition("/")[2]
+            if not _PLAIN_NAME(name):
+                spellings = (
+                    _parts(x)[-1] for x in {name, _url_path(name) if "%" in name else name}
+                )
+                return "?" in name or any(map(self._may_find_file, spellings))
+        return self._may_find_file(name.lower())
+
+    def _may_find_file(self, last: str) -> bool:
+        beginning = last.partition(".")[0]
+        if beginning.lstrip("0") in self._beginnings:
+            return True
+        has_prefix = beginning[8:9] in ("-", "_") and _UPLOAD_PREFIX.match(beginning)
+        return bool(has_prefix and beginning[has_prefix.end() :].lstrip("0") in self._beginnings)
+
+    def _find_path(self, name: str) -> list[str]:
         if name in self._exact:
             return [name]
         *folders, last = _parts(name)
@@ -72,6 +163,19 @@ class ImageIndex:
                 return found
         return []
 
+    def _find_upload(self, name: str) -> list[str]:
+        last = _parts(_UPLOAD_PREFIX.sub("", _url_path(name)))[-1]
+        return self._find_path(last) or self._by_upload.get(image_id(last), [])
+
+    def find(self, name: str) -> list[str]:
+        """The images that `name` can mean; more than one if it is ambiguous."""
+        found = self._find_path(name)
+        if not found and re.search("[%?]", name):
+            found = self._find_path(_url_path(name))
+        if not found and "upload/" in name:
+            found = self._find_path(_parts(_url_path(name))[-1]) or self._find_upload(name)
+        return found
+
     def match(self, names: Iterable[str]) -> dict[str, list[str]]:
         """`find` for every name of a file.
 
@@ -79,17 +183,21 @@ class ImageIndex:
         where names in several folders lead to one image, only the likeliest folder counts.
         """
         found = {name: self.find(name) for name in names}
-        hits = Counter(_parts(name)[:-1] for name, images in found.items() if images)
+        # A date looks like an upload's prefix, so this is tried only where nothing else fits.
+        if not any(found.values()) and all(map(_UPLOAD_PREFIX.search, found)):
+            return {name: self._find_upload(name) for name in found}
+        folders = {name: _parts(name)[:-1] for name, images in found.items() if images}
+        hits = Counter(folders.values())
         claims = defaultdict(set)
         for name, images in found.items():
             if len(images) == 1:
-                claims[images[0]].add(_parts(name)[:-1])
+                claims[images[0]].add(folders[name])
         for name, images in found.items():
             if len(images) == 1 and len(claims[images[0]]) > 1:
-                own = (*self._root, *_parts(images[0])[:-1])
+                own = (*self._root_parts, *_parts(images[0])[:-1])
                 best = max(
                     sorted(claims[images[0]]),
                     key=lambda folder: (own[len(own) - len(folder) :] == folder, hits[folder]),
                 )
-                found[name] = images if _parts(name)[:-1] == best else []
+                found[name] = images if folders[name] == best else []
         return found

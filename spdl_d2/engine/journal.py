@@ -11,9 +11,9 @@ from tabulate import tabulate
 
 from ..boxes import ScoredBoxes
 from ..data.records import ImageRecord
+from ..data.registered import load_ground_truth
 from ..evaluation.metrics import corloc, precision, proposal_recall
 from ..evaluation.thresholds import thresholds_from_tags
-from ..evaluation.truth import load_ground_truth
 from .datasets import Images
 from .run_folder import RunFolder
 
@@ -48,9 +48,7 @@ class Journal:
 
     def _precision(self, selection: dict[int, ScoredBoxes]) -> float | None:
         found = [
-            boxes.mirrored(self._members[member].width)
-            if member >= len(self._records)
-            else boxes
+            boxes.mirrored(self._members[member].width) if member >= len(self._records) else boxes
             for member, boxes in selection.items()
         ]
         truths = [self._truths[member % len(self._records)] for member in selection]

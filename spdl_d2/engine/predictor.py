@@ -10,8 +10,8 @@ from detectron2.structures import Instances
 from PIL import Image, ImageOps
 
 from ..boxes import ScoredBoxes
-from ..data.images import _to_rgb as to_rgb
 from ..data.images import displayed_size, read_image
+from ..data.images import to_rgb as to_rgb
 from ..data.views import View
 from ..errors import SpdlError
 from ..export.draw import draw_boxes

@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from ..boxes import ScoredBoxes, inside_xyxy, iou_xyxy
-from .truth import GroundTruth
+from ..data.ground_truth import GroundTruth
 
 MATCH_IOU = 0.5
 HIT, FALSE_ALARM, NOT_COUNTED = 1, 0, -1

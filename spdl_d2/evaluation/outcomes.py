@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..boxes import ScoredBoxes, inside_xyxy, iou_xyxy
+from ..data.ground_truth import GroundTruth
 from .metrics import FALSE_ALARM, HIT, MATCH_IOU, match
-from .truth import GroundTruth
 
 CAUSES = ("wrong_class", "duplicate", "several_objects", "badly_placed", "background")
 _TOUCHING_IOU = 0.1  # Where Hoiem et al. (2012) part poor localisation from background.

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..boxes import ScoredBoxes
+from ..data.ground_truth import GroundTruth
 from ..data.records import ImageRecord
 from ..engine.run_folder import RunFolder
 from ..errors import SpdlError
 from .examples import choose_examples
 from .metrics import average_precisions, coco_average_precisions, mean_or_none
 from .outcomes import CAUSES, Outcome, confusion_matrix, counts, judge
-from .truth import GroundTruth
 
 logger = logging.getLogger(__name__)
 _FOLDER = "evaluations"

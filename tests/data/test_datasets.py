@@ -8,10 +8,9 @@ from scipy.io import savemat
 
 from spdl_d2 import ScoredBoxes, SelfPacedTrainer, SpdlError
 from spdl_d2.data.ilsvrc import register_ilsvrc
-from spdl_d2.data.registered import load_tagged_set
+from spdl_d2.data.registered import load_ground_truth, load_tagged_set
 from spdl_d2.data.voc import register_voc
 from spdl_d2.evaluation.datasets import score_dataset
-from spdl_d2.evaluation.truth import load_ground_truth
 from tests.helpers import register_toy, toy_config, voc_xml, write, write_image
 
 

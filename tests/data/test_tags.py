@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from spdl_d2 import SpdlError
 from spdl_d2.data.folder import read_tagged_folder
 from spdl_d2.data.formats.cells import split_cells
-from spdl_d2.data.formats.detect import read_labels
-from spdl_d2.data.formats.table import TableOptions
+from spdl_d2.data.formats.detect import read_file
+from spdl_d2.data.formats.labels import Request
+from spdl_d2.data.formats.options import TagOptions
 from spdl_d2.data.health import find_warnings
+from spdl_d2.data.names import ImageIndex
 from tests.helpers import voc_xml, write, write_image
 
 EXPECTED = {"01.jpg": ["cat", "red fox"], "02.jpg": ["red fox"], "03.jpg": []}
@@ -50,21 +52,25 @@ def images(tmp_path):
 
 
 def tags_of(folder):
-    return {x["name"]: [folder.classes[tag] for tag in x["tags"]] for x in folder.records}
+    return {x.name: [folder.classes[tag] for tag in x.tags] for x in folder.records}
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_form_of_file_reads_the_same(images, name):
     folder = read_tagged_folder(images, write(images.parent / name, FILES[name]))
     assert tags_of(folder) == EXPECTED
-    assert (folder.classes, folder.unmentioned, folder.skipped) == (["cat", "red fox"], 1, [])
+    assert (list(folder.class_counts()), folder.unmentioned, folder.skipped) == (
+        ["cat", "red fox"],
+        1,
+        [],
+    )
 
 
 def test_yolo_labels_are_found_beside_the_images(images, caplog):
     write(images.parent / "data.yaml", "names:\n  0: no\n  1: cat\n  2: red fox")
     for name, text in {"01": "1 .5 .5 .1 .1\r\n2 0 0 0 0", "02": "2 1 1 1 1", "03": ""}.items():
         write(images.parent / "labels" / f"{name}.txt", text)
-    assert tags_of(read_tagged_folder(images)) == EXPECTED
+    assert tags_of(read_tagged_folder(images)) == EXPECTED | {"04.jpg": []}
     assert not caplog.records  # An empty file is a negative, and nothing to warn of.
 
 
@@ -118,7 +124,7 @@ def test_what_cannot_be_used_is_skipped_and_named(tmp_path):
     ],
 )
 def test_when_spaces_separate_tags(cells, separator, first):
-    assert split_cells(cells, separator)[0][0] == first
+    assert [label.name for label in split_cells(cells, separator)[0][cells[0]]] == first
 
 
 @pytest.mark.parametrize(
@@ -138,7 +144,7 @@ def test_when_spaces_separate_tags(cells, separator, first):
         ("t.json", json.dumps(COCO).replace('"cat"', "null"), "not a whole COCO file"),
         ("t.json", "{}", "not a whole COCO file"),
         ("t.xml", "<annotations>", "not valid XML"),
-        ("t.xlsx", "PK", "CSV"),
+        ("t.xls", "PK", "CSV"),
     ],
     ids=lambda value: value[:24],
 )
@@ -149,7 +155,7 @@ def test_bad_files_are_named_with_the_cause(images, name, text, message):
 
 def test_flags_name_the_columns_and_excels_code_page_is_read(images):
     table = write(images.parent / "t.csv", "Bild;Tier;label\n01.jpg;Möwe;x".encode("cp1252"))
-    folder = read_tagged_folder(images, table, TableOptions("Bild", "Tier"))
+    folder = read_tagged_folder(images, table, TagOptions("Bild", "Tier"))
     assert tags_of(folder) == {"01.jpg": ["Möwe"]}
 
 
@@ -163,18 +169,19 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, tags, delimiter,
     rows = [("image", "tags"), *((name, ";".join(found)) for name, found in expected.items())]
     csv.writer(text, delimiter=delimiter).writerows(rows)
     path = write(tmp_path_factory.getbasetemp() / "t.csv", text.getvalue().encode(encoding))
-    read = read_labels(path, TableOptions()).images
+    read = read_file(path, Request(ImageIndex(path.parent, list(expected)))).images
     assert {name: [x.name for x in found if x.name] for name, found in read.items()} == expected
 
 
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["cat"] * 20 + ["dog"] * 20, None),
+        (["cat"] * 20 + ["dog"] * 20 + [""], None),
+        (["cat"] * 20 + ["dog"] * 20, "There are no negatives"),
         (["cat"] * 20, "'cat' is the only class"),
-        (["sky;cat"] * 20 + ["sky;dog"] * 20, "'sky' is on nearly every"),
-        (["cat;mat"] * 20 + ["dog"] * 20, "'cat' and 'mat' always come together"),
-        (["cat"] * 20 + ["dog"] * 5, "'dog' has too few"),
+        (["sky;cat"] * 20 + ["sky;dog"] * 20 + [""], "'sky' is on nearly every"),
+        (["cat;mat"] * 20 + ["dog"] * 20 + [""], "'cat' and 'mat' always come together"),
+        (["cat"] * 20 + ["dog"] * 5 + [""], "'dog' has too few"),
     ],
 )
 def test_warnings(tmp_path, cells, expected):

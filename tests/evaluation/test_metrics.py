@@ -3,14 +3,13 @@ import pytest
 from detectron2.data import MetadataCatalog
 from detectron2.evaluation import PascalVOCDetectionEvaluator
 
-from spdl_d2 import ScoredBoxes, SpdlError
+from spdl_d2 import ScoredBoxes
 from spdl_d2.boxes import NO_BOXES
-from spdl_d2.data.formats.labels import Label, Labels
-from spdl_d2.data.registered import load_tagged_set
+from spdl_d2.data.ground_truth import GroundTruth
+from spdl_d2.data.registered import load_ground_truth, load_tagged_set
 from spdl_d2.evaluation.datasets import score_dataset
 from spdl_d2.evaluation.metrics import average_precisions, corloc, precision, proposal_recall
 from spdl_d2.evaluation.thresholds import thresholds_from_tags
-from spdl_d2.evaluation.truth import GroundTruth, load_ground_truth, truth_from_labels
 from tests.helpers import register_toy
 
 A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 90, 50]
@@ -77,29 +76,6 @@ def test_we_agree_with_detectron2s_evaluator(toy, tmp_path, year):
     assert score_dataset(name, images, found, tmp_path)["mAP"] == pytest.approx(expected)
     if year == 2012:
         assert np.mean([*average_precisions(found, truths).values()]) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    ("kind", "coordinates", "expected"),
-    [
-        ("voc", ["11", "6.5", "30", "20,5"], [[10, 5.5, 30, 20.5]]),
-        ("voc", ["5", "5", "5", "5"], []),
-        ("voc", [None] * 4, []),
-        ("coco", [10, 5, 20, 15], [[10, 5, 30, 20]]),
-        ("coco", [10, 5, 0, 15], []),
-        ("yolo", ["0.2", "0.5", "0.2", "0.5"], [[10, 10, 30, 30]]),
-        ("yolo", ["0.1", "0.25", "0.3", "0.5", "0.2", "0.75"], [[10, 10, 30, 30]]),
-    ],
-)
-def test_each_formats_coordinates(kind, coordinates, expected):
-    record = {"width": 100, "height": 40, "name": "a"}
-    read = truth_from_labels([Label("Cat", coordinates)], Labels("f", kind), record, ["cat"])
-    np.testing.assert_allclose(read.boxes, np.reshape(expected, (-1, 4)))
-
-
-def test_a_garbled_box_names_its_image():
-    with pytest.raises(SpdlError, match=r"f: a box of 'a\.jpg'"):
-        truth_from_labels([Label("cat", "1x34")], Labels("f", "voc"), {"name": "a.jpg"}, ["cat"])
 
 
 def test_thresholds_separate_tagged_from_untagged_images():

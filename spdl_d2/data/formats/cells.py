@@ -1,49 +1,149 @@
-"""Splitting a table's cells into tags."""
+"""The tags in a table's cells: text is split, and a list or an object is read as what it is."""
 
 import ast
+import json
 import re
+import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
+from typing import Any
 
-Cell = str | list[str]
+from ..names import means_nothing
+from .label_studio import labels_of_value
+from .labels import Label
+from .rows import cell_text
+from .shapes import shape_if_given
+
 _SEPARATORS = re.compile(r"[;,|\r\n，；、]")
-_NAMED_SEPARATORS = {"space": None, "none": "\0"}
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+# NumPy prints ['a' 'b'], which Python would join into one word. R prints c("a", "b").
+_LIST_OF_TEXTS = re.compile(rf"(?:\[|c\()\s*(?:(?:{_QUOTED})[\s,]*)+[\])]")
+_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_QUOTED}|[\d.]+)\)")
+_NUMPY_ARRAY = re.compile(r"array\((\[.*\])(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
+_BARE_LIST = re.compile(r"""\[([^][{}:'"]*)\]|\{([^][{}:'"]*)\}""")
+_BARE_NUMBERS = re.compile(r"\[[\d.\s]+\]")
+_NAME_KEYS = (
+    *("name", "names", "label", "labels", "class_name", "class", "classes", "category_name"),
+    *("category", "categories", "tag", "tags", "category_id", "class_id"),
+)
+_SHARE_OF_WORDS_THAT_RECUR = 0.8
 
 
-def _as_list(cell: Cell) -> Cell:
-    """pandas writes a column of lists as "['cat', 'dog']"."""
-    if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
-        try:
-            return [str(item) for item in ast.literal_eval(cell)]
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return cell[1:-1]
-    return cell
+class UnreadableCell(ValueError):
+    def __init__(self, cell: str) -> None:
+        self.cell = cell
 
 
-def _words_are_tags(texts: Sequence[str]) -> bool:
+def unescaped(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
+    return cell[1:] if re.match(r"'+[=+@\t\r-]", cell) else cell
+
+
+def _labels_of_object(item: dict[Any, Any]) -> list[Label]:
+    if (labels := labels_of_value(item)) is not None:
+        return labels
+    if all(value in (0, 1) for value in item.values()) and not item.keys() & _NAME_KEYS:
+        return [Label(str(name)) for name, is_set in item.items() if is_set]
+    if not (key := next((key for key in _NAME_KEYS if key in item), None)):
+        raise ValueError("no key names a class")
+    labels, boxes = _labels_of(item[key]), item.get("bbox")
+    if isinstance(item[key], list) and isinstance(boxes, list):  # Hugging Face's `objects`.
+        pairs = zip(labels, boxes, strict=True)
+        return [Label(label.name, shape_if_given("xywh", box)) for label, box in pairs]
+    return [Label(label.name, shape_if_given("xywh", boxes)) for label in labels]
+
+
+def _labels_of(value: Any) -> list[Label]:
+    if isinstance(value, dict):
+        return _labels_of_object(value)
+    if isinstance(value, list | tuple | set):
+        if any(isinstance(item, list | tuple) and len(set(map(type, item))) > 1 for item in value):
+            raise ValueError("the inner lists mix names and numbers")
+        return [label for item in value for label in _labels_of(item)]
+    return [] if value is None else [Label(cell_text(value))]
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        with warnings.catch_warnings(action="ignore"):  # Of backslashes that escape nothing.
+            return ast.literal_eval(text)
+
+
+def _structured(cell: str) -> list[Label] | str:
+    """The labels of a list or an object; or else the text that is still to be split."""
+    text = _NUMPY_SCALAR.sub(r"\1", _NUMPY_ARRAY.sub(r"\1", cell)) if "(" in cell else cell
+    if text in ("set()", "()", "character(0)"):
+        return []
+    if not text.startswith(("[", "{", "('", '("', 'c("')):
+        return unescaped(cell)
+    try:
+        if _LIST_OF_TEXTS.fullmatch(text):
+            return _labels_of([_literal(item) for item in re.findall(_QUOTED, text)])
+        if _BARE_NUMBERS.fullmatch(text):
+            return _labels_of([float(number) for number in text[1:-1].split()])
+        if _BARE_LIST.fullmatch(text):
+            items = [item.strip() for item in _SEPARATORS.split(text[1:-1])]
+            return [Label(item.removesuffix(".0")) for item in items] if items[1:] else items[0]
+        if re.fullmatch(r"""\[[^]['"{]*\][^]['"]+""", text):  # Such as "[juvenile] fox".
+            return cell
+        return _labels_of(_literal(text))
+    except (ValueError, SyntaxError, TypeError, KeyError, RecursionError, MemoryError) as error:
+        raise UnreadableCell(cell) from error
+
+
+def _words_are_tags(texts: Iterable[str]) -> bool:
     """Whether nearly all words in the cells also stand alone, or with other partners."""
     phrases = {frozenset(text.casefold().split()) for text in texts}
     uses = Counter(word for phrase in phrases for word in phrase)
     joined = {word for phrase in phrases if len(phrase) > 1 for word in phrase}
-    return sum(uses[word] > 1 for word in joined) > 0.8 * len(joined)
+    if joined and all(map(str.isdecimal, joined)):
+        return True
+    return sum(uses[word] > 1 for word in joined) > _SHARE_OF_WORDS_THAT_RECUR * len(joined)
 
 
-def split_cells(cells: Sequence[Cell], separator: str | None) -> tuple[list[list[str]], list[str]]:
-    """The tags in each cell, and a note on the reading taken where there was a choice."""
-    cells = [_as_list(cell) for cell in cells]
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    notes = []
-    if separator is None and any(_SEPARATORS.search(text) for text in texts):
-        cells = [_SEPARATORS.split(cell) if isinstance(cell, str) else cell for cell in cells]
-    elif separator is None:
-        separator = "space" if _words_are_tags(texts) else "none"
-        if example := next((text for text in texts if len(text.split()) > 1), None):
-            notes.append(
-                f"Spaces separate tags: '{example}' was read as several. If it is one class, "
-                "pass --tag-separator none."
-                if separator == "space"
-                else f"Spaces belong to class names: '{example}' was read as one class. If it "
-                "is several, pass --tag-separator space."
-            )
-    mark = _NAMED_SEPARATORS.get(separator or "none", separator)
-    return [cell.split(mark) if isinstance(cell, str) else cell for cell in cells], notes
+def _choose_separator(texts: Collection[str]) -> tuple[str | None, list[str]]:
+    """None stands for all of the usual marks."""
+    if any(_SEPARATORS.search(text) for text in texts):
+        return None, []
+    if not (example := next((text for text in texts if len(text.split()) > 1), None)):
+        return "none", []
+    if _words_are_tags(texts):
+        return "space", [
+            f"Spaces separate tags: '{example}' was read as several. If it is one class, "
+            "pass --tag-separator none."
+        ]
+    return "none", [
+        f"Spaces belong to class names: '{example}' was read as one class. If it "
+        "is several, pass --tag-separator space."
+    ]
+
+
+def split_cells(
+    cells: Iterable[str], separator: str | None
+) -> tuple[dict[str, list[Label]], list[str]]:
+    """The labels in each distinct cell, and a note on the reading where there was a choice.
+
+    Raises:
+        UnreadableCell: for a list or an object in which no class can be told.
+    """
+    parsed = {cell: _structured(cell) for cell in dict.fromkeys(cells)}
+    texts = [text for text in parsed.values() if isinstance(text, str) and not means_nothing(text)]
+    notes: list[str] = []
+    if separator is None:
+        separator, notes = _choose_separator(texts)
+
+    def split(text: str) -> list[str]:
+        if separator == "none" or means_nothing(text):
+            return [text]
+        if separator is None:
+            return _SEPARATORS.split(text)
+        return text.split(None if separator == "space" else separator)
+
+    return {
+        cell: [Label(tag) for tag in split(found) if tag.strip()]
+        if isinstance(found, str)
+        else found
+        for cell, found in parsed.items()
+    }, notes

@@ -1,73 +1,139 @@
-"""Choosing the reader for a file or folder."""
+"""Choosing the reader for a file, or for a folder with one file per image, by its structure."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ...errors import SpdlError
-from ...utils.files import read_json
-from .coco import read_coco
-from .cvat import read_cvat
-from .folders import read_folders
-from .labels import Labels
-from .rows import read_delimited, read_json_lines, rows_of_objects
-from .table import TableOptions, read_table
-from .voc import read_voc, xml_files
-from .yolo import find_names, label_files, read_yolo
+from ..listing import is_exported, list_folder
+from . import camtrap_dp, label_studio, yolo
+from .coco import compact_annotation, read_coco
+from .cvat import is_datumaro, read_cvat, read_datumaro
+from .documents import parse_json, read_label_text
+from .labelme import is_labelme, read_labelme
+from .labels import Labels, Request
+from .options import TagOptions
+from .rows import Table, looks_like_image, read_delimited, read_json_lines, table_of_objects
+from .table import read_table
+from .voc import read_voc
+from .voc_lists import is_class_list, read_class_lists
+from .workbook import read_workbook
 
-_USUAL_FILES = (
-    *("tags.csv", "tags.tsv", "labels.csv", "metadata.csv", "metadata.jsonl", "_classes.csv"),
-    *("annotations.json", "_annotations.coco.json", "instances.json", "annotations.xml"),
-)
+YAML_SUFFIXES = (".yaml", ".yml")
+FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xml")
+_ADVICE_BY_SUFFIX = {
+    **dict.fromkeys(
+        (".xls", ".xlsb", ".ods", ".numbers", ".parquet"),
+        'is a table in a form that is not read. Save it as .xlsx or as "CSV UTF-8".',
+    ),
+    **dict.fromkeys(
+        (".zip", ".gz", ".tar", ".tgz", ".7z", ".rar"), "is an archive. Unpack it first."
+    ),
+}
+_CAMTRAP_HEADER = TagOptions(image_column="observationType")
 
 
-def read_labels(source: Path, options: TableOptions) -> Labels:
-    suffix = source.suffix.lower()
-    if source.is_dir():
-        if (source / "annotations.json").is_file():
-            return read_labels(source / "annotations.json", options)
-        if xml_files(source):
-            return read_voc(source)
-        if label_files(source):
-            return read_yolo(source)
-        raise SpdlError(f"{source} holds neither VOC's XML files nor YOLO's text files.")
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise SpdlError(f'{source} is a spreadsheet. Save it as "CSV UTF-8" and give that file.')
-    if suffix == ".xml":
-        return read_cvat(source)
-    if suffix in (".yaml", ".yml"):
-        return read_yolo(source)
-    if suffix == ".json":
-        content = read_json(source)
-        if not isinstance(content, list):
-            return read_coco(source, content)
-        rows = rows_of_objects(source, list(enumerate(content, 1)))
+def _read_any_table(table: Table, request: Request) -> Labels:
+    beside = table.path.with_name
+    if label_studio.is_flat_export(table.header):
+        return label_studio.read_flat_export(table.path, table.records(), request)
+    if camtrap_dp.is_observations(table.header) and not camtrap_dp.is_media(table.header):
+        return camtrap_dp.read_camtrap_dp(table, beside("media.csv"), request)
+    if camtrap_dp.is_media(table.header) and beside("observations.csv").is_file():
+        observations = read_delimited(beside("observations.csv"), _CAMTRAP_HEADER)
+        return camtrap_dp.read_camtrap_dp(observations, table.path, request)
+    return read_table(table, request)
+
+
+def _read_json_object(path: Path, content: dict[str, Any], request: Request) -> Labels:
+    if is_labelme(content):
+        return read_labelme(path.parent, [path], request)
+    if is_datumaro(content):
+        return read_datumaro(path, content)
+    if label_studio.is_full_export([content]):
+        return label_studio.read_full_export(path, [content], request)
+    if "resources" in content:
+        observations, media = camtrap_dp.package_tables(path, content)
+        table = read_delimited(observations, _CAMTRAP_HEADER)
+        return camtrap_dp.read_camtrap_dp(table, media, request)
+    if content and all(map(looks_like_image, content)):  # {"a.jpg": ["cat", "dog"]}
+        rows = [{"image": name, "tags": tags} for name, tags in content.items()]
+        return read_table(table_of_objects(path, lambda: enumerate(rows, 1)), request)
+    return read_coco(path, content, request)
+
+
+def _read_json(path: Path, request: Request) -> Labels:
+    text = read_label_text(path)
+    may_be_coco = text[:1000].lstrip().startswith("{")
+    content = parse_json(text, path, object_hook=compact_annotation if may_be_coco else None)
+    del text
+    if isinstance(content, dict):
+        return _read_json_object(path, content, request)
+    if not isinstance(content, list):
+        raise SpdlError(f"{path} holds neither a list of entries nor a known tool's labels.")
+    if label_studio.is_full_export(content):
+        return label_studio.read_full_export(path, content, request)
+    table = table_of_objects(path, lambda: enumerate(content, 1))
+    if label_studio.is_flat_export(table.header):
+        return label_studio.read_flat_export(path, content, request)
+    return read_table(table, request)
+
+
+def _read_data_yaml(path: Path, request: Request) -> Labels:
+    if not yolo.read_names(path) and "nc" not in yolo.read_data_yaml(path):
+        raise SpdlError(f"{path} is not YOLO's data.yaml: it has no 'names'.")
+    folder = yolo.data_root(path, request.index.root)
+    listing = list_folder(folder, named=is_exported(path))
+    if not (files := yolo.label_files(folder, listing.paths(".txt"))):
+        raise SpdlError(f"{path} leads to {folder}, which holds no YOLO label files.")
+    return yolo.read_yolo(folder, files, request, path)
+
+
+def read_file(path: Path, request: Request) -> Labels:
+    """The labels in one file, with the images named as the file names them."""
+    suffix, options = path.suffix.lower(), request.options
+    if suffix in _ADVICE_BY_SUFFIX:
+        raise SpdlError(f"{path} {_ADVICE_BY_SUFFIX[suffix]}")
+    if not path.exists():
+        raise SpdlError(f"Cannot read {path}: No such file or directory.")
+    if suffix in YAML_SUFFIXES:
+        labels = _read_data_yaml(path, request)
+    elif suffix == ".xml":
+        labels = read_cvat(path, request)
+    elif suffix == ".json":
+        labels = _read_json(path, request)
     elif suffix in (".jsonl", ".ndjson"):
-        rows = read_json_lines(source)
+        labels = _read_any_table(read_json_lines(path), request)
+    elif suffix in (".xlsx", ".xlsm"):
+        labels = _read_any_table(read_workbook(path, options), request)
+    elif is_class_list(path):
+        labels = read_class_lists(path, [path], request)
     else:
-        rows = read_delimited(source, options.names_images)
-    return read_table(source, rows, options)
+        labels = _read_any_table(read_delimited(path, options), request)
+    labels.files.append(path)
+    return labels
 
 
-def discover_labels(root: Path, images: Sequence[str], options: TableOptions) -> Labels:
-    """The labels that lie with the images, or else the names of their folders."""
-    for name in _USUAL_FILES:
-        if (root / name).is_file():
-            return read_labels(root / name, options)
-    here = Path(os.path.abspath(root))
-    stems = {Path(name).stem for name in images}
-    if any(path.stem in stems for path in xml_files(root)):
-        return read_voc(root)
-    if any(path.stem in stems for path in label_files(root)) and (
-        find_names(root) or (root / "labels").is_dir()
-    ):
-        return read_yolo(root)
-    beside = {
-        "JPEGImages": here.parent / "Annotations",
-        "images": here.parent / "labels",
-    }.get(here.name)
-    if here.parent.name == "images":
-        beside = here.parent.parent / "labels" / here.name
-    if beside and beside.is_dir():
-        return read_labels(beside, options)
-    return read_folders(root, images)
+def read_sidecars(
+    folder: Path, files: Sequence[Path], request: Request, *, named: bool
+) -> Labels | None:
+    """The labels among `files`, which lie under `folder`, in a format with one file per image.
+
+    Text files are taken for YOLO's only with a further sign, unless the user `named` the folder.
+    """
+
+    def is_for_an_image(path: Path) -> bool:
+        return request.index.may_find(path.stem) and bool(
+            request.index.match([path.stem])[path.stem]
+        )
+
+    for suffix, read in ((".xml", read_voc), (".json", read_labelme)):
+        of_kind = [path for path in files if path.suffix.lower() == suffix]
+        if any(map(is_for_an_image, of_kind)) and (labels := read(folder, of_kind, request)).files:
+            return labels
+    texts = yolo.label_files(folder, files)
+    if any(map(is_for_an_image, texts)):
+        in_labels_folder = any("labels" in path.relative_to(folder).parts for path in texts)
+        if named or in_labels_folder or yolo.find_names_file(folder, texts):
+            return yolo.read_yolo(folder, texts, request)
+    return None

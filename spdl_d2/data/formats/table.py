@@ -1,126 +1,271 @@
-"""Tags in a table: one row per image, one row per tag, or one column per class."""
+"""Tags in a table: one row per image, one row per tag or box, or one column per class."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from operator import itemgetter
 
 from ...errors import SpdlError
-from .cells import Cell, split_cells
-from .labels import Label, Labels
-from .rows import Rows
-
-# Each is a list of tiers: a column in an earlier tier wins, and two in one tier are ambiguous.
-_IMAGE_COLUMNS = (
-    r"(image|img|image|photo)?(file)?(name|path)?s?(?<!^name)(?<!^names)(?<!^s)",
-    r"(image|img|image|photo|file)id",
-    r"name|id",
+from ..names import split_role
+from . import headings
+from .cells import UnreadableCell, split_cells, unescaped
+from .class_columns import content, find_class_columns
+from .columns import (
+    find_folder_columns,
+    find_image_column,
+    fitting,
+    joined_path,
+    named_columns,
+    titles,
 )
-_TAG_COLUMNS = (
-    r"(tag|label|class|classe|category|categorie|keyword)(name)?s?",
-    r"species|objects?|choices?|targets?",
-)
-_PRESENCE_COLUMNS = ("confidence|present",)
-_NOT_CLASSES = {"confidence", "present", "id", "index"}
-_YES, _NO = {"true", "yes", "y", "x", "✓", "wahr", "vrai"}, {"", "false", "no", "n", "-"}
+from .labels import MAX_MISSING_NAMED, Label, Labels, Request
+from .presence import UNSURE, PresenceReader, amount
+from .rows import Table
+from .shapes import shape_if_given
+from .tag_columns import find_tag_columns
+
+_ROBOFLOW_FILE = "_classes.csv"  # After the file's name, each of its columns is a class.
+_ROBOFLOW_NO_CLASS = "Unlabeled"
 
 
-@dataclass(frozen=True)
-class TableOptions:
-    image_column: str | None = None
-    tag_column: str | None = None
-    tag_separator: str | None = None
+@dataclass
+class _Plan:
+    """The columns that are used, by what they give. Any list may be empty."""
 
-    def names_images(self, heading: str) -> bool:
-        if self.image_column:
-            return _plain(heading) == _plain(self.image_column)
-        return any(_matching([heading], pattern) for pattern in _IMAGE_COLUMNS)
+    image: int
+    folders: list[int] = field(default_factory=list)
+    tags: list[int] = field(default_factory=list)
+    classes: list[int] = field(default_factory=list)
+    presence: list[int] = field(default_factory=list)
+    box: list[int] = field(default_factory=list)
+    size: list[int] = field(default_factory=list)
+    split: list[int] = field(default_factory=list)
+    box_form: str = "xyxy"
+    box_full_size: int | None = None
 
+    def roles(self) -> dict[str, list[int]]:
+        return {
+            "images": [self.image],
+            "their folder": self.folders,
+            "tags": self.tags,
+            "one class each": self.classes,
+            "whether the tag holds": self.presence,
+            "boxes": self.box + self.size,
+            "the split": self.split,
+        }
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
-
-
-def _matching(header: Sequence[str], pattern: str) -> list[int]:
-    names = map(_plain, header)
-    return [index for index, name in enumerate(names) if name and re.fullmatch(pattern, name)]
-
-
-def _find_column(
-    path: Path, header: Sequence[str], chosen: str | None, tiers: Sequence[str], flag: str
-) -> int | None:
-    for pattern in [re.escape(_plain(chosen))] if chosen else tiers:
-        found = _matching(header, pattern)
-        if len(found) > 1:
-            names = " and ".join(f"'{header[index]}'" for index in found)
-            raise SpdlError(f"{path}: both {names} could be meant. Choose one with {flag}.")
-        if found:
-            return found[0]
-    if chosen:
-        raise SpdlError(f"{path} has no column '{chosen}'. Its columns: {', '.join(header)}.")
-    return None
+    def used(self) -> list[int]:
+        return sorted({column for columns in self.roles().values() for column in columns})
 
 
-def _presence(cell: Cell) -> bool | None:
-    """True or False for a yes or no, however spelled; None for anything else."""
-    text = str(cell).casefold()
-    if text in _YES or text in _NO or text in ("falsch", "faux"):
-        return text in _YES
-    try:
-        return {1.0: True, 0.0: False, -1.0: False}.get(float(text.replace(",", ".")))
-    except ValueError:
-        return None
+def _plan_boxes(table: Table, plan: _Plan, free: Sequence[int]) -> None:
+    by_heading = {headings.plain(table.header[column]): column for column in free}
+    for names, form in headings.BOX_HEADINGS.items():
+        if all(name in by_heading for name in names):
+            plan.box, plan.box_form = [by_heading[name] for name in names], form
+            values = [amount(cell) or 0 for x in plan.box for cell in set(table.sample[x])]
+            if 0 < max(values, default=0) <= 1:  # Open Images gives fractions of the image.
+                plan.box_full_size = 1
+            if "width" in by_heading and "height" in by_heading:
+                plan.size = [by_heading["width"], by_heading["height"]]
 
 
-def _presence_column(path: Path, rows: Rows, column: int) -> list[bool]:
-    for line, row in rows.cells.items():
-        if _presence(row[column]) is None:
-            raise SpdlError(
-                f"{path}, line {line}: '{row[column]}' under '{rows.header[column]}' is neither "
-                "yes nor no. Write 1 or 0."
+def _make_plan(table: Table, request: Request) -> _Plan:
+    options = request.options
+    ignored = named_columns(table, options.ignore_columns)
+    tags = named_columns(table, options.tag_column)
+    classes = named_columns(table, options.class_columns)
+    free = [column for column in range(len(table.header)) if column not in ignored]
+    image = find_image_column(table, [x for x in free if x not in tags + classes], request)
+    free = [column for column in free if column != image]
+    plan = _Plan(image, tags=tags, classes=classes)
+    if not tags and not classes:
+        is_roboflow = table.path.name == _ROBOFLOW_FILE and image == 0
+        if is_roboflow and all(content(table.sample[x]) in ("flags", "nothing") for x in free):
+            plan.classes = free
+        else:
+            plan.tags = find_tag_columns(table, free)
+    not_flags = [x for x in free if x not in plan.classes and content(table.sample[x]) != "flags"]
+    plan.folders = find_folder_columns(table, not_flags, image, request)
+    free = [column for column in free if column not in plan.folders + plan.tags]
+    if plan.tags:
+        _plan_boxes(table, plan, free)
+        presence = fitting(table, free, headings.PRESENCE_HEADING) if len(plan.tags) == 1 else []
+        plan.presence = [x for x in presence if content(table.sample[x]) not in ("text", "nothing")]
+    elif not plan.classes:
+        plan.classes = find_class_columns(table, free)
+    if options.split not in (None, "all"):
+        plan.split = fitting(table, free, headings.SPLIT_HEADING)[:1]
+    return plan
+
+
+def _describe(table: Table, plan: _Plan) -> list[str]:
+    used = "; ".join(f"{titles(table, x)} ({role})" for role, x in plan.roles().items() if x)
+    unused = [
+        column
+        for column, heading in enumerate(table.header)
+        if column not in plan.used()
+        and (any(table.sample[column]) or not headings.is_unnamed(heading))
+    ]
+    notes = [f"Columns used: {used}." + (f" Not used: {titles(table, unused)}." if unused else "")]
+    for column in fitting(table, unused, headings.SPLIT_HEADING):
+        if {"val", "test"} & set(map(split_role, table.sample[column])):
+            notes.append(
+                f"Every '{table.header[column]}' is read. For one alone, pass --split train."
             )
-    return [bool(_presence(row[column])) for row in rows.cells.values()]
+    return notes
 
 
-def _tags_by_column(path: Path, rows: Rows, image_column: int) -> list[list[str]]:
-    tags: list[list[str]] = [[] for _ in rows.cells]
-    for column, name in enumerate(rows.header):
-        filled = [row[column] for row in rows.cells.values() if row[column]]
-        is_class = 2 * sum(_presence(cell) is not None for cell in filled) > len(filled)
-        if name and column != image_column and is_class and _plain(name) not in _NOT_CLASSES:
-            for found, present in zip(tags, _presence_column(path, rows, column), strict=True):
-                found += [name] * present
-    if not any(tags):
+def _distinct_rows(
+    table: Table, plan: _Plan, request: Request
+) -> tuple[dict[tuple[str, ...], int], int]:
+    """Stream the table, which may have millions of rows that repeat or name no image here.
+
+    Returns:
+        The first line of each distinct row, which is cut to `plan.used()` and then any cells
+        beyond the header; and the number of rows that were only counted.
+    """
+    width, image, may_find = len(table.header), plan.image, request.index.may_find
+    pick = itemgetter(*plan.used())
+    lines: dict[tuple[str, ...], int] = {}
+    listed: set[str] = set()
+    missing = uncounted = 0
+    for line, row in table.rows():
+        if len(row) < width:
+            row = row + [""] * (width - len(row))
+        if (name := row[image]) not in listed:
+            if not may_find(name):
+                if missing == MAX_MISSING_NAMED:
+                    uncounted += 1
+                    continue
+                missing += 1
+            if table.repeats_header(row):
+                continue
+            listed.add(name)
+        lines.setdefault(pick(row) if len(row) == width else (*pick(row), *row[width:]), line)
+    return lines, uncounted
+
+
+@dataclass
+class _Entry:
+    """One distinct row: the cells of the used columns, and all cells that hold tags."""
+
+    line: int
+    cells: dict[int, str]
+    tags: list[str]
+
+
+def _is_left_open(cell: str) -> bool:
+    return sum(map(cell.count, "[{")) > sum(map(cell.count, "]}"))
+
+
+def _entries(table: Table, plan: _Plan, rows: dict[tuple[str, ...], int]) -> list[_Entry]:
+    used, last = plan.used(), len(table.header) - 1
+    entries = []
+    for row, line in rows.items():
+        cells = {column: cell.strip() for column, cell in zip(used, row, strict=False)}
+        tags = [cells[column] for column in plan.tags]
+        if spilt := [cell.strip() for cell in row[len(used) :] if cell.strip()]:
+            if last not in plan.tags:
+                raise SpdlError(
+                    f"{table.path}, line {line} has more cells than the header "
+                    f"('{spilt[0][:40]}'). Put quotes around a cell that holds the delimiter."
+                )
+            tags += spilt  # Unquoted tags in the last column spill into further cells.
+        if tags[1:] and _is_left_open(tags[0]):  # An unquoted list, cut at its commas.
+            tags = [",".join(filter(None, tags))]
+        entries.append(_Entry(line, cells, tags))
+    return entries
+
+
+def _split_tags(
+    table: Table, plan: _Plan, entries: Sequence[_Entry], separator: str | None
+) -> tuple[dict[str, list[Label]], list[str]]:
+    if plan.box:  # A box has one class.
+        separator = separator or "none"
+    try:
+        by_cell, notes = split_cells((cell for x in entries for cell in x.tags), separator)
+    except UnreadableCell as error:
+        line = next(entry.line for entry in entries if error.cell in entry.tags)
         raise SpdlError(
-            f"{path}: no column of tags was recognised among {', '.join(rows.header)}. "
-            "Name it with --tag-column."
-        )
-    return tags
-
-
-def read_table(path: Path, rows: Rows, options: TableOptions) -> Labels:
-    header, cells = rows.header, list(rows.cells.values())
-    image = _find_column(path, header, options.image_column, _IMAGE_COLUMNS, "--image-column")
-    if image is None:
+            f"{table.path}, line {line}: no tags can be told in the list or object "
+            f"'{error.cell[:80]}'. Write a list of names, or pass another --tag-column."
+        ) from error
+    found = [labels for labels in by_cell.values() if labels]
+    names = {label.name for labels in found for label in labels if not label.shape}
+    lengths = set(map(len, found))
+    if names == {"0", "1"} and len(lengths) == 1 and min(lengths) > 1:
         raise SpdlError(
-            f"{path}: no column of images was recognised among {', '.join(header)}. "
-            "Name it with --image-column."
+            f"{table.path}: {titles(table, plan.tags)} holds a 0 or 1 for each class, and no "
+            "names. Write the names, or give each class a column."
         )
-    labels = Labels(path, "table")
-    names = [str(row[image]) for row in cells]
-    tag = _find_column(path, header, options.tag_column, _TAG_COLUMNS, "--tag-column")
-    if tag is None:
-        tags = _tags_by_column(path, rows, image)
-    else:
-        tags, labels.notes = split_cells([row[tag] for row in cells], options.tag_separator)
-        if (
-            presence := _find_column(path, header, None, _PRESENCE_COLUMNS, "a rename")
-        ) is not None:
-            present = _presence_column(path, rows, presence)
-            tags = [found if keep else [] for found, keep in zip(tags, present, strict=True)]
-    for line, name, found in zip(rows.cells, names, tags, strict=True):
-        if name:
-            labels.add(name, [Label(text) for text in found])
-        elif any(found):
-            raise SpdlError(f"{path}, line {line} has tags but names no image.")
+    return by_cell, notes
+
+
+def _is_present(table: Table, entry: _Entry, column: int, reader: PresenceReader) -> bool | None:
+    try:
+        return reader.read(entry.cells[column])
+    except ValueError as error:
+        raise SpdlError(
+            f"{table.path}, line {entry.line}: '{entry.cells[column][:40]}' under "
+            f"'{table.header[column]}' is neither yes nor no. Write 1 or 0, or pass "
+            "--ignore-columns if the column is no class."
+        ) from error
+
+
+def _row_labels(
+    table: Table, plan: _Plan, entry: _Entry, tags: list[Label], reader: PresenceReader
+) -> list[Label] | None:
+    """None if the row is too uncertain for its image to be used."""
+    if plan.classes:
+        answers = {table.header[x]: _is_present(table, entry, x, reader) for x in plan.classes}
+        if None in answers.values() or answers.get(_ROBOFLOW_NO_CLASS):
+            return None
+        return [Label(name) for name, present in answers.items() if present]
+    for column in plan.presence:
+        # A blank count or confidence takes nothing from the tag beside it.
+        counts = entry.cells[column] or headings.fits(table.header[column], "presen(t|ce)")
+        if counts and not (present := _is_present(table, entry, column, reader)):
+            return None if present is None else []
+    box = shape_if_given(plan.box_form, [entry.cells[x] for x in plan.box], plan.box_full_size)
+    return [Label(label.name, box) for label in tags] if box else tags
+
+
+def _is_of_split(value: str, wanted: str) -> bool:
+    return (split_role(value) or value.casefold()) == (split_role(wanted) or wanted.casefold())
+
+
+def read_table(table: Table, request: Request) -> Labels:
+    options, labels = request.options, Labels(table.path, "table")
+    if not table.sample[0]:
+        raise SpdlError(f"{table.path} has a header and no rows.")
+    table.drop_blank_last_columns()
+    plan = _make_plan(table, request)
+    rows, uncounted = _distinct_rows(table, plan, request)
+    entries = _entries(table, plan, rows)
+    if plan.split and options.split:
+        labels.split = options.split
+        entries = [x for x in entries if _is_of_split(x.cells[plan.split[0]], labels.split)]
+    by_cell, split_notes = _split_tags(table, plan, entries, options.tag_separator or None)
+    amounts = {amount(cell) for x in plan.classes + plan.presence for cell in set(table.sample[x])}
+    reader = PresenceReader(options.uncertain, minus_one_is_no=amounts == {1, UNSURE})
+    left_out = set()
+    for entry in entries:
+        tags = [label for cell in entry.tags for label in by_cell[cell]]
+        found = _row_labels(table, plan, entry, tags, reader)
+        if not entry.cells[plan.image]:
+            if found and not plan.classes:  # With a column per class, it is a row of totals.
+                raise SpdlError(f"{table.path}, line {entry.line} has tags but names no image.")
+            continue
+        name = joined_path(unescaped(entry.cells[x]) for x in (*plan.folders, plan.image))
+        if found is None:
+            left_out.add(name)
+        labels.add(name, found or [])
+        if plan.size:
+            labels.sizes[name] = entry.cells[plan.size[0]], entry.cells[plan.size[1]]
+    for name in sorted(left_out):
+        del labels.images[name]
+        labels.skipped.append({"file": name, "reason": "its row is uncertain or unlabelled"})
+    labels.notes = [*table.notes, *_describe(table, plan), *split_notes, *reader.notes()]
+    if uncounted:
+        labels.notes.append(f"{uncounted} more rows name images that are not in the folder.")
     return labels

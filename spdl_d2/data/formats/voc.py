@@ -1,36 +1,49 @@
-"""PASCAL VOC: one XML file per image. ILSVRC's detection set uses the same form."""
+"""PASCAL VOC: one XML file per image. ILSVRC and LabelMe's web tool use the same frame."""
 
+import xml.etree.ElementTree as ET
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import SpdlError
-from .labels import Label, Labels, read_xml
+from .documents import read_xml
+from .labels import Label, Labels, Request
+from .shapes import Shape, shape_if_given
+from .sidecars import name_sidecars
 
 
-def read_voc_file(path: Path) -> list[Label]:
-    root = read_xml(path)
+def _shape(item: ET.Element) -> Shape | None:
+    if item.find("bndbox") is None:
+        points = item.findall("polygon/pt")
+        return shape_if_given("points", [x.findtext(axis) for x in points for axis in "xy"])
+    corners = [item.findtext(f"bndbox/{key}") for key in ("xmin", "ymin", "xmax", "ymax")]
+    return shape_if_given("voc", corners)
+
+
+def _is_set(item: ET.Element, flag: str) -> bool:
+    return item.findtext(flag, "").strip().lower() in ("1", "1.0", "true")
+
+
+def _objects(path: Path, root: ET.Element) -> list[Label]:
     if root.tag != "annotation":
         raise SpdlError(f"{path} is not a VOC file: it starts with <{root.tag}>, not <annotation>.")
     return [
-        Label(
-            name=item.findtext("name", "").strip(),
-            coordinates=[
-                item.findtext(f"bndbox/{key}") for key in ("xmin", "ymin", "xmax", "ymax")
-            ],
-            difficult=item.findtext("difficult", "").strip().lower() in ("1", "true"),
-        )
+        Label(item.findtext("name", "").strip(), _shape(item), _is_set(item, "difficult"))
         for item in root.findall("object")
+        if not _is_set(item, "deleted")
     ]
 
 
-def xml_files(folder: Path) -> list[Path]:
-    return sorted(folder.rglob("[!.]*.[xX][mM][lL]"))
+def read_voc_file(path: Path) -> list[Label]:
+    return _objects(path, read_xml(path))
 
 
-def read_voc(folder: Path) -> Labels:
-    """Files are matched to images by their own name, since <filename> is so often stale."""
+def read_voc(folder: Path, files: Sequence[Path], request: Request) -> Labels:
     labels = Labels(folder, "voc")
-    for path in xml_files(folder):
-        parts = path.relative_to(folder).with_suffix("").parts
-        name = "/".join(part for part in parts if part.lower() != "annotations")
-        labels.add(name, read_voc_file(path))
+    for path, name in name_sidecars(folder, files, request.index).items():
+        root = read_xml(path)
+        if root.tag != "annotation" and not request.index.find(name):
+            continue  # Some other program's XML.
+        labels.add(name, _objects(path, root))
+        labels.sizes[name] = root.findtext("size/width"), root.findtext("size/height")
+        labels.files.append(path)
     return labels

@@ -1,0 +1,102 @@
+"""What the heading of a table's column says about the column."""
+
+import re
+
+_TAG_WORD = r"(tag|label|class|classe|category|categorie|keyword)"
+# Each is a list of tiers, of which an earlier one wins. They apply to `plain` headings.
+IMAGE_HEADINGS = (
+    r"(image|img|picture|photo)?(file)?(name|path)?s?(?<!^name)(?<!^names)(?<!^s)",
+    r"(image|img|picture|photo|file)(id|index|url)|(full|relative|rel)path|url",
+    r"name|id",
+)
+TAG_HEADINGS = (
+    rf"{_TAG_WORD}(name)?s?",
+    r"species(name)?|objects?|choices?|targets?|annotations?|findings?(labels?)?"
+    rf"|(common|scientific)name|(image|primary|main){_TAG_WORD}s?",
+    rf"{_TAG_WORD}(id|index|idx)s?",
+)
+FOLDER_HEADING = r"(image|img|file|sub|relative|rel)?(folder|dir|directory|path)(name|path)?"
+PRESENCE_HEADING = r"confidence|conf|probability|prob|present|presence|count"
+SPLIT_HEADING = r"split|set|subset|partition"
+# The columns of a box, and the form of shape that they give.
+BOX_HEADINGS = {
+    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
+    ("x1", "y1", "x2", "y2"): "xyxy",
+    ("xtl", "ytl", "xbr", "ybr"): "xyxy",
+    ("bboxx", "bboxy", "bboxwidth", "bboxheight"): "xywh",
+}
+
+# These say something about the row or the file, whatever their values are.
+_BOOKKEEPING = """
+    reviewed review verified checked approved accepted validated confirmed done complete completed
+    labeled labelled annotated processed flagged deleted delete deleteflag exclude excluded include
+    included ignore ignored skip skipped keep use used usable favorite favourite starred selected
+    uncertain unsure difficult truncated occluded iscrowd crowd groupof depiction inside blurry
+    blurred blur corrupt corrupted duplicate augmented flipped rotated synthetic night daytime
+    valid val validation test testing training split subset partition fold kfold batch
+    width height depth channels xmin ymin xmax ymax x y w h x1 y1 x2 y2 area bbox size filesize
+    bytes resolution dpi iso exposure brightness sharpness orientation rotation
+    confidence conf score probability prob rating stars quality status version priority
+    count total sum n num number no nr idx row rownum order rank uuid guid hash md5 sha1 sha256
+    time datetime timestamp year month day hour minute week season created updated modified
+    latitude longitude lat lon lng long gps elevation altitude temperature temp
+    age sex gender followup location site deployment sequence seq session source origin dataset
+    license licence copyright author photographer annotator labeler labeller reviewer observer user
+    note notes comment comments remark remarks description caption url link path folder directory
+    dir filename filepath format extension prediction predicted pred
+"""
+# These do too, but they also name things, and so are classes if they hold only yes and no.
+_BOOKKEEPING_OR_THING = """
+    id index present presence camera cam frame date station flag file name image photo picture
+    set event trap plot patient subject position view weather title video project by at
+"""
+BOOKKEEPING = frozenset(_BOOKKEEPING.split())
+BOOKKEEPING_OR_THING = frozenset(_BOOKKEEPING_OR_THING.split())
+_SUGGESTS_TAGS = re.compile(rf"{_TAG_WORD}(es|s)?|species")
+_ANOTHER_OPINION = {"prediction", "predicted", "pred", "old", "previous", "original", "folder"}
+
+
+def plain(heading: str) -> str:
+    """In lower case, with only its letters and digits."""
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def fits(heading: str, pattern: str) -> bool:
+    return bool(plain(heading) and re.fullmatch(pattern, plain(heading)))
+
+
+def words(heading: str) -> list[str]:
+    """'PatientID', 'patient_id' and 'Patient ID (2)' all give patient and id."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)
+    return re.findall(r"[^\W\d_]+", spaced.casefold())
+
+
+def unnamed(position: int) -> str:
+    """The name by which messages and flags refer to a column with no heading."""
+    return f"column {position + 1}"
+
+
+def is_unnamed(heading: str) -> bool:
+    """pandas calls such a column "Unnamed: 0", and R calls it "X" or "...1"."""
+    return bool(re.fullmatch(r"column\d+|unnamed\d*|", plain(heading)) or heading[:3] == "...")
+
+
+def is_bookkeeping(heading: str) -> bool:
+    """Whether the whole heading, such as "is_valid" or "Follow-up #", is never a class."""
+    text = "".join(word for word in words(heading) if word not in ("is", "was", "needs", "to"))
+    return is_unnamed(heading) or text in BOOKKEEPING or plain(heading) in BOOKKEEPING
+
+
+def mentions_bookkeeping(heading: str, *, last_word: bool = False) -> bool:
+    """Whether any of its words is bookkeeping; or its last, as in "image width" or "site id"."""
+    found = words(heading)[-1:] if last_word else words(heading)
+    return is_bookkeeping(heading) or not (BOOKKEEPING | BOOKKEEPING_OR_THING).isdisjoint(found)
+
+
+def suggests_tags(heading: str) -> bool:
+    """As "other_label" does, and "label source" does not."""
+    return any(map(_SUGGESTS_TAGS.fullmatch, words(heading))) and not mentions_bookkeeping(heading)
+
+
+def is_another_opinion(heading: str) -> bool:
+    return not _ANOTHER_OPINION.isdisjoint(words(heading))

@@ -1,0 +1,50 @@
+"""The choices that settle how tags are read. Each is a flag of `check` and `train`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...errors import SpdlError
+
+UNCERTAIN_CHOICES = ("yes", "no", "skip")
+Names = str | Sequence[str] | None  # A list, or one text with commas between the names.
+
+
+@dataclass(frozen=True)
+class TagOptions:
+    """How to read tags. Whatever is left out is worked out from the file, or asked for.
+
+    Args:
+        image_column: the table's column of image names.
+        tag_column: the columns, or Label Studio's fields, whose cells hold tags.
+        tag_separator: what separates a cell's tags: a mark, "space" or "none".
+        folder_column: the column that gives each image's folder.
+        class_columns: the columns that each stand for one class.
+        ignore_columns: columns to pass over.
+        keep_tags: words such as "empty" that are classes here, and do not mean "nothing".
+        uncertain: what -1, "?" or 0.7 in a table means: "yes", "no", or "skip" the image.
+        keywords: take the tags from the images' XMP and IPTC keywords.
+        split: the split of a download to use, or "all". By default its training split.
+    """
+
+    image_column: str | None = None
+    tag_column: Names = None
+    tag_separator: str | None = None
+    folder_column: str | None = None
+    class_columns: Names = None
+    ignore_columns: Names = None
+    keep_tags: Names = None
+    uncertain: str | None = None
+    keywords: bool = False
+    split: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.uncertain not in (None, *UNCERTAIN_CHOICES):
+            raise SpdlError(f"uncertain is '{self.uncertain}'; it must be yes, no or skip.")
+        if self.tag_column and self.class_columns:
+            raise SpdlError("Give either --tag-column or --class-columns, not both.")
+
+
+def as_names(names: Names) -> list[str]:
+    if isinstance(names, str):
+        names = names.split(",")
+    return [name.strip() for name in names or () if name.strip()]

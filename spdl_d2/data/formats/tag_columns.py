@@ -1,0 +1,116 @@
+"""Tables whose cells hold tags: finding the columns, and losing no second one."""
+
+import re
+from collections.abc import Sequence
+
+from ...errors import SpdlError
+from ..names import class_key, means_nothing
+from . import headings
+from .cells import UnreadableCell, split_cells
+from .class_columns import candidates, content
+from .columns import fitting, flag
+from .rows import Table
+
+
+def _stem(heading: str) -> str:
+    """'label 2', 'Label_2' and pandas' 'label.1' are further columns of 'label'."""
+    return re.sub(r"s?\d*$", "", headings.plain(heading))
+
+
+def _by_heading(table: Table, free: Sequence[int]) -> list[int]:
+    """The first tier's columns that hold anything, with their blank siblings last."""
+    for pattern in headings.TAG_HEADINGS:
+        found = fitting(table, free, rf"(?:{pattern})\d*")
+        if filled := [column for column in found if any(table.sample[column])]:
+            stem = _stem(table.header[filled[0]])
+            return filled + [x for x in found if x not in filled and _stem(table.header[x]) == stem]
+    if any(any(table.sample[column]) for column in candidates(table, free)):
+        return []
+    # A long file may begin with nothing but negatives.
+    return fitting(table, free, "|".join(headings.TAG_HEADINGS))
+
+
+def _tags_by_row(table: Table, column: int) -> list[set[str]]:
+    cells = table.sample[column]
+    try:
+        labels, _ = split_cells(cells, None)
+    except UnreadableCell:
+        return [set() for _ in cells]
+    tags = {
+        cell: {class_key(label.name) for label in found if not means_nothing(label.name)}
+        for cell, found in labels.items()
+    }
+    return [tags[cell] for cell in cells]
+
+
+def _is_a_code_for(table: Table, column: int, other: int) -> bool:
+    """Whether `column` only numbers the values of `other`, as 'label' may those of 'class'."""
+    pairs = set(zip(table.sample[column], table.sample[other], strict=True))
+    is_one_to_one = len(pairs) == len(set(table.sample[column])) == len(set(table.sample[other]))
+    is_text = [content(table.sample[x]) == "text" for x in (column, other)]
+    return is_one_to_one and is_text == [False, True]
+
+
+def _refuse(table: Table, first: Sequence[int], other: int) -> SpdlError:
+    example = next(filter(None, table.sample[other]), "")[:40]
+    return SpdlError(
+        f"{table.path}: both '{table.header[first[0]]}' and '{table.header[other]}' (with "
+        f"'{example}') could hold tags. Pass {flag('--tag-column', table, first)} for the first "
+        f"alone, {flag('--tag-column', table, [other])} for the second, or "
+        f"{flag('--tag-column', table, [*first, other])} for both."
+    )
+
+
+def _with_further_columns(table: Table, free: Sequence[int], columns: list[int]) -> list[int]:
+    """Add the columns that tags spilt into, and refuse where another column may hold tags."""
+    by_column = [_tags_by_row(table, column) for column in columns]
+    given = [set().union(*row) for row in zip(*by_column, strict=True)]
+    known = set().union(*given)
+    for other in free:
+        heading = table.header[other]
+        if other in columns or content(table.sample[other]) == "nothing":
+            continue
+        is_text = content(table.sample[other]) == "text"
+        follows_tags = headings.is_unnamed(heading) and other - 1 in columns
+        if not (is_text or follows_tags) or headings.is_another_opinion(heading):
+            continue
+        rows = _tags_by_row(table, other)
+        if all(tags <= already for tags, already in zip(rows, given, strict=True)):
+            continue
+        held = set().union(*rows)
+        if follows_tags and held <= known:
+            columns = [*columns, other]
+        elif follows_tags or headings.suggests_tags(heading) or 2 * len(held & known) >= len(held):
+            raise _refuse(table, columns, other)
+    return columns
+
+
+def find_tag_columns(table: Table, free: Sequence[int]) -> list[int]:
+    """The columns of tags; none if the table seems to have a column per class instead."""
+    found = _by_heading(table, free)
+    if not found:
+        return []
+    if all(content(table.sample[column]) != "text" for column in found):
+        names = _by_heading(table, [x for x in free if x not in found])
+        if names and _is_a_code_for(table, found[0], names[0]):
+            found = names[:1]
+        elif flags := [
+            x
+            for x in candidates(table, free)
+            if x not in found and content(table.sample[x]) == "flags"
+        ]:
+            # Beside columns of yes and no, "label" or "target" may be a class like the others.
+            if all(content(table.sample[column]) == "flags" for column in found):
+                return []
+            if content(table.sample[found[0]]) == "counts":
+                raise SpdlError(
+                    f"{table.path}: '{table.header[found[0]]}' may hold class numbers (pass "
+                    f"{flag('--tag-column', table, found)}), or count a class of that name (pass "
+                    f"{flag('--class-columns', table, sorted(found + flags))})."
+                )
+    found = [x for x in found if not any(_is_a_code_for(table, x, other) for other in found)]
+    columns = [x for x in found if _stem(table.header[x]) == _stem(table.header[found[0]])]
+    for other in found:
+        if other not in columns and table.sample[other] != table.sample[found[0]]:
+            raise _refuse(table, columns, other)
+    return _with_further_columns(table, free, columns)

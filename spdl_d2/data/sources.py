@@ -1,0 +1,280 @@
+"""Finding the labels for a folder of images, and matching them to the images on disk."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import SpdlError
+from .formats import yolo
+from .formats.detect import FILE_SUFFIXES, read_file, read_sidecars
+from .formats.folders import read_folders
+from .formats.labels import Labels, Request
+from .formats.voc_lists import is_class_list, read_class_lists
+from .listing import Listing, list_folder
+from .names import IMAGE_FOLDERS, ImageIndex, image_id, quoted, split_role
+from .splits import split_in_name
+
+# In order of preference.
+_USUAL_FILES = (
+    *("tags.csv", "tags.tsv", "labels.csv", "metadata.csv", "metadata.jsonl", "_classes.csv"),
+    *("annotations.json", "_annotations.coco.json", "instances.json", "annotations.xml"),
+    *("tags.xlsx", "labels.xlsx", "_annotations.csv", "annotations.csv", "instances_default.json"),
+    *("observations.csv", "result.json", "tasks.json", "boxes.csv"),
+)
+_NAMES_THAT_OTHER_PROGRAMS_USE = {"observations.csv", "result.json", "tasks.json", "boxes.csv"}
+_LABEL_FOLDERS = {"annotations", "annotation", "labels", "metadata", "meta"}
+_NOT_LABELS = re.compile(r"captions|person_keypoints|panoptic|stuff|image_info|submission|predict")
+_MAX_FILES_TRIED = 8
+
+
+def match_labels(labels: Labels, index: ImageIndex) -> Labels:
+    """The same labels under the images' names on disk. Other entries go to `skipped`."""
+    matched = replace(labels, images={}, sizes={}, skipped=list(labels.skipped))
+    for name, found in index.match(labels.images).items():
+        if len(found) == 1:
+            matched.add(found[0], labels.images[name])
+            if name in labels.sizes:
+                matched.sizes[found[0]] = labels.sizes[name]
+        else:
+            reason = f"could be {' or '.join(found[:3])}" if found else "no such image"
+            matched.skipped.append({"file": name, "reason": reason})
+    return matched
+
+
+def _joined(parts: Sequence[Labels], folder: Path) -> Labels:
+    """Matched labels of several files as one."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = Labels(folder, parts[0].kind, split=parts[0].split)
+    joined.notes.append(f"Files used: {quoted(str(part.source) for part in parts)}.")
+    for part in parts:
+        for name, found in part.images.items():
+            joined.add(name, found)
+        joined.sizes |= part.sizes
+        joined.classes += part.classes
+        joined.notes += [note for note in part.notes if note not in joined.notes]
+        joined.files += part.files
+        joined.skipped += part.skipped
+    return joined
+
+
+def _home(path: Path) -> Path:
+    """The folder that a label file speaks for."""
+    return path.parent.parent if path.parent.name.lower() in _LABEL_FOLDERS else path.parent
+
+
+def _read_for_its_images(path: Path, request: Request) -> Labels:
+    """Read a file. If it lies among some of the images, its names are looked up among those."""
+    index, prefix = request.index, ""
+    home = Path(os.path.relpath(_home(path), index.root))
+    folders = [f"{home.as_posix()}/"] if home.parts else []
+    if role := split_in_name(path):
+        tops = {name[: name.rfind("/") + 1] for name in index.names}
+        folders += sorted(top for top in tops if role in map(split_role, top.split("/")))[:1]
+    for folder in reversed(folders):
+        if names := [x.removeprefix(folder) for x in index.names if x.startswith(folder)]:
+            near = ImageIndex(index.root / folder, names)
+            prefix = folder
+            break
+    labels = read_file(path, request)
+    matched = match_labels(labels, index)
+    if prefix:
+        nearby = match_labels(labels, near)
+        if len(nearby.images) >= len(matched.images):
+            nearby.images = {prefix + name: found for name, found in nearby.images.items()}
+            nearby.sizes = {prefix + name: size for name, size in nearby.sizes.items()}
+            return nearby
+    return matched
+
+
+def _is_of_another_split(path: Path, root: Path, wanted: str | None) -> bool:
+    roles = {split_in_name(path), *map(split_role, path.parent.relative_to(root).parts)} - {None}
+    return wanted not in (None, "all") and bool(roles) and split_role(wanted or "") not in roles
+
+
+def _label_files(listing: Listing, request: Request) -> list[Path]:
+    """The files that may hold labels for many images, the likeliest first."""
+    stems = {image_id(name).rpartition("/")[2] for name in request.index.names}
+    files = [
+        path
+        for path in listing.paths(*FILE_SUFFIXES)
+        if path.stem not in stems
+        and not path.name.startswith("~$")  # Excel's lock on an open workbook.
+        and not _NOT_LABELS.search(path.name.lower())
+        and (path.suffix.lower() != ".xml" or path.name.lower() in _USUAL_FILES)
+    ]
+
+    def rank(path: Path) -> tuple[int, int]:
+        name = path.name.lower()
+        order = _USUAL_FILES.index(name) if name in _USUAL_FILES else len(_USUAL_FILES)
+        return len(_home(path).parts), order
+
+    return sorted(files, key=rank)
+
+
+def _usual_files(files: Sequence[Path], root: Path, request: Request, named: bool) -> list[Path]:
+    """One file with a usual name for each folder of images, or for each split."""
+    folders = {parent for name in request.index.names for parent in (root / name).parents}
+    chosen: dict[tuple[Path, str | None], Path] = {}
+    for path in files:
+        name, home, role = path.name.lower(), _home(path), split_in_name(path)
+        is_coco = name.startswith("instances") and name.endswith(".json")
+        is_usual = name in _USUAL_FILES or is_coco or (role and split_role(path.stem))
+        if name in _NAMES_THAT_OTHER_PROGRAMS_USE and not named:
+            is_usual = path.with_name("media.csv").is_file()
+        is_covered = any(
+            other in (home, *home.parents) and (other_role in (None, role) or not role)
+            for other, other_role in chosen
+        )
+        if is_usual and not is_covered and (named or home in folders):
+            chosen[home, role] = path
+    return list(chosen.values())
+
+
+def _try_files(files: Sequence[Path], request: Request) -> tuple[list[Labels], list[SpdlError]]:
+    """The files that name any of the images, and the errors of those that cannot be read."""
+    found, errors = [], []
+    for path in files[:_MAX_FILES_TRIED]:
+        try:
+            labels = _read_for_its_images(path, request)
+        except SpdlError as error:
+            errors.append(error)
+        else:
+            found += [labels] if labels.images else []
+    return found, errors
+
+
+def _one_of(files: Sequence[Path], request: Request, flag: str) -> Labels | None:
+    """The labels in the only one of `files` that has any."""
+    found, errors = _try_files(files, request)
+    disjoint = sum(len(x.images) for x in found) == len({name for x in found for name in x.images})
+    if not disjoint or len(files) > _MAX_FILES_TRIED:
+        raise SpdlError(
+            f"Several files could hold the labels: {quoted(map(str, files))}. "
+            f"Choose one with {flag}."
+        )
+    if not found and errors:
+        raise SpdlError(f"{errors[0]} If the labels are in another file, name it with {flag}.")
+    return _joined(found, request.index.root) if found else None
+
+
+def _read_known_layout(
+    listing: Listing, files: Sequence[Path], request: Request, *, named: bool
+) -> Labels | None:
+    """From files with usual names, or one file per image, or VOC's lists."""
+    root = listing.root
+    if usual := _usual_files(files, root, request, named):
+        parts = [_read_for_its_images(path, request) for path in usual]
+        return _joined([part for part in parts if part.images] or parts, root)
+    paths = listing.paths(".xml", ".json", ".txt")
+    labels = read_sidecars(root, paths, request, named=named)
+    if not labels:
+        lists = [path for path in paths if named or path.parent.name == "Main"]
+        if lists := list(filter(is_class_list, lists)):
+            labels = read_class_lists(root, lists, request)
+    return labels and match_labels(labels, request.index)
+
+
+def read_named(source: Path, request: Request, split: str | None = None) -> Labels:
+    """The labels in a file or folder that the user named, matched to the images."""
+    index = request.index
+    labels: Labels | None
+    if source.is_dir():
+        listing = list_folder(source, named=True)
+        files = _label_files(listing, request)
+        files = [path for path in files if not _is_of_another_split(path, source, split)]
+        labels = _read_known_layout(listing, files, request, named=True)
+        labels = labels or _one_of(files, request, "--boxes" if request.for_boxes else "--tags")
+        if not labels:
+            raise SpdlError(
+                f"{source} holds no VOC, YOLO or LabelMe file that is named like an image in "
+                f"{index.root}, such as '{index.names[0]}', and no other file of their labels."
+            )
+        labels.notes += _note_on_unused(files, labels)
+    else:
+        labels = _read_for_its_images(source, request)
+    return require_matches(labels, index)
+
+
+def require_matches(labels: Labels, index: ImageIndex) -> Labels:
+    if not labels.images:
+        example = "".join(f" It lists '{x['file']}': {x['reason']}." for x in labels.skipped[:1])
+        raise SpdlError(
+            f"{labels.source} names none of the images in {index.root}, such as "
+            f"'{index.names[0]}'.{example} {' '.join(labels.notes)}".strip()
+        )
+    return labels
+
+
+def _note_on_unused(files: Sequence[Path], labels: Labels) -> list[str]:
+    used = set(labels.files)
+    unused = [str(path) for path in files if path not in used]
+    return [f"Files not used: {quoted(unused, 4)}."] if unused else []
+
+
+def _folders_beside(root: Path) -> Iterator[Path]:
+    """Where the usual layouts keep the labels of a folder of images, if not inside it."""
+    here = Path(os.path.abspath(root))
+    twins = ("labels", "Annotations", "annotations", "ANNOTATIONS")
+    if here.name.lower() in IMAGE_FOLDERS:
+        yield from (here.parent / twin for twin in twins)
+    if here.parent.name.lower() in IMAGE_FOLDERS:
+        yield from (here.parent.parent / twin / here.name for twin in twins)
+
+
+def _without(listing: Listing, taken: Collection[Path]) -> Listing:
+    absolute = set(map(os.path.abspath, taken))
+    kept = [x for x in listing.files if os.path.abspath(listing.root / x) not in absolute]
+    return replace(listing, files=kept) if taken else listing
+
+
+def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -> Labels | None:
+    """The labels that lie with the images, or else the names of their folders.
+
+    Args:
+        listing: of the images' folder.
+        request: with the images of the split that is used.
+        taken: the files of --boxes. They cover only some images, so they are not the tags.
+    """
+    root, options, index = listing.root, request.options, request.index
+    listing = _without(listing, taken)
+    every_file = _label_files(listing, request)
+    wanted = options.split or "train"
+    files = [path for path in every_file if not _is_of_another_split(path, root, wanted)]
+    files = files if files or options.split else every_file
+    labels = _read_known_layout(listing, files, request, named=False)
+    for folder in filter(Path.is_dir, _folders_beside(root)):
+        if not labels:
+            paths = _without(list_folder(folder), taken).paths(".xml", ".json", ".txt")
+            labels = read_sidecars(folder, paths, request, named=True)
+            labels = labels and match_labels(labels, index)
+    if not labels:
+        by_folder = read_folders(root, index.names, options)
+        # A file with an unusual name counts where the folders would make fewer than two classes.
+        if len({found[0].name for found in by_folder.images.values()}) < 2:
+            try:
+                labels = _one_of(files, request, "--tags")
+            except SpdlError:
+                if not by_folder.images:
+                    raise
+        labels = labels or (by_folder if by_folder.images else None)
+    if labels:
+        labels.split = labels.split or (wanted if any(map(split_in_name, labels.files)) else None)
+        labels.notes += _note_on_unused(every_file, labels)
+        require_matches(labels, index)
+    return labels
+
+
+def add_backgrounds(labels: Labels, images: Sequence[str]) -> None:
+    """In YOLO, an image with no label file shows nothing."""
+    unusable = {item["file"] for item in labels.skipped if item["reason"].startswith("could be")}
+    names = yolo.backgrounds(images, labels.images) if labels.kind == "yolo" else []
+    names = [name for name in names if image_id(name).rpartition("/")[2] not in unusable]
+    if names:
+        labels.images |= {name: [] for name in names}
+        labels.notes.append(
+            f"{len(names)} image(s) have no label file, which in YOLO makes them backgrounds: "
+            f"{quoted(names, 3)}. If they are only not labelled yet, move them elsewhere."
+        )
