@@ -29,6 +29,12 @@ def add_min_score(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_moved_images(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--images", type=Path, metavar="DIR", help="where the training images are, if they moved"
+    )
+
+
 def print_skipped(skipped: list[dict[str, str]]) -> None:
     for item in skipped:
         print(f"Skipped {item['file']}: {item['reason']}.", file=sys.stderr)

@@ -2,9 +2,8 @@
 
 import argparse
 import sys
-from pathlib import Path
 
-from .export_options import add_export_options, print_result, print_skipped
+from .export_options import add_export_options, add_moved_images, print_result, print_skipped
 from .places import add_run
 
 _SKIPPED_SHOWN = 10  # If the images have moved, all of them are missing.
@@ -16,9 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hardest", type=int, metavar="N", help="only the N images most worth correcting"
     )
-    parser.add_argument(
-        "--images", type=Path, metavar="DIR", help="where the training images are, if they moved"
-    )
+    add_moved_images(parser)
     parser.add_argument(
         "--no-masks", dest="masks", action="store_false", help="boxes only, even if RUN has masks"
     )

@@ -24,17 +24,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..api.predict import predict
     from ..export.video import is_video
+    from ..utils.logs import log_to
 
-    result = predict(
-        args.run,
-        args.source,
-        args.out,
-        format=args.format,
-        draw=args.draw,
-        min_score=args.min_score,
-        stride=args.stride,
-        masks=args.masks,
-        device=args.device,
-    )
+    with log_to(None):
+        result = predict(
+            args.run,
+            args.source,
+            args.out,
+            format=args.format,
+            draw=args.draw,
+            min_score=args.min_score,
+            stride=args.stride,
+            masks=args.masks,
+            device=args.device,
+        )
     print_skipped(result.skipped)
     print_result(result, "frames" if is_video(args.source) else "images")
