@@ -69,7 +69,7 @@ def _class_table(classes: dict[str, dict[str, Any]]) -> str:
 def _matrix_table(names: list[str], matrix: list[list[int]]) -> str:
     if len(names) > _MATRIX_CLASSES:
         return "The confusion matrix is in --json, and the commonest confusions in the report."
-    titles = [*(f"{number} {name}" for number, name in enumerate(names, 1)), "no object"]
+    titles = [*(f"{number} {name}" for number, name in enumerate(names, 1)), "no match"]
     headers = ["true \\ detected", *map(str, range(1, len(names) + 1)), "missed"]
     rows = [[title, *row] for title, row in zip(titles, matrix, strict=True)]
     return tabulate(rows, headers, disable_numparse=[0])

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..boxes import ScoredBoxes
+from ..boxes import ScoredBoxes, iou_xyxy
 from ..data.images import UnreadableImage
 from ..data.records import ImageRecord
 from ..engine.predictor import Predictor
 from ..engine.run_folder import RunFolder
 from ..evaluation.examples import evenly_spaced
+from ..evaluation.metrics import MATCH_IOU
 from ..evaluation.signs import ImageSigns
 from ..review.corrections import read_corrections
 from .thumbnails import SMALL, Figure, Overlay, overlays
@@ -33,18 +34,22 @@ class EvaluationGalleries:
         self._examples, self._classes, self._moved = evaluation["examples"], classes, moved
 
     def _figure(self, example: Mapping[str, Any], caption: str, marked: str = "") -> Figure:
-        """With `marked`, the example's "row" of the "true" or "found" boxes stands out."""
+        """With `marked`, the example's "row" of the "true" or "found" boxes stands out.
+
+        A box of another class is drawn, with its name, only if it lies on that one.
+        """
         path = self._moved.get(example["file_name"], example["file_name"])
         record = ImageRecord(path, example["name"], "", example["width"], example["height"], "")
+        focus = np.array([example[marked]["boxes"][example["row"]]]) if marked else None
         drawn = []
         for side, style in (("true", "true"), ("found", "model")):
             for row, label in enumerate(example[side]["classes"]):
                 box = example[side]["boxes"][row]
                 if side == marked and row == example["row"]:
-                    drawn.append(Overlay(box, f"{style} marked", self._classes[label]))
+                    drawn.append(Overlay(box, f"{style} marked"))
                 elif label == example["label"]:
                     drawn.append(Overlay(box, f"{style} faint" if side == marked else style))
-                elif marked and side != marked:  # It may be what the object was taken for.
+                elif focus is not None and iou_xyxy(focus, np.array([box])) >= MATCH_IOU:
                     drawn.append(Overlay(box, f"{style} faint", self._classes[label]))
         return Figure(record, drawn, caption)
 

@@ -3,7 +3,8 @@
 As in BiB (Vo et al., 2022), the aim is not the images that the model is least sure of, which are
 often outliers, but its typical mistakes. An image is worth more the more objects it seems to hold,
 and the surer the signs that its labels are wrong. The choice is greedy, and each chosen image
-lowers the worth of its classes and of its kind of mistake, so that the rest get their turn.
+lowers the worth of its classes, of its kind of mistake and of its likely copies, so that the rest
+get their turn.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.records import ImageRecord
 from ..engine.run_folder import RunFolder
 from ..evaluation.signs import FILLING_SHARE, ImageSigns, TagSigns, read_signs
 from .corrections import verified_names
@@ -19,11 +21,11 @@ from .corrections import verified_names
 # Each kind of mistake, and how the review page says it of a class.
 _KINDS = {
     "crowd": "One box may hold several of “{}”.",
-    "missed": "There may be more of “{}” than have a box.",
+    "missed": "Some of “{}” may have no box.",
     "fills": "The box of “{}” fills most of the image.",
-    "unsteady": "The detector would put the box of “{}” elsewhere.",
+    "unsteady": "The box of “{}” may be misplaced.",
     "faint": "The detector hardly finds “{}”.",
-    "untagged": "The detector finds “{}”, which is not among the tags.",
+    "untagged": "“{}” is found, but not tagged.",
 }
 _NO_SIGN = "Nothing stands out; it adds an example of its class."
 _NOTABLE = 0.25  # A weaker sign is not worth telling.
@@ -33,6 +35,9 @@ _MOST_OBJECTS = 8  # More objects in one image look alike, and cost the person t
 _CLASS_DECAY = 1.5  # The nth image of a class is worth n ** -1.5 of the first.
 _KIND_DECAY = 0.25  # Gentler: a class's commonest mistake should still get the most images.
 _UNTAGGED_WORTH = 0.3  # It mostly teaches background, which the tags teach already.
+# Files with the same tags and neighbouring names are often one burst, or frames of one video.
+_NEIGHBOURS = 3
+_NEIGHBOUR_WORTH = 0.6
 
 
 class Choice(NamedTuple):
@@ -71,6 +76,15 @@ def _lessons(image: int, signs: ImageSigns) -> Iterator[_Lesson]:
         yield _Lesson(image, label, "untagged", score, _UNTAGGED_WORTH * score)
 
 
+def _discount_copies(novelty: np.ndarray, records: list[ImageRecord], chosen: int) -> None:
+    """Lower, in place, the (N,) `novelty` of the images that probably look like the chosen one."""
+    for index in range(max(chosen - _NEIGHBOURS, 0), min(chosen + _NEIGHBOURS + 1, len(records))):
+        if records[index].tags == records[chosen].tags:
+            novelty[index] *= _NEIGHBOUR_WORTH
+    if digest := records[chosen].digest:
+        novelty[[record.digest == digest for record in records]] = 0
+
+
 def rank_images(run: RunFolder) -> Iterator[Choice]:
     """Every image that nobody has boxed, the most worth correcting first.
 
@@ -85,7 +99,10 @@ def rank_images(run: RunFolder) -> Iterator[Choice]:
     worths = np.array([lesson.worth for lesson in lessons], float)
     tagged = np.array([lesson.kind != "untagged" for lesson in lessons], bool)
 
-    taken = np.array([x.record.name in verified for x in signs])
+    records, novelty = [x.record for x in signs], np.ones(len(signs))
+    taken = np.array([record.name in verified for record in records])
+    for index in np.flatnonzero(taken).tolist():
+        _discount_copies(novelty, records, index)
     while not taken.all():
         learnt = taken[images]
         by_class = np.bincount(labels[learnt & tagged], minlength=len(classes))
@@ -93,9 +110,10 @@ def rank_images(run: RunFolder) -> Iterator[Choice]:
         np.add.at(by_kind, (labels[learnt], kinds[learnt]), 1)
         gains = worths / (1 + by_class[labels]) ** _CLASS_DECAY
         gains /= (1 + by_kind[labels, kinds]) ** _KIND_DECAY
-        totals = np.bincount(images, gains, minlength=len(signs))
+        totals = novelty * np.bincount(images, gains, minlength=len(signs))
         best = int(np.where(taken, -1, totals).argmax())
         taken[best] = True
+        _discount_copies(novelty, records, best)
         yield Choice(best, _reason([lessons[x] for x in np.flatnonzero(images == best)], classes))
 
 

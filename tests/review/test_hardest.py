@@ -30,6 +30,11 @@ def test_boxed_images_are_never_chosen_and_count_for_their_class(tmp_path):
     assert hardest_images(run, 99) == [3, 2, 4]
 
 
+def test_copies_and_neighbours_of_a_chosen_image_wait(tmp_path):
+    copies = {index: {"digest": "same"} for index in (0, 4)}
+    assert hardest_images(write_run(tmp_path, [BIRD] * 6, stored=copies), 2) == [0, 5]
+
+
 def test_the_files_that_a_run_may_lack_are_not_needed(tmp_path):
     run = write_run(tmp_path, [BIRD, boxes((LEFT, 0), (RIGHT, 0))])
     for name in ("top_boxes/W0.json", "first_boxes.pth"):

@@ -35,7 +35,7 @@ export function boxShapes({ box, label }, classes, unit, selected = false) {
   const nameFits = box[2] - box[0] > 0.5 * size * name.length;
   if (selected || nameFits) {
     const y = box[1] > 1.4 * size ? box[1] - 0.5 * size : box[1] + 1.2 * size;
-    shapes.push(svg("text", { x: box[0] + 0.4 * size, y, "font-size": size, fill: colour }, name));
+    shapes.push(svg("text", { x: box[0] + 0.4 * size, y, "font-size": size }, name));
   }
   return shapes;
 }

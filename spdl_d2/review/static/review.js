@@ -219,7 +219,7 @@ function renderImage({ classes }) {
   byId("image-status").classList.toggle("corrected", correction !== null);
   const tagged = tags.length ? `Tags: ${tags.map((label) => classes[label].name).join(", ")}.` : "No tags.";
   const missing = "The image file cannot be found; start spdl review with --images DIR.";
-  byId("image-reason").textContent = `${tagged} ${found ? reason : missing}`;
+  byId("image-reason").textContent = byId("image-reason").title = `${tagged} ${found ? reason : missing}`;
 }
 
 function renderTools() {
