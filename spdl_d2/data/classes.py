@@ -53,6 +53,7 @@ def order_beside(folders: Sequence[Path], used: Collection[str]) -> tuple[list[s
             except SpdlError:
                 continue  # It was not asked for, and the tags do not depend on it.
             if any(class_key(name) in used for name in names):
+                names = [x for x in names if class_key(x) in used or not means_nothing(x)]
                 return names, [f"The order of the classes comes from {path}."]
     return [], []
 

@@ -9,15 +9,16 @@ from ..errors import SpdlError
 from ..utils.files import file_digest
 from ..utils.threads import map_threads
 from .classes import cached_key, drop_words_for_nothing, list_classes, order_beside
+from .discovery import discover
 from .formats.keywords import read_keywords
 from .formats.labels import Labels, Request, Skipped
 from .formats.options import TagOptions, as_names
-from .given_boxes import add_given_boxes
+from .given_boxes import add_given_boxes, drop_image_attributes
 from .images import UnreadableImage, displayed_size, find_images, images_in, read_image
 from .listing import Listing, list_folder
 from .names import ImageIndex, class_key, image_id, quoted
 from .records import ImageRecord, TaggedSet
-from .sources import add_backgrounds, discover, read_named
+from .sources import add_backgrounds, read_named
 from .splits import Split, choose_split, note_on_mixed_splits
 
 
@@ -100,25 +101,30 @@ def list_images(root: Path) -> list[str]:
 
 def _read_tags(
     listing: Listing, tags: Path | None, request: Request, given: Labels | None
-) -> Labels | None:
-    """None if there are no tags but those of the `given` boxes."""
+) -> Labels:
+    """They list no image if there are no tags but those of the `given` boxes."""
     if request.options.keywords:
         if tags:
             raise SpdlError("Give either --tags or --keywords, not both.")
         return read_keywords(request)
+    labels: Labels | None
     if tags:
-        labels: Labels | None = read_named(tags, request, request.options.split)
+        labels = read_named(tags, request, request.options.split)
     else:
         labels = discover(listing, request, given.files if given else ())
     if labels:
         add_backgrounds(labels, request.index.names)
-    elif not given:
-        raise SpdlError(
-            f"No tags were found in {listing.root}. Sort the images into a folder per class, "
-            "give a file of tags with --tags, or read the images' own keywords with --keywords. "
-            + " ".join(listing.notes())
-        )
-    return labels
+        return labels
+    if given:
+        return Labels(given.source, given.kind, classes=given.classes)
+    advice = (
+        "Sort the images into a folder per class, give a file of tags with --tags, or read the "
+        "images' own keywords with --keywords."
+    )
+    of_split = f" for the split '{request.options.split}'" if request.options.split else ""
+    raise SpdlError(
+        " ".join([f"No tags were found in {listing.root}{of_split}.", advice, *listing.notes()])
+    )
 
 
 def _read_given(boxes: Path, root: Path, images: Sequence[str], split: Split) -> Labels:
@@ -162,6 +168,44 @@ def _note_on_unused_boxes(labels: Labels, given: Labels | None) -> list[str]:
     ]
 
 
+def _tag_names(labels: Labels, record: ImageRecord) -> list[str]:
+    found = labels.images.get(record.name, ())
+    return [label.name for label in found if not label.difficult and cached_key(label.name)]
+
+
+def _list_classes(
+    records: Sequence[ImageRecord],
+    labels: Labels,
+    given: Labels | None,
+    known_classes: Sequence[str],
+    root: Path,
+) -> list[str]:
+    used = [name for record in records for name in _tag_names(labels, record)]
+    if given:
+        used += [label.name for x in records for label in given.images.get(x.name, ())]
+    if not (keys := set(map(cached_key, used)) - {""}):
+        raise SpdlError(
+            " ".join([f"{labels.source} gives no readable image a tag.", *labels.notes])
+        )
+    declared = labels.classes
+    if not declared:
+        beside = labels.source if labels.source.is_dir() else labels.source.parent
+        declared, notes = order_beside([beside, root], keys)
+        labels.notes += notes
+    declared = [*declared, *(given.classes if given else ())]
+    return list_classes(known_classes, declared, used, labels.source)
+
+
+def _with_tags(
+    records: Sequence[ImageRecord], labels: Labels, classes: Sequence[str]
+) -> list[ImageRecord]:
+    ids = {class_key(name): number for number, name in enumerate(classes)}
+    return [
+        replace(record, tags=sorted({ids[cached_key(name)] for name in _tag_names(labels, record)}))
+        for record in records
+    ]
+
+
 def read_tagged_folder(
     root: Path,
     tags: Path | None = None,
@@ -187,48 +231,30 @@ def read_tagged_folder(
     split = choose_split(listing, images, tags, options.split)
     given = _read_given(boxes, root, images, split) if boxes else None
     labels = _read_tags(listing, tags, Request(ImageIndex(root, split.images), options), given)
-    notes = [f"Tags come from {labels.source} ({labels.kind}).", *labels.notes] if labels else []
-    labels = labels or Labels(boxes or root, "boxes")
     if options.split not in (None, "all") and not (split.note or labels.split):
         raise SpdlError(f"No split '{options.split}' was found in {root} or in {labels.source}.")
+
     sources = [labels, given] if given else [labels]
-    notes += drop_words_for_nothing(sources, [*as_names(options.keep_tags), *known_classes])
+    labels.notes += drop_words_for_nothing(sources, [*as_names(options.keep_tags), *known_classes])
+    if given and labels.images:
+        drop_image_attributes(given, labels)
     mentioned = sorted({name for source in sources for name in source.images})
     records, unreadable = open_images(root, mentioned)
-
-    tagged = {
-        record.name: [x.name for x in labels.images.get(record.name, ()) if not x.difficult]
-        for record in records
-    }
-    used = [name for names in tagged.values() for name in names]
-    used += [x.name for name in tagged for x in given.images.get(name, ())] if given else []
-    if not any(map(class_key, set(used))):
-        first = "".join(f" {x['file']}: {x['reason']}." for x in unreadable[:1])
+    if unreadable and not records:
         raise SpdlError(
-            f"{labels.source} gives no readable image a tag.{first} {' '.join(notes[1:])}"
+            f"{labels.source} gives no readable image a tag. "
+            f"{unreadable[0]['file']}: {unreadable[0]['reason']}."
         )
-    declared = labels.classes
-    if not declared:
-        declared, order_notes = order_beside(
-            [root, (tags or root / "_").parent], set(map(cached_key, used))
-        )
-        notes += order_notes
-    classes = list_classes(
-        known_classes, declared + (given.classes if given else []), used, labels.source
-    )
-    ids = {class_key(name): number for number, name in enumerate(classes)}
-    records = [
-        replace(
-            record, tags=sorted({ids[key] for key in map(cached_key, tagged[record.name]) if key})
-        )
-        for record in records
-    ]
+    classes = _list_classes(records, labels, given, known_classes, root)
+    records = _with_tags(records, labels, classes)
+
+    notes = [f"Tags come from {labels.source} ({labels.kind}).", *labels.notes]
     notes += [split.note] if split.note else note_on_mixed_splits(mentioned)
     notes += listing.notes() + _note_on_unused_boxes(labels, given)
     skipped = _without_other_splits(labels.skipped, root, images, split) + unreadable
     if given:
         records, box_notes = add_given_boxes(records, given, labels, classes)
         notes += [note for note in box_notes if note not in notes]
-        skipped += [item for item in given.skipped if given.source != labels.source]
+        skipped += given.skipped if given.source != labels.source else []
     unmentioned = len(split.images) - len(mentioned)
     return TaggedFolder(root, classes, records, skipped, unmentioned, notes, labels)

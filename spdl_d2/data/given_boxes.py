@@ -10,12 +10,27 @@ from ..errors import SpdlError
 from .box_checks import BoxChecks, other_size
 from .classes import cached_key
 from .formats.labels import Labels
+from .formats.shapes import Box
 from .names import class_key, quoted
 from .records import ImageRecord
 
 # Tools such as CVAT export every image of a task, boxed or not. When more tagged images than
 # this (in number and in share) are listed without a box, nobody has got to them yet.
 _FEW_EMPTIED, _SHARE_EMPTIED = 3, 0.2
+
+
+def drop_image_attributes(given: Labels, tagged: Labels) -> None:
+    """Take out labels such as "night", which have no box anywhere and are no tag either."""
+    labels = [label for found in given.images.values() for label in found]
+    classes = {cached_key(label.name) for label in labels if label.shape}
+    if not classes:
+        return
+    classes |= {cached_key(label.name) for found in tagged.images.values() for label in found}
+    if names := {label.name for label in labels if cached_key(label.name) not in classes}:
+        for found in given.images.values():
+            found[:] = [label for label in found if label.name not in names]
+        given.classes = [name for name in given.classes if name not in names]
+        given.notes.append(f"Not used, as neither tags nor boxes: {quoted(sorted(names))}.")
 
 
 def _read_boxes(
@@ -29,7 +44,7 @@ def _read_boxes(
             f"{record.height} as displayed, so its boxes would not fit. Use the images that were "
             "boxed or, if the boxes do fit, correct the size in that file."
         )
-    rows = {}  # As keys, so that a box listed twice counts once.
+    rows: dict[tuple[Box, int, bool], None] = {}  # As keys, so that a box listed twice counts once.
     for label in labels:
         if box := checks.box(label, record.name, record.width, record.height):
             ignore = label.difficult or label.crowd
@@ -42,8 +57,7 @@ def _read_boxes(
     if {ids[cached_key(label.name)] for label in labels} - set(classes):
         checks.record("a class has no box, so the image counts as tagged only", record.name)
         return None
-    flags = {"ignore": ignored} if any(ignored) else {}
-    return ScoredBoxes(boxes, classes, np.ones(len(classes)), verified=True, **flags)
+    return ScoredBoxes(boxes, classes, np.ones(len(classes)), verified=True, ignore=ignored)
 
 
 def _changes(what: str, changes: Sequence[str]) -> list[str]:

@@ -1,19 +1,18 @@
-"""Finding the labels for a folder of images, and matching them to the images on disk."""
+"""Reading the labels in a file or a folder, and matching them to the images on disk."""
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import SpdlError
 from .formats import yolo
 from .formats.detect import FILE_SUFFIXES, read_file, read_sidecars
-from .formats.folders import read_folders
 from .formats.labels import Labels, Request
 from .formats.voc_lists import is_class_list, read_class_lists
 from .listing import Listing, list_folder
-from .names import IMAGE_FOLDERS, ImageIndex, image_id, quoted, split_role
+from .names import ImageIndex, image_id, quoted, split_role
 from .splits import split_in_name
 
 # In order of preference.
@@ -65,23 +64,31 @@ def _home(path: Path) -> Path:
     return path.parent.parent if path.parent.name.lower() in _LABEL_FOLDERS else path.parent
 
 
-def _read_for_its_images(path: Path, request: Request) -> Labels:
-    """Read a file. If it lies among some of the images, its names are looked up among those."""
-    index, prefix = request.index, ""
+def _nearby_folder(path: Path, index: ImageIndex) -> str | None:
+    """The folder of images that a label file lies in, with its final slash."""
     home = Path(os.path.relpath(_home(path), index.root))
-    folders = [f"{home.as_posix()}/"] if home.parts else []
+    prefix = f"{home.as_posix()}/"
+    return prefix if any(name.startswith(prefix) for name in index.names) else None
+
+
+def _split_folder(path: Path, index: ImageIndex) -> str | None:
+    """The folder of the split that a label file is named for, with its final slash."""
     if role := split_in_name(path):
-        tops = {name[: name.rfind("/") + 1] for name in index.names}
-        folders += sorted(top for top in tops if role in map(split_role, top.split("/")))[:1]
-    for folder in reversed(folders):
-        if names := [x.removeprefix(folder) for x in index.names if x.startswith(folder)]:
-            near = ImageIndex(index.root / folder, names)
-            prefix = folder
-            break
+        for folder in sorted({name.rpartition("/")[0] for name in index.names}):
+            parts = folder.split("/")
+            if role in (roles := list(map(split_role, parts))):
+                return "/".join(parts[: roles.index(role) + 1]) + "/"
+    return None
+
+
+def _read_for_its_images(path: Path, request: Request) -> Labels:
+    """Read a file. Its names are looked up first among the images that it belongs with."""
+    index = request.index
     labels = read_file(path, request)
     matched = match_labels(labels, index)
-    if prefix:
-        nearby = match_labels(labels, near)
+    if prefix := _split_folder(path, index) or _nearby_folder(path, index):
+        names = [name.removeprefix(prefix) for name in index.names if name.startswith(prefix)]
+        nearby = match_labels(labels, ImageIndex(index.root / prefix, names))
         if len(nearby.images) >= len(matched.images):
             nearby.images = {prefix + name: found for name, found in nearby.images.items()}
             nearby.sizes = {prefix + name: size for name, size in nearby.sizes.items()}
@@ -89,12 +96,12 @@ def _read_for_its_images(path: Path, request: Request) -> Labels:
     return matched
 
 
-def _is_of_another_split(path: Path, root: Path, wanted: str | None) -> bool:
+def is_of_another_split(path: Path, root: Path, wanted: str | None) -> bool:
     roles = {split_in_name(path), *map(split_role, path.parent.relative_to(root).parts)} - {None}
     return wanted not in (None, "all") and bool(roles) and split_role(wanted or "") not in roles
 
 
-def _label_files(listing: Listing, request: Request) -> list[Path]:
+def label_files(listing: Listing, request: Request) -> list[Path]:
     """The files that may hold labels for many images, the likeliest first."""
     stems = {image_id(name).rpartition("/")[2] for name in request.index.names}
     files = [
@@ -121,7 +128,7 @@ def _usual_files(files: Sequence[Path], root: Path, request: Request, named: boo
     for path in files:
         name, home, role = path.name.lower(), _home(path), split_in_name(path)
         is_coco = name.startswith("instances") and name.endswith(".json")
-        is_usual = name in _USUAL_FILES or is_coco or (role and split_role(path.stem))
+        is_usual = name in _USUAL_FILES or is_coco or bool(split_role(path.stem))
         if name in _NAMES_THAT_OTHER_PROGRAMS_USE and not named:
             is_usual = path.with_name("media.csv").is_file()
         is_covered = any(
@@ -146,7 +153,7 @@ def _try_files(files: Sequence[Path], request: Request) -> tuple[list[Labels], l
     return found, errors
 
 
-def _one_of(files: Sequence[Path], request: Request, flag: str) -> Labels | None:
+def read_one_of(files: Sequence[Path], request: Request, flag: str) -> Labels | None:
     """The labels in the only one of `files` that has any."""
     found, errors = _try_files(files, request)
     disjoint = sum(len(x.images) for x in found) == len({name for x in found for name in x.images})
@@ -160,7 +167,7 @@ def _one_of(files: Sequence[Path], request: Request, flag: str) -> Labels | None
     return _joined(found, request.index.root) if found else None
 
 
-def _read_known_layout(
+def read_known_layout(
     listing: Listing, files: Sequence[Path], request: Request, *, named: bool
 ) -> Labels | None:
     """From files with usual names, or one file per image, or VOC's lists."""
@@ -183,16 +190,16 @@ def read_named(source: Path, request: Request, split: str | None = None) -> Labe
     labels: Labels | None
     if source.is_dir():
         listing = list_folder(source, named=True)
-        files = _label_files(listing, request)
-        files = [path for path in files if not _is_of_another_split(path, source, split)]
-        labels = _read_known_layout(listing, files, request, named=True)
-        labels = labels or _one_of(files, request, "--boxes" if request.for_boxes else "--tags")
+        files = label_files(listing, request)
+        files = [path for path in files if not is_of_another_split(path, source, split)]
+        labels = read_known_layout(listing, files, request, named=True)
+        labels = labels or read_one_of(files, request, "--boxes" if request.for_boxes else "--tags")
         if not labels:
             raise SpdlError(
                 f"{source} holds no VOC, YOLO or LabelMe file that is named like an image in "
                 f"{index.root}, such as '{index.names[0]}', and no other file of their labels."
             )
-        labels.notes += _note_on_unused(files, labels)
+        labels.notes += note_on_unused(files, labels)
     else:
         labels = _read_for_its_images(source, request)
     return require_matches(labels, index)
@@ -208,63 +215,10 @@ def require_matches(labels: Labels, index: ImageIndex) -> Labels:
     return labels
 
 
-def _note_on_unused(files: Sequence[Path], labels: Labels) -> list[str]:
+def note_on_unused(files: Sequence[Path], labels: Labels) -> list[str]:
     used = set(labels.files)
     unused = [str(path) for path in files if path not in used]
     return [f"Files not used: {quoted(unused, 4)}."] if unused else []
-
-
-def _folders_beside(root: Path) -> Iterator[Path]:
-    """Where the usual layouts keep the labels of a folder of images, if not inside it."""
-    here = Path(os.path.abspath(root))
-    twins = ("labels", "Annotations", "annotations", "ANNOTATIONS")
-    if here.name.lower() in IMAGE_FOLDERS:
-        yield from (here.parent / twin for twin in twins)
-    if here.parent.name.lower() in IMAGE_FOLDERS:
-        yield from (here.parent.parent / twin / here.name for twin in twins)
-
-
-def _without(listing: Listing, taken: Collection[Path]) -> Listing:
-    absolute = set(map(os.path.abspath, taken))
-    kept = [x for x in listing.files if os.path.abspath(listing.root / x) not in absolute]
-    return replace(listing, files=kept) if taken else listing
-
-
-def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -> Labels | None:
-    """The labels that lie with the images, or else the names of their folders.
-
-    Args:
-        listing: of the images' folder.
-        request: with the images of the split that is used.
-        taken: the files of --boxes. They cover only some images, so they are not the tags.
-    """
-    root, options, index = listing.root, request.options, request.index
-    listing = _without(listing, taken)
-    every_file = _label_files(listing, request)
-    wanted = options.split or "train"
-    files = [path for path in every_file if not _is_of_another_split(path, root, wanted)]
-    files = files if files or options.split else every_file
-    labels = _read_known_layout(listing, files, request, named=False)
-    for folder in filter(Path.is_dir, _folders_beside(root)):
-        if not labels:
-            paths = _without(list_folder(folder), taken).paths(".xml", ".json", ".txt")
-            labels = read_sidecars(folder, paths, request, named=True)
-            labels = labels and match_labels(labels, index)
-    if not labels:
-        by_folder = read_folders(root, index.names, options)
-        # A file with an unusual name counts where the folders would make fewer than two classes.
-        if len({found[0].name for found in by_folder.images.values()}) < 2:
-            try:
-                labels = _one_of(files, request, "--tags")
-            except SpdlError:
-                if not by_folder.images:
-                    raise
-        labels = labels or (by_folder if by_folder.images else None)
-    if labels:
-        labels.split = labels.split or (wanted if any(map(split_in_name, labels.files)) else None)
-        labels.notes += _note_on_unused(every_file, labels)
-        require_matches(labels, index)
-    return labels
 
 
 def add_backgrounds(labels: Labels, images: Sequence[str]) -> None:

@@ -1,16 +1,19 @@
 import shutil
+import uuid
 
 import numpy as np
 import pytest
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.data.datasets import register_coco_instances
+from detectron2.structures import BoxMode
 from scipy.io import savemat
 
 from spdl_d2 import ScoredBoxes, SelfPacedTrainer, SpdlError
 from spdl_d2.data.ilsvrc import register_ilsvrc
-from spdl_d2.data.registered import load_ground_truth, load_tagged_set
+from spdl_d2.data.registered import check_registered_set, load_ground_truth, load_tagged_set
 from spdl_d2.data.voc import register_voc
 from spdl_d2.evaluation.datasets import score_dataset
+from tests.data.layouts import coco, lay_out, voc
 from tests.helpers import register_toy, toy_config, voc_xml, write, write_image
 
 
@@ -93,3 +96,94 @@ def test_coco_trains_and_its_own_boxes_score_100(real_data, toy, tmp_path):
     stage = SelfPacedTrainer(toy_config(toy, tmp_path / "run", *sets)).train()["stages"][0]
     assert stage["selected_images"] == sum(map(bool, images.tags)) < 20
     assert stage["mAP"] == stage["COCO"]["AP50"]
+
+
+def register(entries, classes=("fox", "owl")):
+    name = f"own_{uuid.uuid4().hex}"
+    DatasetCatalog.register(name, lambda: entries)
+    MetadataCatalog.get(name).thing_classes = list(classes)
+    return name
+
+
+def entry(path, box=(10, 10, 30, 30), label=0, **more):
+    annotation = {"bbox": list(box), "bbox_mode": BoxMode.XYXY_ABS, "category_id": label}
+    return {"file_name": str(path), "annotations": [annotation], **more}
+
+
+def test_sets_that_share_an_id_keep_their_own_ground_truth_and_names(tmp_path):
+    lay_out(tmp_path, "a/1.jpg b/1.jpg")
+    boxes = [[0, 0, 9, 9], [5, 5, 20, 20]]
+    paths = tmp_path / "a/1.jpg", tmp_path / "b/1.jpg"
+    names = tuple(
+        register([entry(x, box, image_id=1)]) for x, box in zip(paths, boxes, strict=True)
+    )
+    images = load_tagged_set(names)
+    truths = load_ground_truth(names, images.records, images.classes)
+    assert [truth.boxes[0].tolist() for truth in truths] == boxes
+    assert [record.name for record in images.records] == [f"{name}/1.jpg" for name in names]
+
+
+def test_names_and_default_ids_tell_folders_apart(tmp_path, toy):
+    lay_out(tmp_path, "cat/1.jpg dog/1.jpg")
+    name = register([entry(tmp_path / "cat/1.jpg"), entry(tmp_path / "dog/1.jpg", label=1)])
+    images = load_tagged_set((name,))
+    assert [record.name for record in images.records] == ["cat/1.jpg", "dog/1.jpg"]
+    truths = load_ground_truth([name], images.records, images.classes)
+    assert [truth.classes.tolist() for truth in truths] == [[0], [1]]
+    assert load_tagged_set((register_toy(toy),)).records[0].name == "000.jpg"
+
+
+# One exact hit, and one with IoU 0.6. At IoU 0.75, recall ends at a half.
+FOUND = [ScoredBoxes([[10, 10, 30, 30]], [0], [0.9]), ScoredBoxes([[10, 10, 30, 22]], [0], [0.8])]
+
+
+@pytest.mark.parametrize("corners", [(11, 11, 30, 30), (11.2, "11.0", 29.9, 30), (30, 11, 11, 30)])
+def test_voc_scores_with_no_pose_fractions_spaces_or_swapped_corners(tmp_path, corners):
+    files = {f"Annotations/yard shot {x}.xml": voc(("bird", corners)) for x in (1, 2)}
+    files["ImageSets/Main/test.txt"] = "\ufeffyard shot 1\r\nyard shot 2\r\n"
+    lay_out(tmp_path, ["JPEGImages/yard shot 1.jpg", "JPEGImages/yard shot 2.png"], files)
+    name = register_toy(tmp_path, "test")
+    assert ["swapped" in note for note in check_registered_set(name)] == [True] * (corners[0] == 30)
+    results = score_dataset(name, load_tagged_set((name,)), FOUND, tmp_path)
+    assert (results["mAP"], results["AP75"]) == pytest.approx((100, 600 / 11))
+
+
+def register_coco(root, content):
+    name = f"own_{uuid.uuid4().hex}"
+    lay_out(root, "1.jpg 2.jpg", {"x.json": content})
+    register_coco_instances(name, {}, str(root / "x.json"), str(root))
+    return name
+
+
+def test_coco_scores_with_no_area_or_iscrowd_an_id_of_0_and_swapped_corners(tmp_path):
+    objects = {"1.jpg": [("fox", [10, 10, 20, 20])], "2.jpg": [("fox", [30, 30, -20, -20])]}
+    name = register_coco(tmp_path, coco(objects))
+    assert (
+        "swapped corners are put in order, in 1 image(s): '2.jpg'" in check_registered_set(name)[0]
+    )
+    results = score_dataset(name, load_tagged_set((name,)), FOUND, tmp_path)
+    assert (results["mAP"], results["AP75"]) == pytest.approx((100, 5100 / 101))
+
+
+def test_a_coco_file_that_detectron2_refuses_is_named(tmp_path):
+    content = coco({"1.jpg": [("fox", [1, 1, 5, 5])] * 2})
+    content["annotations"][1]["id"] = 0
+    with pytest.raises(SpdlError, match=r"x\.json.*not unique"):
+        check_registered_set(register_coco(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ([], "needs images"),
+        ([{"image_id": 1}], "needs a 'file_name'"),
+        ([entry("a.jpg", image_id=1), entry("b.jpg", image_id=1)], "share an image_id: '1'"),
+        ([entry("a.jpg", label=2)], "'a.jpg' has the class 2"),
+        ([entry("a.jpg", box=(1, 2, 3))], "'a.jpg' is not four numbers"),
+        ([{"file_name": "a.jpg", "annotations": [{"bbox": [1, 2, 3, 4]}]}], "bbox_mode"),
+        ([{"file_name": "a.jpg", "tags": ["fox"]}], "needs class numbers"),
+    ],
+)
+def test_a_faulty_set_is_refused_before_training(entries, message):
+    with pytest.raises(SpdlError, match=message):
+        check_registered_set(register(entries))

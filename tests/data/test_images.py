@@ -15,6 +15,7 @@ from tests.helpers import write, write_image
     [
         ("RGB", (200, 0, 0), "PNG", (200, 0, 0)),
         ("RGB", (200, 0, 0), "WEBP", (200, 0, 0)),
+        ("RGB", (200, 0, 0), "AVIF", (200, 0, 0)),
         ("L", 90, "JPEG", (90, 90, 90)),
         ("CMYK", (0, 255, 255, 0), "JPEG", (255, 0, 0)),
         ("RGBA", (0, 0, 0, 0), "PNG", (255, 255, 255)),
@@ -31,7 +32,7 @@ def test_16_bits_keep_their_shades(tmp_path):
     assert read_image(tmp_path / "a.png")[0, :, 0].tolist() == [0, 64, 255]
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 def test_exif_rotation_is_applied(tmp_path, kind):
     stored, exif = Image.new("RGB", (40, 20)), Image.Exif()
     stored.paste("white", (0, 0, 20, 20))

@@ -33,6 +33,31 @@ def test_other_peoples_pickles(tmp_path, protocol):
     assert read["7"].tolist() == [[5, 5, 6, 6], [1, 1, 3, 3], [0, 0, 3, 3]]
 
 
+@pytest.mark.parametrize("scores", [{}, {"scores": None}, {"objectness_logits": [[]]}])
+def test_a_file_without_scores_keeps_its_order(tmp_path, scores):
+    content = {"ids": ["a"], "boxes": [BOXES[::-1].copy()], **scores}
+    read = read_proposals(write(tmp_path / "p.pkl", pickle.dumps(content)), [])
+    np.testing.assert_array_equal(read["a"], BOXES[::-1])
+
+
+def test_swapped_corners_are_put_in_order(tmp_path):
+    write_proposals(tmp_path / "p.pkl", {"a": BOXES[:, [2, 1, 0, 3]]})
+    np.testing.assert_array_equal(read_proposals(tmp_path / "p.pkl", [])["a"], BOXES)
+
+
+@pytest.mark.parametrize(
+    "listed", [np.array(["009", "002", "001"], object), ["x/9.jpg", "2.jpg", "1.jpg"], [9, 2, 1]]
+)
+def test_a_mat_file_that_lists_its_images_is_matched_by_them(tmp_path, listed):
+    cells = np.empty(3, object)
+    cells[:] = [np.array([[1, 1, side, side]]) for side in (90, 20, 10)]
+    savemat(tmp_path / "p.mat", {"boxes": cells, "images": listed})
+    read = read_proposals(tmp_path / "p.mat", ["001", "002"])
+    assert (read["001"][0, 3], read["002"][0, 3]) == (10, 20)
+    with pytest.raises(SpdlError, match="lists other images"):
+        read_proposals(tmp_path / "p.mat", ["a", "b", "c"])
+
+
 def test_a_pickle_runs_no_code(tmp_path):
     class Trap:
         def __reduce__(self):

@@ -54,9 +54,11 @@ def _is_bookkeeping(table: Table, column: int) -> bool:
             return True
         is_constant = len(set(map(amount, cells))) == 1
         is_id = headings.words(heading)[-1:] in (["id"], ["index"]) and _counts_rows(cells)
-        return is_id or (is_constant and headings.plain(heading) in headings.BOOKKEEPING_OR_THING)
+        return is_id or (is_constant and headings.plain(heading) in headings.SOMETIMES_CLASSES)
     if held in ("text", "nothing"):
         is_free_text = len(set(cells)) == len(cells) >= _ROWS_OF_FREE_TEXT
+        if held == "text" and headings.suggests_tags(heading):
+            return False
         return is_free_text or headings.mentions_bookkeeping(heading)
     if len(cells) >= _ROWS_OF_A_COUNTER and _counts_rows(cells):
         return True
@@ -65,9 +67,22 @@ def _is_bookkeeping(table: Table, column: int) -> bool:
     return headings.mentions_bookkeeping(heading, last_word=True)
 
 
+def _sums_up(table: Table, column: int, columns: Sequence[int]) -> bool:
+    """Whether a column such as "animal present" only says that some other class is there."""
+    if {"present", "any"}.isdisjoint(headings.words(table.header[column])) or len(columns) < 3:
+        return False
+
+    def shown(cell: str) -> bool:
+        return (amount(cell) or 0) > 0
+
+    others = zip(*(table.sample[other] for other in columns if other != column), strict=True)
+    return [any(map(shown, row)) for row in others] == list(map(shown, table.sample[column]))
+
+
 def candidates(table: Table, free: Sequence[int]) -> list[int]:
     """The columns that are not bookkeeping."""
-    return [column for column in free if not _is_bookkeeping(table, column)]
+    columns = [column for column in free if not _is_bookkeeping(table, column)]
+    return [column for column in columns if not _sums_up(table, column, columns)]
 
 
 def _style(cells: Sequence[str]) -> str:
@@ -85,10 +100,14 @@ def _doubtful(table: Table, columns: Sequence[int]) -> list[int]:
     if "flags" in held.values():  # Among flags, a column with no plain 0 or 1 is another thing.
         fractions = [column for column in columns if held[column] == "fractions"]
         doubtful += [x for x in fractions if {0, 1}.isdisjoint(map(amount, table.sample[x]))]
+    first_words = {column: headings.words(table.header[column])[:1] for column in columns}
+    is_prefixed = [column for column in columns if first_words[column] == ["is"]]
+    doubtful += is_prefixed if len(is_prefixed) < len(columns) else []
+    doubtful += [x for x in columns if headings.plain(table.header[x]) in headings.UNCLEAR_IF_FLAGS]
     styles = {column: _style(table.sample[column]) for column in columns if column not in doubtful}
     if {"numbers", "words"} <= set(styles.values()):
         doubtful += [column for column, style in styles.items() if style == "words"]
-    return sorted(doubtful)
+    return sorted(set(doubtful))
 
 
 def find_class_columns(table: Table, free: Sequence[int]) -> list[int]:
@@ -112,7 +131,7 @@ def find_class_columns(table: Table, free: Sequence[int]) -> list[int]:
             readings.append(f"{flag('--class-columns', table, columns)} if all are classes")
         raise SpdlError(
             f"{table.path} can be read in several ways: {titles(table, clear, 8)} could each be "
-            f"a class, but {titles(table, doubtful)} holds other values. Pass "
+            f"a class, but {titles(table, doubtful)} may be something else. Pass "
             f"{', or '.join(readings)}."
         )
     return clear

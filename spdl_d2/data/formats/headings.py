@@ -26,32 +26,40 @@ BOX_HEADINGS = {
     ("bboxx", "bboxy", "bboxwidth", "bboxheight"): "xywh",
 }
 
-# These say something about the row or the file, whatever their values are.
+# A heading with one of these words, such as "human verified", is never a class.
+_REVIEW = """
+    reviewed review verified approved validated confirmed labeled labelled annotated flagged qc qa
+"""
+# Nor is a heading that is one of these words.
 _BOOKKEEPING = """
-    reviewed review verified checked approved accepted validated confirmed done complete completed
-    labeled labelled annotated processed flagged deleted delete deleteflag exclude excluded include
-    included ignore ignored skip skipped keep use used usable favorite favourite starred selected
-    uncertain unsure difficult truncated occluded iscrowd crowd groupof depiction inside blurry
-    blurred blur corrupt corrupted duplicate augmented flipped rotated synthetic night daytime
-    valid val validation test testing training split subset partition fold kfold batch
-    width height depth channels xmin ymin xmax ymax x y w h x1 y1 x2 y2 area bbox size filesize
+    checked accepted done complete completed processed deleted delete deleteflag exclude excluded
+    include included ignore ignored skipped keep use used usable favorite favourite starred
+    selected uncertain unsure difficult truncated occluded iscrowd groupof depiction inside blurry
+    blurred corrupt corrupted duplicate augmented flipped rotated synthetic daytime nighttime ok
+    valid val validation test testing training split subset partition kfold batch
+    width height depth channels xmin ymin xmax ymax x1 y1 x2 y2 area bbox size filesize
     bytes resolution dpi iso exposure brightness sharpness orientation rotation
-    confidence conf score probability prob rating stars quality status version priority
-    count total sum n num number no nr idx row rownum order rank uuid guid hash md5 sha1 sha256
+    confidence conf score probability prob rating quality status version priority
+    count total sum num number no nr idx rownum rank uuid guid hash md5 sha1 sha256
     time datetime timestamp year month day hour minute week season created updated modified
-    latitude longitude lat lon lng long gps elevation altitude temperature temp
+    latitude longitude lat lon lng gps elevation altitude temperature temp
     age sex gender followup location site deployment sequence seq session source origin dataset
-    license licence copyright author photographer annotator labeler labeller reviewer observer user
-    note notes comment comments remark remarks description caption url link path folder directory
+    copyright author photographer annotator labeler labeller reviewer observer user
+    notes comment comments remark remarks description caption url directory
     dir filename filepath format extension prediction predicted pred
 """
-# These do too, but they also name things, and so are classes if they hold only yes and no.
-_BOOKKEEPING_OR_THING = """
-    id index present presence camera cam frame date station flag file name image photo picture
-    set event trap plot patient subject position view weather title video project by at
+# These also name things. With only yes and no under them they are classes,
+_THING_IF_FLAGS = "id index present date name"
+# and for these, even that does not tell.
+_UNCLEAR_IF_FLAGS = """
+    presence camera cam frame station flag file image photo picture set event trap plot patient
+    subject position view weather title video project by at crowd night flash blur fold link stars
+    path folder note license licence row order skip long x y w h n
 """
-BOOKKEEPING = frozenset(_BOOKKEEPING.split())
-BOOKKEEPING_OR_THING = frozenset(_BOOKKEEPING_OR_THING.split())
+_REVIEW_WORDS = frozenset(_REVIEW.split())
+_NEVER_CLASSES = _REVIEW_WORDS | frozenset(_BOOKKEEPING.split())
+UNCLEAR_IF_FLAGS = frozenset(_UNCLEAR_IF_FLAGS.split())
+SOMETIMES_CLASSES = UNCLEAR_IF_FLAGS | frozenset(_THING_IF_FLAGS.split())
 _SUGGESTS_TAGS = re.compile(rf"{_TAG_WORD}(es|s)?|species")
 _ANOTHER_OPINION = {"prediction", "predicted", "pred", "old", "previous", "original", "folder"}
 
@@ -83,19 +91,24 @@ def is_unnamed(heading: str) -> bool:
 
 def is_bookkeeping(heading: str) -> bool:
     """Whether the whole heading, such as "is_valid" or "Follow-up #", is never a class."""
-    text = "".join(word for word in words(heading) if word not in ("is", "was", "needs", "to"))
-    return is_unnamed(heading) or text in BOOKKEEPING or plain(heading) in BOOKKEEPING
+    found = [word for word in words(heading) if word not in ("is", "was")]
+    if is_unnamed(heading) or not _REVIEW_WORDS.isdisjoint(found):
+        return True
+    return "".join(found) in _NEVER_CLASSES or plain(heading) in _NEVER_CLASSES
 
 
 def mentions_bookkeeping(heading: str, *, last_word: bool = False) -> bool:
     """Whether any of its words is bookkeeping; or its last, as in "image width" or "site id"."""
     found = words(heading)[-1:] if last_word else words(heading)
-    return is_bookkeeping(heading) or not (BOOKKEEPING | BOOKKEEPING_OR_THING).isdisjoint(found)
+    return is_bookkeeping(heading) or not (_NEVER_CLASSES | SOMETIMES_CLASSES).isdisjoint(found)
 
 
 def suggests_tags(heading: str) -> bool:
-    """As "other_label" does, and "label source" does not."""
-    return any(map(_SUGGESTS_TAGS.fullmatch, words(heading))) and not mentions_bookkeeping(heading)
+    """As "other_label" does, while "label source", "label id" and "age class" do not."""
+    found = words(heading)
+    if not _NEVER_CLASSES.isdisjoint(found) or found[-1:] in (["id"], ["by"], ["at"], ["date"]):
+        return False
+    return any(map(_SUGGESTS_TAGS.fullmatch, found)) or fits(heading, TAG_HEADINGS[1])
 
 
 def is_another_opinion(heading: str) -> bool:

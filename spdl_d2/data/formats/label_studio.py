@@ -111,7 +111,13 @@ def _choose_fields(
     regions = [x for x in names if any(y.shape for task in tasks for y in task.fields.get(x, ()))]
     if request.for_boxes and regions:
         return regions
-    likely = [x for x in names if x in regions or not headings.mentions_bookkeeping(x)] or names
+    likely = [
+        name
+        for name in names
+        if name in regions
+        or headings.suggests_tags(name)
+        or not headings.mentions_bookkeeping(name)
+    ] or names
     if len(likely) > 1 and likely != regions:
         raise SpdlError(
             f"{path} has several fields that could hold the tags: {quoted(likely)}. Pass "

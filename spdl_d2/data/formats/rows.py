@@ -76,7 +76,8 @@ def _names_images(heading: str, options: TagOptions) -> bool:
 
 def find_start(top: Iterable[Row], options: TagOptions) -> tuple[int, int, bool] | None:
     """How doubtful the start is (0 is best), its line, and whether that line is a header."""
-    wide_rows, naming = [], []
+    wide_rows: list[int] = []  # The lines with more than one cell,
+    naming: list[int] = []  # and those of them with a heading for images.
     for line, row in top:
         cells = [cell.strip() for cell in row]
         if len(cells) > 1 and any(map(looks_like_image, cells)):

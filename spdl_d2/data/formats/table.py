@@ -13,6 +13,7 @@ from .columns import (
     find_folder_columns,
     find_image_column,
     fitting,
+    flag,
     joined_path,
     named_columns,
     titles,
@@ -107,6 +108,11 @@ def _describe(table: Table, plan: _Plan) -> list[str]:
         and (any(table.sample[column]) or not headings.is_unnamed(heading))
     ]
     notes = [f"Columns used: {used}." + (f" Not used: {titles(table, unused)}." if unused else "")]
+    if len(plan.tags) == 1 and content(table.sample[plan.tags[0]]) == "flags":
+        notes.append(
+            f"The values of {titles(table, plan.tags)} are read as the names of classes. If they "
+            f"say whether one class is there, pass {flag('--class-columns', table, plan.tags)}."
+        )
     for column in fitting(table, unused, headings.SPLIT_HEADING):
         if {"val", "test"} & set(map(split_role, table.sample[column])):
             notes.append(

@@ -85,6 +85,19 @@ def _with_further_columns(table: Table, free: Sequence[int], columns: list[int])
     return columns
 
 
+def _are_class_columns(table: Table, free: Sequence[int], found: Sequence[int]) -> bool:
+    """Beside other columns of yes and no, "label" or "class 2" is a class like the rest."""
+    held = {x: content(table.sample[x]) for x in {*found, *candidates(table, free)}}
+    others = [column for column, kind in held.items() if kind == "flags" and column != found[0]]
+    if others and held[found[0]] == "counts" and set(others).isdisjoint(found):
+        raise SpdlError(
+            f"{table.path}: '{table.header[found[0]]}' may hold class numbers (pass "
+            f"{flag('--tag-column', table, found)}), or count a class of that name (pass "
+            f"{flag('--class-columns', table, sorted([*found, *others]))})."
+        )
+    return bool(others) and all(held[column] in ("flags", "nothing") for column in found)
+
+
 def find_tag_columns(table: Table, free: Sequence[int]) -> list[int]:
     """The columns of tags; none if the table seems to have a column per class instead."""
     found = _by_heading(table, free)
@@ -94,20 +107,8 @@ def find_tag_columns(table: Table, free: Sequence[int]) -> list[int]:
         names = _by_heading(table, [x for x in free if x not in found])
         if names and _is_a_code_for(table, found[0], names[0]):
             found = names[:1]
-        elif flags := [
-            x
-            for x in candidates(table, free)
-            if x not in found and content(table.sample[x]) == "flags"
-        ]:
-            # Beside columns of yes and no, "label" or "target" may be a class like the others.
-            if all(content(table.sample[column]) == "flags" for column in found):
-                return []
-            if content(table.sample[found[0]]) == "counts":
-                raise SpdlError(
-                    f"{table.path}: '{table.header[found[0]]}' may hold class numbers (pass "
-                    f"{flag('--tag-column', table, found)}), or count a class of that name (pass "
-                    f"{flag('--class-columns', table, sorted(found + flags))})."
-                )
+        elif _are_class_columns(table, free, found):
+            return []
     found = [x for x in found if not any(_is_a_code_for(table, x, other) for other in found)]
     columns = [x for x in found if _stem(table.header[x]) == _stem(table.header[found[0]])]
     for other in found:
