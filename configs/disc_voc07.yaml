@@ -1,11 +1,10 @@
-# The dissimilarity coefficient method (Arun et al.), from the same seed boxes and W0.
-_BASE_: sp_voc07.yaml
-MODEL:
-  META_ARCHITECTURE: SpdlDisc
+# DISC on VOC 2007, from the same seed boxes and W0 as sp_voc07.yaml.
+_BASE_: disc.yaml
+DATASETS:
+  TRAIN: [voc_2007_trainval]
+  TEST: [voc_2007_test]
 SPDL:
-  ITERATIONS: 2
-  SOLVER:
-    LR_FACTOR: 0.1
-  DISC:
-    BOX_WEIGHT: 12.0  # Chosen on val, among 3, 12 and 36.
+  FIRST_BOXES:  # For this data set only: `spdl train` leaves these out.
+    FIRST_SHARE: 0.02  # Among twenty classes, a wide start gains nothing.
+    HEAD_WEIGHTS: []  # It has enough images to learn its own.
 OUTPUT_DIR: output/disc_voc07

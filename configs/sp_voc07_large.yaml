@@ -11,5 +11,5 @@ SPDL:
   EPOCHS: 2.0
   BACKBONE:
     WEIGHTS: facebook/dinov2-base
-    DINOV2_WIDTH: 768
+    DINOV2_WIDTH: 768  # For a copy of the weights that has no config.json.
 OUTPUT_DIR: output/sp_voc07_large

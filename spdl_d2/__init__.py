@@ -19,6 +19,7 @@ __version__ = "0.2.0"
 _PUBLIC = {
     "Predictor": ".engine.predictor",
     "Protocol": ".methods.selfpaced.protocols",
+    "PseudoBoxMapper": ".data.mapper",
     "ScoredBoxes": ".boxes",
     "SelfPacedHook": ".engine.hook",
     "SelfPacedLoader": ".engine.loader",
@@ -32,6 +33,7 @@ _PUBLIC = {
     "write_proposals": ".api.proposals",
     "register_protocol": ".methods.selfpaced.protocols",
     "serve_review": ".api.review",
+    "train": ".api.train",
     "write_report": ".api.report",
 }
 __all__ = list(_PUBLIC)

@@ -8,17 +8,17 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl = cfg.SPDL = CfgNode()
     # How boxes are mined and selected: a name given to `register_protocol`.
     spdl.PROTOCOL = "per_class"
-    # M, and the shares r_1 and r_M of the data that the first and last iterations take.
+    # M, and the shares r_1 and r_M of the data that the first and last rounds take.
     spdl.ITERATIONS = 4
     spdl.FIRST_RATIO = 0.5
     spdl.LAST_RATIO = 1.0
-    # Further iterations at r_M; 1 gives the paper's W5.
+    # Further rounds at r_M; 1 gives the paper's W5.
     spdl.EXTRA_ITERATIONS = 0
-    # An iteration's length: this many passes over its set, but MIN_STEPS at least.
+    # A round's length: this many passes over its set, but MIN_STEPS at least.
     spdl.EPOCHS = 1.0
     spdl.MIN_STEPS = 0
-    # True makes mirrored images members of the set in their own right, as in the paper.
-    # False mines each image once, and mirrors it at random in training.
+    # True makes flipped images samples in their own right, as in the paper.
+    # False mines each image once, and flips it at random in training.
     spdl.MIRRORED_MEMBERS = False
     # Use a fixed random subset of this many images; 0 uses all.
     spdl.TRAIN_SUBSET = 0
@@ -30,12 +30,27 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.PRECISION = "auto"
     # The shared cache stops growing at this size. 0 does without it; negative is no limit.
     spdl.CACHE_LIMIT_GB = -1.0
+    # False scores only the final network, which saves a pass over all images in every round.
+    spdl.SCORE_EVERY_STAGE = True
+    # Images with verified boxes are repeated until they are this share of each pass.
+    spdl.VERIFIED_SHARE = 0.5
+
+    spdl.CONTINUE = CfgNode()
+    # Start from this finished run's weights and labels, as `spdl train --from` does.
+    spdl.CONTINUE.RUN = ""
+    # Every phase then takes this share of its usual steps.
+    spdl.CONTINUE.LENGTH = 0.6
 
     spdl.BACKBONE = CfgNode()
     # A model hub name, a folder, a file, or torchvision://NAME. Empty for random weights.
     spdl.BACKBONE.WEIGHTS = "facebook/dinov2-small"
+    # A branch, tag or commit on the hub. Empty: a pinned one for the shipped models, else main.
+    spdl.BACKBONE.REVISION = ""
+    # The model's own config as JSON. It is read from WEIGHTS, and runs store it; leave it empty.
+    spdl.BACKBONE.ARCHITECTURE = ""
     # A frozen backbone's features are computed once, into the cache.
     spdl.BACKBONE.FROZEN = True
+    # The sizes of a DINOv2 that comes without a config.json, or has random weights.
     spdl.BACKBONE.DINOV2_WIDTH = 384
     spdl.BACKBONE.DINOV2_DEPTH = 12
     # For build_spdl_convnet_backbone: alexnet, vgg16, resnet18 or resnet50.
@@ -44,8 +59,10 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.FIRST_BOXES = CfgNode()
     # "class_maps", or "crops" for the paper's Eq. 4 (see CLASSIFIER).
     spdl.FIRST_BOXES.METHOD = "class_maps"
-    # Training steps of the patch classifier.
+    # Training steps of the patch classifier. With EPOCHS above 0, a small set stops after so many
+    # passes instead, at a rate that is higher to match.
     spdl.FIRST_BOXES.STEPS = 600
+    spdl.FIRST_BOXES.EPOCHS = 0.0
     # The share of an image's patches that must show its tags at first; it narrows to 0.02.
     spdl.FIRST_BOXES.FIRST_SHARE = 0.3
     # The most patches in a zoomed view. 0 turns off zooming and the splitting of groups.
@@ -68,7 +85,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.CLASSIFIER.CROP_SIZE = 227
 
     spdl.INIT = CfgNode()
-    # Init's length, as for an iteration. EPOCHS 0 makes it a fixed number of steps.
+    # Init's length, as for a round. EPOCHS 0 makes it a fixed number of steps.
     spdl.INIT.EPOCHS = 3.0
     spdl.INIT.MIN_STEPS = 400
     # Pairs of a class and a number: Init keeps that class in so many top-scoring images only.
@@ -80,12 +97,12 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.INIT.RETRAIN = False
 
     spdl.SOLVER = CfgNode()
-    # "adamw": a fresh AdamW with a cosine schedule in each iteration.
-    # "sgd": the paper's; one optimiser throughout, whose rate falls once, after iteration 1.
+    # "adamw": a fresh AdamW with a cosine schedule in each round.
+    # "sgd": the paper's; one optimiser throughout, whose rate falls once, after round 1.
     spdl.SOLVER.NAME = "adamw"
-    # SOLVER.BASE_LR is multiplied by this after Init ("adamw") or after iteration 1 ("sgd").
+    # SOLVER.BASE_LR is multiplied by this after Init ("adamw") or after round 1 ("sgd").
     spdl.SOLVER.LR_FACTOR = 0.5
-    # Leave the classes that an iteration's set lacks out of its softmax. Otherwise a small head
+    # Leave the classes that a round's set lacks out of its softmax. Otherwise a small head
     # unlearns them, and they never win an image again.
     spdl.SOLVER.SPARE_DROPPED_CLASSES = False
 
@@ -98,12 +115,12 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.TEST = CfgNode()
     # False detects the proposals themselves.
     spdl.TEST.REGRESSION = True
-    # Score this many best regions again, mirrored and at their regressed boxes.
+    # Score this many best regions again, flipped and at their regressed boxes.
     spdl.TEST.SECOND_LOOK = 200
     # A detection becomes the weighted mean of the boxes that overlap it by more; 0 is off.
     spdl.TEST.VOTE_IOU = 0.6
 
-    # With MODEL.META_ARCHITECTURE "SpdlDisc". ITERATIONS then counts the rounds of alternation.
+    # With MODEL.META_ARCHITECTURE "SpdlDisc". Each of the SPDL.ITERATIONS rounds trains both nets.
     spdl.DISC = CfgNode()
     spdl.DISC.SAMPLES = 5
     spdl.DISC.GAMMA = 0.5
@@ -115,7 +132,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.DISC.CONDITIONAL_EPOCHS = 0.1
     # The prediction net's best regions among which the conditional net samples.
     spdl.DISC.CANDIDATES = 48
-    # A sampled box becomes a pseudo-box if it scores this much and survives suppression.
+    # A sampled box becomes a pseudo-box if it scores this much and survives NMS.
     spdl.DISC.MIN_SCORE = 0.2
     # Move pseudo-boxes onto the seed boxes that they overlap, which keeps them from drifting,
     # and keep the other seed boxes out of the background.

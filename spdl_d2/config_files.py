@@ -2,7 +2,7 @@
 
 import difflib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,35 @@ from .config import add_spdl_config
 from .errors import SpdlError
 from .utils.files import read_text
 
+# Seeding settings that a shipped benchmark config has for the sake of its data set alone.
+_DATA_SET_KEYS = ("FIRST_SHARE", "HEAD_WEIGHTS")
+
+
+def _shipped_folder() -> Path:
+    # A wheel has the configs inside the package; a checkout has them beside it.
+    here = Path(__file__).resolve().parent
+    return here / "configs" if (here / "configs").is_dir() else here.parent / "configs"
+
 
 class _PlainFiles(CfgNode):
     @classmethod
     def _open_cfg(cls, filename: str) -> io.StringIO:
         return io.StringIO(read_text(Path(filename)))
+
+
+class _MethodOnly(CfgNode):
+    """Reads shipped configs without what they set for their own data set."""
+
+    @classmethod
+    def _open_cfg(cls, filename: str) -> io.StringIO:
+        path, text = Path(filename), read_text(Path(filename))
+        if path.resolve().is_relative_to(_shipped_folder()):
+            values = yaml.safe_load(text)
+            if "TRAIN" in values.get("DATASETS", {}):
+                for key in _DATA_SET_KEYS:
+                    values.get("SPDL", {}).get("FIRST_BOXES", {}).pop(key, None)
+            text = yaml.safe_dump(values)
+        return io.StringIO(text)
 
 
 def flatten(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -40,9 +64,7 @@ def default_config() -> CfgNode:
 
 def find_config(name_or_file: str) -> Path:
     """A file, or one of the shipped configs by its name, such as "ablations/sp"."""
-    here = Path(__file__).parent
-    # A wheel has the configs inside the package; a checkout has them beside it.
-    shipped = here / "configs" if (here / "configs").is_dir() else here.parent / "configs"
+    shipped = _shipped_folder()
     for path in (Path(name_or_file), shipped / name_or_file, shipped / f"{name_or_file}.yaml"):
         if path.is_file():
             return path
@@ -73,15 +95,21 @@ def _assign(cfg: CfgNode, key: str, value: Any, source: object) -> None:
         elif isinstance(node[last], bool) and value in ("true", "false"):
             decoded = value == "true"
         cfg.merge_from_list([key, repr(decoded)])
-    except (ValueError, AssertionError) as error:
+    except (ValueError, AssertionError, RecursionError, MemoryError) as error:
         raise SpdlError(
             f"{key} in {source} is {value!r}; it needs a value like {node[last]!r}."
         ) from error
 
 
-def read_config_values(path: Path) -> dict[str, Any]:
+def read_config_values(path: Path, *, own_images: bool = False) -> dict[str, Any]:
+    """The keys that a file and its bases set. `own_images` is as for `load_config`."""
+    reader = _MethodOnly if own_images else _PlainFiles
     try:
-        return dict(flatten(_PlainFiles.load_yaml_with_base(str(path), allow_unsafe=False)))
+        return dict(flatten(reader.load_yaml_with_base(str(path), allow_unsafe=False)))
+    except RecursionError as error:
+        raise SpdlError(
+            f"Cannot read the config {path}: it is nested too deeply, or is its own _BASE_."
+        ) from error
     except (
         yaml.YAMLError,
         OSError,
@@ -93,17 +121,35 @@ def read_config_values(path: Path) -> dict[str, Any]:
         raise SpdlError(f"Cannot read the config {path}: {error}") from error
 
 
-def load_config(name_or_file: str, overrides: Sequence[Any] = ()) -> CfgNode:
+def _assign_all(cfg: CfgNode, values: Mapping[str, Any], source: object) -> None:
+    _check_keys(cfg, list(values), source)
+    for key, value in values.items():
+        _assign(cfg, key, value, source)
+
+
+def apply_settings(cfg: CfgNode, settings: Mapping[str, Any] | Sequence[Any]) -> None:
+    """Set keys from a dict, or from a list of KEY, VALUE, KEY, VALUE, ..."""
+    if not isinstance(settings, Mapping):
+        if len(settings) % 2:
+            raise SpdlError(
+                f"Settings come in pairs, KEY VALUE, after all flags; got {list(settings)}."
+            )
+        settings = dict(zip(settings[::2], settings[1::2], strict=True))
+    _assign_all(cfg, settings, "the command")
+
+
+def load_config(
+    name_or_file: str, overrides: Sequence[Any] = (), *, own_images: bool = False
+) -> CfgNode:
+    """A config over the defaults, and `overrides` over that.
+
+    Args:
+        own_images: True takes only the method from a benchmark's config such as "disc_voc07",
+            without the seeding settings that suit its data set alone.
+    """
     cfg, path = default_config(), find_config(name_or_file)
-    if len(overrides) % 2:
-        raise SpdlError(
-            f"Settings come in pairs, KEY VALUE, after all flags; got {list(overrides)}."
-        )
-    given = dict(zip(overrides[::2], overrides[1::2], strict=True))
-    for source, values in ((path, read_config_values(path)), ("the command", given)):
-        _check_keys(cfg, list(values), source)
-        for key, value in values.items():
-            _assign(cfg, key, value, source)
+    _assign_all(cfg, read_config_values(path, own_images=own_images), path)
+    apply_settings(cfg, overrides)
     return cfg
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from .data.ilsvrc import register_ilsvrc
 from .data.synthetic import register_synthetic
 from .data.voc import register_voc
-from .methods.disc import model  # noqa: F401
-from .methods.selfpaced import per_class  # noqa: F401
-from .modeling import dinov2  # noqa: F401
+from .methods.disc import method as _disc  # noqa: F401
+from .methods.selfpaced import method, per_class  # noqa: F401
+from .modeling import fast_rcnn, vit  # noqa: F401
 
 _root = Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
 register_voc(_root)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from detectron2.data.datasets import register_pascal_voc
+from detectron2.modeling import build_model
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
@@ -94,6 +95,11 @@ def register_toy(root, split="trainval"):
 def toy_config(root, out, *settings, config="sp_voc07"):
     sets = ["DATASETS.TRAIN", [register_toy(root)], "DATASETS.TEST", [register_toy(root, "test")]]
     return load_config(config, [*TINY, *sets, "OUTPUT_DIR", str(out), *settings])
+
+
+def tiny_model(*settings, config="sp_voc07"):
+    torch.manual_seed(0)
+    return build_model(load_config(config, [*TINY, "MODEL.ROI_HEADS.NUM_CLASSES", 2, *settings]))
 
 
 def python(*arguments, timeout=240, cwd=ROOT, **environment):

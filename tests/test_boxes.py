@@ -53,3 +53,25 @@ def test_packing_keeps_each_images_boxes(boxes):
     empty, same = unpack(pack([NO_BOXES, found]))
     assert len(empty) == 0
     np.testing.assert_equal(same.as_arrays(), found.as_arrays())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ScoredBoxes(np.zeros((2, 4)), [0], [1, 1]),
+        lambda: ScoredBoxes(np.zeros((2, 4)), [0, 0], [1, 1], {"mine": [1, 2, 3]}),
+        lambda: ScoredBoxes(np.zeros((2, 4)), [0, 0], [1, 1], ignore=[True]),
+    ],
+)
+def test_mismatched_lengths_are_refused(make):
+    with pytest.raises(ValueError, match=r"Got \d"):
+        make()
+
+
+def test_fields_are_typed_under_either_spelling_and_a_misspelt_one_is_refused():
+    found = ScoredBoxes([[0, 0, 1, 1], [2, 2, 3, 3]], [4, 5], [1, 1])
+    assert found.with_extra("unsure", [0, 1]).sure().classes.tolist() == [4]
+    assert found.with_fields(ignore=[1, 0]).extras["unsure"].tolist() == [True, False]
+    assert ScoredBoxes.join([found, found.with_fields(verified=True)]).verified.sum() == 2
+    with pytest.raises(TypeError, match="ignroe"):
+        found.with_fields(ignroe=True)

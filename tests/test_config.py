@@ -1,8 +1,8 @@
 import pytest
 
 from spdl_d2 import SpdlError
-from spdl_d2.config_files import load_config, load_stored_config
-from spdl_d2.engine.validation import validate
+from spdl_d2.config_files import find_config, load_config, load_stored_config
+from spdl_d2.engine.validation import unused_settings, validate
 from tests.helpers import write
 
 
@@ -14,6 +14,13 @@ from tests.helpers import write
         (["SPDL.ITERATIONS"], "pairs"),
         (["SPDL.ITERATIONS", "-1"], "0 or more"),
         (["SPDL.FIRST_RATIO", "1.5"], "1 at most"),
+        (["SOLVER.WEIGHT_DECAY", "-0.1"], "0 or more"),
+        (["MODEL.DEVICE", "gpu"], "no such device"),
+        (["MODEL.DEVICE", "cuda:99"], "no such device"),
+        (["INPUT.RANDOM_FLIP", "both"], "choose from horizontal"),
+        (["MODEL.MASK_ON", "True"], "does not support.*accurate"),
+        (["MODEL.ROI_BOX_HEAD.BBOX_REG_LOSS_TYPE", "giou"], "does not support"),
+        (["TEST.AUG.ENABLED", "True"], "does not support"),
         (["SPDL.PROTOCOL", "spl"], "choose from .*mil"),
         (["MODEL.META_ARCHITECTURE", "GeneralizedRCNN"], "choose from SpdlFastRCNN"),
     ],
@@ -27,6 +34,8 @@ def test_bad_settings_say_what_to_do(settings, message):
     ("text", "message"),
     [
         ("SPDL:\n  PACE: 1", r"SPDL\.PACE in .*mine\.yaml"),
+        pytest.param("SEED: " + "[" * 2000 + "]" * 2000, "nested too deeply", id="deep"),
+        ("_BASE_: mine.yaml", "its own _BASE_"),
         ("SPDL: [", r"Cannot read the config .*mine\.yaml"),
         ("SEED: !!python/object/apply:os.getpid []", "Cannot read the config"),
     ],
@@ -44,3 +53,20 @@ def test_values_are_read_as_people_type_them_and_survive_storing(tmp_path):
         write(tmp_path / "c.yaml", cfg.dump() + "FROM_ANOTHER_VERSION: 1\n")
     )
     assert (stored.SPDL.EPOCHS, stored.OUTPUT_DIR, stored.SPDL.DISC.SNAP) == (2.0, "2024", False)
+
+
+def test_a_key_that_the_trainer_has_no_use_for_is_named():
+    assert unused_settings(load_config("default")) == []
+    (warning,) = unused_settings(load_config("default", ["SOLVER.MAX_ITER", 5]))
+    assert warning.startswith("SOLVER.MAX_ITER has no effect")
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "method"), [("disc_voc07", "disc"), ("sp_voc07", "selfpaced")]
+)
+def test_own_images_get_a_benchmarks_method_without_its_seeding(benchmark, method, tmp_path):
+    assert load_config(benchmark).SPDL.FIRST_BOXES.FIRST_SHARE == 0.02
+    assert load_config(benchmark, own_images=True).SPDL == load_config(method).SPDL
+    mine = f"_BASE_: {find_config(benchmark)}\nSPDL:\n  FIRST_BOXES:\n    FIRST_SHARE: 0.1"
+    cfg = load_config(str(write(tmp_path / "mine.yaml", mine)), own_images=True)
+    assert cfg.SPDL.FIRST_BOXES.FIRST_SHARE == 0.1

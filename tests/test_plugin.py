@@ -44,7 +44,7 @@ def test_without_detectron2_the_import_says_how_to_install_it():
     assert "conda-forge detectron2" in python("-S", "-c", "import spdl_d2", PYTHONPATH="").stderr
 
 
-def test_the_example_project_shares_its_max_iter_among_the_iterations(toy, tmp_path):
+def test_the_example_project_shares_its_max_iter_among_the_rounds(toy, tmp_path):
     settings = (
         "SOLVER.MAX_ITER 7 SPDL.ITERATIONS 2 SPDL.CLASSIFIER.STEPS 1 SPDL.CLASSIFIER.BATCH 2 "
     )

@@ -24,7 +24,8 @@ def test_a_format_1_run_labels_and_reports(tmp_path, spdl):
     run = shutil.copytree(STORED / "run", tmp_path / "run")
     spdl("label", run, "--out", tmp_path)
     exported, stored = read_json(tmp_path / "annotations.json"), read_json(run / "labels.json")
-    assert exported["annotations"] == stored["annotations"] != []
+    expected = [item | {"segmentation": []} for item in stored["annotations"]]
+    assert exported["annotations"] == expected != []
     spdl("report", run)
     assert "Least certain" in (run / "report.html").read_text()
 

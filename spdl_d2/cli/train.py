@@ -4,18 +4,51 @@ import argparse
 from pathlib import Path
 
 from .places import add_images
-from .tag_options import add_tag_options
+from .tag_options import add_tag_options, tag_keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_images(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
-    parser.add_argument("--config", default="default", metavar="NAME_OR_FILE")
-    parser.epilog = "Any config key can follow as KEY VALUE, for example SPDL.ITERATIONS 2."
+    parser.add_argument(
+        "--config",
+        metavar="NAME_OR_FILE",
+        help="the recipe, such as default, accurate, selfpaced or disc",
+    )
+    parser.add_argument(
+        "--from",
+        dest="from_run",
+        type=Path,
+        metavar="RUN",
+        help="start from this finished run, with its recipe, class ids, boxes and corrections",
+    )
+    parser.add_argument("--val", type=Path, metavar="IMAGES", help="score each stage on these")
+    parser.add_argument("--val-boxes", type=Path, metavar="PATH", help="the true boxes for --val")
     add_tag_options(parser)
+    parser.epilog = "Any config key can follow as KEY VALUE, for example SPDL.ITERATIONS 2."
 
 
 def run(args: argparse.Namespace) -> None:
-    from . import commands
+    from detectron2.utils import comm
 
-    commands.train(args)
+    from ..api.train import train, training_config
+    from ..engine.launch import launch
+
+    def train_and_say() -> None:
+        train(
+            args.images,
+            args.out,
+            tags=args.tags,
+            boxes=args.boxes,
+            from_run=args.from_run,
+            val=args.val,
+            val_boxes=args.val_boxes,
+            config=args.config,
+            settings=args.settings,
+            **tag_keywords(args),
+        )
+        if comm.is_main_process():
+            print(f"Next: spdl report, review, label, predict or export, with the run {args.out}.")
+
+    device = training_config(args.out, args.config, args.settings, None).MODEL.DEVICE
+    launch(train_and_say, cuda=device.startswith("cuda"))

@@ -1,11 +1,13 @@
 """The command line of tools/train_net.py: Detectron2's usual flags."""
 
 import json
+import logging
 from collections.abc import Sequence
 from functools import partial
 
 from detectron2.config import CfgNode
 from detectron2.engine import default_argument_parser
+from detectron2.engine.hooks import CallbackHook
 from detectron2.utils import comm
 
 from ..config_files import load_config
@@ -13,10 +15,20 @@ from ..engine.launch import launch
 from ..engine.trainer import SelfPacedTrainer, evaluate_only
 from ..utils.command import as_command
 
+logger = logging.getLogger(__name__)
+_DEPARTURE = (
+    "The protocol 'per_class' departs from the paper's Algorithm 1. It keeps every class, paces "
+    "within each, and chooses among the seed boxes, because from strong seed boxes Algorithm 1 "
+    "lowers accuracy. To run the paper's own, use configs/ablations/sp.yaml."
+)
+
 
 def _run(cfg: CfgNode, eval_only: bool) -> None:
     if not eval_only:
-        SelfPacedTrainer(cfg).train()
+        trainer = SelfPacedTrainer(cfg)
+        if cfg.SPDL.PROTOCOL == "per_class" and cfg.MODEL.META_ARCHITECTURE != "SpdlDisc":
+            trainer.register_hooks([CallbackHook(before_train=lambda _: logger.info(_DEPARTURE))])
+        trainer.train()
         return
     results = evaluate_only(cfg)
     if comm.is_main_process():

@@ -1,6 +1,6 @@
 """The record of one image, which every stage passes around, and a set of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,12 +16,11 @@ class ImageRecord:
         file_name: the file's absolute path.
         name: a relative path that is unique in the set, to show and to export under.
         image_id: its id within `dataset`.
-        width, height: the size as displayed; with a `window`, the window's.
+        width, height: the size as displayed.
         digest: of the file's content.
         tags: sorted class indices.
         dataset: the registered set that it comes from, if any.
         verified: all of its objects, as a person boxed them; None if nobody did.
-        window: the part of the image that the record stands for, as xyxy fractions of it.
         flipped: whether it stands for the horizontally flipped image.
     """
 
@@ -34,7 +33,6 @@ class ImageRecord:
     tags: tuple[int, ...] | list[int] = ()
     dataset: str = ""
     verified: ScoredBoxes | None = None
-    window: tuple[float, float, float, float] | None = None
     flipped: bool = False
 
     @property
@@ -43,19 +41,9 @@ class ImageRecord:
         return self.dataset, str(self.image_id)
 
     @property
-    def cache_key(self) -> str:
-        """What the unflipped pixels depend on."""
-        return self.digest if self.window is None else value_digest([self.digest, self.window])
-
-    @property
     def scale(self) -> np.ndarray:
         """What turns xyxy boxes in fractions of the image into pixels."""
         return np.array([self.width, self.height] * 2, np.float32)
-
-    def crop(self, x1: int, y1: int, x2: int, y2: int) -> "ImageRecord":
-        """The record of a window of this whole image, given in pixels. It has no boxes."""
-        window = x1 / self.width, y1 / self.height, x2 / self.width, y2 / self.height
-        return replace(self, width=x2 - x1, height=y2 - y1, window=window, verified=None)
 
 
 @dataclass

@@ -1,134 +1,142 @@
-"""The hook that owns the protocol: Init, then mine, select and train, iteration after iteration."""
+"""The hook that runs a method: when a phase ends it mines, selects, and rebuilds the data set."""
 
 import logging
+import math
 import time
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from detectron2.config import CfgNode
-from detectron2.engine import HookBase
+from detectron2.engine import HookBase, SimpleTrainer
 from detectron2.utils import comm
 from torch.nn.parallel import DistributedDataParallel
 
-from ..boxes import NO_BOXES, ScoredBoxes
-from ..data.mapper import PseudoBoxMapper
+from ..boxes import ScoredBoxes
 from ..errors import SpdlError
-from ..methods.selfpaced.algorithm import Selection, pace
-from ..methods.selfpaced.init_set import cap_class
-from ..methods.selfpaced.protocols import Round, ScoredImage, build_protocol
-from ..modeling.fast_rcnn import SpdlFastRCNN
-from ..modeling.scorer import Scorer
+from ..methods.base import Phase, Selection, build_method
+from ..modeling.meta_arch import SpdlDetector
 from ..utils.packing import pack, unpack
 from ..utils.passes import on_main_rank
 from ..utils.threads import progress
-from .datasets import Images, each_image
-from .journal import Journal, Survey, stage_table
+from .continuing import warm_start
+from .datasets import RunData
 from .loader import SelfPacedLoader
-from .run_folder import FIRST_BOXES, INIT_MODEL, RunFolder
+from .mining import mine_samples
+from .prepare import prepare
+from .results import ResultsHook, stage_table
+from .run_folder import INIT_MODEL, RunFolder
 from .schedule import learning_rate_factor, steps_for
-from .start import make_first_boxes
+from .scoring import HeldOutHook, ScoringHook
+from .stages import Stage, StageHook
+from .training_set import complete_selection, initial_selection, one_pass, tagged_samples
+from .validation import validate_method_keys
 
 logger = logging.getLogger(__name__)
-_DEPARTURE = (
-    "The protocol 'per_class' departs from the paper's Algorithm 1. It keeps every class, paces "
-    "within each, and chooses among the seed boxes, because from strong seed boxes Algorithm 1 "
-    "lowers accuracy. To run the paper's own, use configs/ablations/sp.yaml."
-)
-_ORDER, _SELECTION, _STEP, MINING = range(4)  # Independent streams of randomness.
+_ORDER, _SELECTION, _STEP, _MINING = range(4)  # Independent streams of randomness.
+
+
+def default_stage_hooks(cfg: CfgNode) -> list[StageHook]:
+    return [ScoringHook(), ResultsHook(), HeldOutHook()]
 
 
 class SelfPacedHook(HookBase):
-    """Trains a `SpdlFastRCNN` from tags in any trainer whose loader is a `SelfPacedLoader`.
+    """Trains any of the plugin's models from tags, in a trainer with a `SelfPacedLoader`.
 
-    It sets the learning rate itself. By default it shares the trainer's `max_iter` evenly among
-    Init and the iterations. With `share_max_iter=False` each lasts as long as its set asks, and
-    the trainer must step for as long as `advance()` is true.
+    The model decides the method: self-paced learning, or DISC for `SpdlDisc`. The hook sets the
+    learning rate itself, and keeps its place in the trainer's checkpoints.
+
+    Args:
+        share_max_iter: True shares the trainer's `max_iter` evenly among the phases. With False
+            each lasts as long as its set asks, and the hook keeps `max_iter` at the steps taken
+            plus the most that may remain. Step while `iter < max_iter`, or while `advance()`.
+        data: the config's data sets, if they have been read already.
+        stage_hooks: what follows the stages; by default, scoring them and writing the results.
     """
 
-    def __init__(self, cfg: CfgNode, *, share_max_iter: bool = True) -> None:
-        self.cfg, self._share_max_iter = cfg, share_max_iter
-        self.protocol = build_protocol(cfg)
-        self.run = RunFolder(cfg.OUTPUT_DIR)
-        self.images: Images | None = None
-        self.iteration = 0  # Init is iteration 0.
-        self.step = self.steps = 0  # Steps begun, of this iteration's length.
+    def __init__(
+        self,
+        cfg: CfgNode,
+        *,
+        share_max_iter: bool = True,
+        data: RunData | None = None,
+        stage_hooks: Sequence[StageHook] | None = None,
+    ) -> None:
+        validate_method_keys(cfg)
+        self.cfg, self._share_max_iter, self._data = cfg, share_max_iter, data
+        self._stage_hooks = default_stage_hooks(cfg) if stage_hooks is None else stage_hooks
+        self.phases: list[Phase] = []
+        self.iteration = 0  # The index of the present phase; Init is 0.
+        self.step = self.steps = 0  # The steps begun in it, and its length.
         self.selection: Selection = {}
         self.results: dict[str, Any] = {"stages": []}
         self._stage_began = time.perf_counter()
-
-    @property
-    def last_iteration(self) -> int:
-        return self.cfg.SPDL.ITERATIONS + self.cfg.SPDL.EXTRA_ITERATIONS
+        self._is_ready = False
 
     @property
     def done(self) -> bool:
-        return self.iteration > self.last_iteration
+        return self._is_ready and self.iteration >= len(self.phases)
 
     def state_dict(self) -> dict[str, Any]:
-        return {
+        state = {
             "position": [self.iteration, self.step, self.steps],
             "members": list(self.selection),
             "boxes": pack(list(self.selection.values())),
             "results": self.results,
             "seconds": time.perf_counter() - self._stage_began,
         }
+        if not isinstance(self.trainer, SimpleTrainer):  # 0.6's DefaultTrainer leaves this out.
+            state["optimizer"] = self.trainer.optimizer.state_dict()
+        return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.iteration, self.step, self.steps = state["position"]
         self.selection = dict(zip(state["members"], unpack(state["boxes"]), strict=True))
         self.results = state["results"]
         self._stage_began = time.perf_counter() - state["seconds"]
+        if "optimizer" in state:
+            self.trainer.optimizer.load_state_dict(state["optimizer"])
 
     def before_train(self) -> None:
-        model = self.trainer.model
-        self.model = model.module if isinstance(model, DistributedDataParallel) else model
-        if not isinstance(self.trainer.data_loader, SelfPacedLoader) or not isinstance(
-            self.model, SpdlFastRCNN
+        model, resuming = self.trainer.model, bool(self.selection)
+        model = model.module if isinstance(model, DistributedDataParallel) else model
+        if not isinstance(model, SpdlDetector) or not isinstance(
+            self.trainer.data_loader, SelfPacedLoader
         ):
             raise SpdlError(
-                "SelfPacedHook needs a trainer with a SpdlFastRCNN and a SelfPacedLoader."
+                "SelfPacedHook needs a trainer with one of the plugin's models, such as "
+                "SpdlFastRCNN, and a SelfPacedLoader."
             )
-        self.data = self.images or Images(self.cfg)
-        if len(self.data.classes) != self.cfg.MODEL.ROI_HEADS.NUM_CLASSES:
-            raise SpdlError(f"Set MODEL.ROI_HEADS.NUM_CLASSES to {len(self.data.classes)}.")
-        self._explain()
-        began = time.perf_counter()
-        self.data.prepare(self.model)
-        prepared = time.perf_counter()
-        self._stage_began += prepared - began
-        self.members = records = self.data.train.records
-        if self.cfg.SPDL.MIRRORED_MEMBERS:
-            self.members = records + [replace(record, flipped=True) for record in records]
-        self._tagged = [index for index, record in enumerate(self.members) if record.tags]
-        if comm.is_main_process():
-            self._journal = Journal(self.cfg, self.data, self.members)
-        if self.selection:
-            logger.info(f"Continuing at step {self.step} of {self._title()}.")
-            self._adopt_first_boxes(
-                on_main_rank(lambda: unpack(self.run.load(FIRST_BOXES)["boxes"]))
-            )
-            if not self.done:
-                self._open_stream()
-            return
-        self._adopt_first_boxes(make_first_boxes(self.cfg, self.model, self.data))
-        self.results |= on_main_rank(lambda: self._journal.describe_start(self.first_boxes))
-        self._stage_began = time.perf_counter()
-        self.results["preparation_seconds"] = {
-            "proposals_and_features": prepared - began,
-            "first_boxes": self._stage_began - prepared,
-        }
-        self._begin(self._init_set())
+        data = self._data or RunData(self.cfg)
+        if len(data.classes) != self.cfg.MODEL.ROI_HEADS.NUM_CLASSES:
+            raise SpdlError(f"Set MODEL.ROI_HEADS.NUM_CLASSES to {len(data.classes)}.")
+        if self.cfg.SPDL.CONTINUE.RUN and not resuming:
+            warm_start(self.cfg, model, data.classes)
+        self._method = build_method(self.cfg, model)
+        self.phases = self._method.phases()
+        self._prepared = prepare(self.cfg, model, data, resuming=resuming)
+        if not resuming:
+            self.results["preparation_seconds"] = self._prepared.seconds
+            for hook in self._stage_hooks:
+                hook.after_seeding(self._prepared, self.results)
+            self._stage_began = time.perf_counter()
+            self._begin_phase(initial_selection(self._prepared))
+        elif self.iteration < len(self.phases):
+            logger.info(f"Continuing at step {self.step} of {self.phases[self.iteration].title}.")
+            self._stage_began += sum(self._prepared.seconds.values())
+            self._switch_loader()
+        self._is_ready = True
 
     def before_step(self) -> None:
         if not self.advance():
-            raise SpdlError("The trainer went on after the last iteration; was MAX_ITER changed?")
+            raise SpdlError("The trainer went on after the last round; was MAX_ITER changed?")
         torch.manual_seed(self._seed(_STEP, self.step, comm.get_rank()))
         factor = learning_rate_factor(self.cfg.SPDL.SOLVER, self.iteration, self.step, self.steps)
         for group in self.trainer.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
+        self.trainer.storage.put_scalar("lr", group["lr"], smoothing_hint=False)
         self.step += 1
 
     def after_step(self) -> None:
@@ -136,30 +144,21 @@ class SelfPacedHook(HookBase):
 
     def after_train(self) -> None:
         # Detectron2 calls this after a failure too, but then `iter` has not reached `max_iter`.
-        if self._share_max_iter and self.trainer.iter >= self.trainer.max_iter:
+        if self._is_ready and self.trainer.iter >= self.trainer.max_iter:
             self.advance()
 
     def advance(self) -> bool:
-        """If this iteration's steps are spent, score it and start the next. False at the end."""
+        """If this phase's steps are spent, close it and begin the next. False after the last."""
         while not self.done and self.step >= self.steps:
-            self._bar.close()
-            if self.iteration == 0:
-                weights = self.model.detector_state(self.model.trained_state())
-                on_main_rank(partial(self.run.save, INIT_MODEL, {"model": weights}))
-            selection = self._close_iteration()
+            self._is_ready = False  # If this fails, `after_train` must not try it again.
+            selected = self._close_phase()
             self.iteration += 1
-            if self.done:
-                logger.info(f"Finished:\n{stage_table(self.results['stages'])}")
+            if self.iteration < len(self.phases):
+                self._begin_phase(selected)
             else:
-                self._begin(selection)
+                logger.info(f"Finished:\n{stage_table(self.results['stages'])}")
+            self._is_ready = True
         return not self.done
-
-    def _explain(self) -> None:
-        if self.cfg.SPDL.PROTOCOL == "per_class":
-            logger.info(_DEPARTURE)
-
-    def _title(self) -> str:
-        return f"iteration {self.iteration}" if self.iteration else "Init"
 
     def _random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([max(self.cfg.SEED, 0), self.iteration, *key])
@@ -167,97 +166,88 @@ class SelfPacedHook(HookBase):
     def _seed(self, *key: int) -> int:
         return int(self._random(*key).integers(2**62))
 
-    def _adopt_first_boxes(self, found: list[ScoredBoxes]) -> None:
-        twins = zip(found, self.members[len(found) :], strict=False)
-        self.first_boxes = found + [boxes.mirrored(record.width) for boxes, record in twins]
-
-    def _init_set(self) -> Selection:
-        found = [boxes.without_candidates() for boxes in self.first_boxes]
-        copies = len(self.members) // len(self.data.train.records)
-        for name, limit in self.cfg.SPDL.INIT.CLASS_CAPS:
-            if name not in self.data.classes:
-                raise SpdlError(f"SPDL.INIT.CLASS_CAPS names '{name}', which is not a class here.")
-            found = cap_class(found, self.data.classes.index(name), copies * limit)
-        return {member: boxes for member, boxes in enumerate(found) if len(boxes)}
-
-    def _begin(self, selection: Selection) -> None:
-        if not selection:
-            raise SpdlError(
-                f"No image was selected for {self._title()}. Check that images have tags; "
-                "then train Init for longer (SPDL.INIT.MIN_STEPS), raise SPDL.FIRST_RATIO, or use "
-                "SPDL.PROTOCOL per_class, which always selects some."
-            )
-        negatives = [index for index, record in enumerate(self.members) if not record.tags]
-        if negatives and not self.cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
-            drawn = self._random(_SELECTION, 1).permutation(negatives)[: len(selection)].tolist()
-            selection = dict.fromkeys(drawn, NO_BOXES) | selection
-        self.selection = {int(member): selection[member] for member in sorted(selection)}
-        self.step, self.steps = 0, self._length()
-        if self.cfg.SPDL.SOLVER.NAME == "adamw":
-            self.trainer.optimizer.state.clear()
-        logger.info(f"Starting {self._title()}: {len(selection)} images, {self.steps} steps.")
-        self._open_stream()
-
-    def _epochs(self) -> float:
-        return self.cfg.SPDL.EPOCHS
-
-    def _length(self) -> int:
-        spdl, batch = self.cfg.SPDL, self.cfg.SOLVER.IMS_PER_BATCH
-        borrowed = bool(spdl.INIT.FROM_RUN) and not spdl.INIT.RETRAIN
-        if self.iteration == 0 and borrowed:
+    def _length(self, index: int, set_size: int) -> int:
+        """The steps of phase `index` on a set of this many samples."""
+        spdl, phase = self.cfg.SPDL, self.phases[index]
+        skipped = 1 if spdl.INIT.FROM_RUN and not spdl.INIT.RETRAIN else 0  # W0 is another run's.
+        if index < skipped:
             return 0
         if self._share_max_iter:
-            share, extra = divmod(self.trainer.max_iter, self.last_iteration + 1 - borrowed)
-            return share + (self.iteration - borrowed < extra)
-        if self.iteration == 0:
-            return steps_for(len(self.selection), batch, spdl.INIT.EPOCHS, spdl.INIT.MIN_STEPS)
-        return steps_for(len(self.selection), batch, self._epochs(), spdl.MIN_STEPS)
+            share, left_over = divmod(self.trainer.max_iter, len(self.phases) - skipped)
+            return share + 1 if index - skipped < left_over else share
+        steps = steps_for(set_size, self.cfg.SOLVER.IMS_PER_BATCH, phase.epochs, phase.min_steps)
+        return math.ceil(steps * spdl.CONTINUE.LENGTH) if spdl.CONTINUE.RUN else steps
 
-    def _open_stream(self) -> None:
-        if self.cfg.SPDL.SOLVER.SPARE_DROPPED_CLASSES and self.iteration:
-            taught = ScoredBoxes.join(list(self.selection.values())).classes
-            self.model.spared_classes = np.setdiff1d(range(len(self.data.classes)), taught).tolist()
-        self._bar = progress(None, f"Training {self._title()}", self.steps, self.step)
-        if self.step < self.steps:
-            images = [(self.members[member], boxes) for member, boxes in self.selection.items()]
-            mapper, steps = PseudoBoxMapper(self.data.source.view), range(self.step, self.steps)
-            self.trainer.data_loader.switch(images, mapper, steps, self._random(_ORDER))
+    def _begin_phase(self, selected: Selection) -> None:
+        title = self.phases[self.iteration].title
+        random = self._random(_SELECTION, 1)
+        self.selection = complete_selection(selected, self._prepared, title, random)
+        self.step, self.steps = 0, self._length(self.iteration, len(self.selection))
+        if self.cfg.SPDL.SOLVER.NAME == "adamw":
+            self.trainer.optimizer.state.clear()
+        logger.info(f"Starting {title}: {len(self.selection)} images, {self.steps} steps.")
+        self._switch_loader()
+        for hook in self._stage_hooks:
+            hook.before_phase()
 
-    def _mine(self, member: int, image: ScoredImage, scorer: Scorer) -> ScoredBoxes:
-        final = self.iteration == self.last_iteration
-        return self.protocol.label(image) if final else self.protocol.mine(image)
-
-    def _survey(self, member: int, scorer: Scorer) -> Survey:
-        tags, regions = self.members[member].tags, scorer(scorer.proposals)
-        image = ScoredImage(tags, regions, self.first_boxes[member], scorer)
-        mined = self._mine(member, image, scorer) if tags else NO_BOXES
-        return Survey(regions.top_boxes(tags), regions.scores.max(axis=0), mined)
-
-    def _score_stage(self, name: str, trained_on: Selection) -> list[ScoredBoxes]:
-        """One pass both scores this stage's network and mines with it. Returns what it mined."""
-        surveys = each_image(self.model, self.data.source, self.members, self._survey, "Mining")
-        stage = {"name": name, **self.data.evaluate(self.model, self.run.path)}
-        stage |= on_main_rank(lambda: self._journal.describe_stage(name, trained_on, surveys))
-        self.results["stages"].append(stage | {"seconds": time.perf_counter() - self._stage_began})
-        self._stage_began = time.perf_counter()
-        on_main_rank(lambda: self._journal.publish(self.results))
-        if self.iteration == self.last_iteration:
-            on_main_rank(lambda: self._journal.conclude(surveys))
-        return [survey.mined for survey in surveys]
-
-    def _close_iteration(self) -> Selection:
-        """Lines 2 to 12 of Algorithm 1: the next iteration's set."""
-        mined, spdl = self._score_stage(f"W{self.iteration}", self.selection), self.cfg.SPDL
-        if self.iteration == self.last_iteration:
-            return {}
-        state = Round(
-            ratio=pace(self.iteration + 1, spdl.FIRST_RATIO, spdl.ITERATIONS, spdl.LAST_RATIO),
-            tags=[self.members[member].tags for member in self._tagged],
-            first_boxes=[self.first_boxes[member] for member in self._tagged],
-            random=self._random(_SELECTION, 0),
+    def _switch_loader(self) -> None:
+        phase, samples = self.phases[self.iteration], self._prepared.samples
+        self._bar = progress(None, f"Training {phase.title}", self.steps, self.step)
+        self.trainer.data_loader.switch(
+            one_pass(self.cfg, samples, self.selection),
+            self._prepared.source,
+            range(self.step, self.steps),
+            self._random(_ORDER),
+            self._method.model_inputs(phase, self.selection),
         )
-        candidates = {
-            i: mined[member] for i, member in enumerate(self._tagged) if len(mined[member])
+        if not self._share_max_iter:
+            later = range(self.iteration + 1, len(self.phases))
+            at_most = sum(self._length(index, len(samples)) for index in later)
+            self.trainer.max_iter = self.trainer.iter + self.steps - self.step + at_most
+
+    def _close_phase(self) -> Selection:
+        """What the method selects for the next phase."""
+        phase, prepared = self.phases[self.iteration], self._prepared
+        self._bar.close()
+        self._method.after_phase(phase, self.steps)
+        if self.iteration == 0:
+            weights = prepared.model.detector_state(prepared.model.trained_state())
+            on_main_rank(
+                partial(RunFolder(self.cfg.OUTPUT_DIR).save, INIT_MODEL, {"model": weights})
+            )
+        tagged = tagged_samples(prepared.samples)
+        if phase.stage is None:
+            return {index: self.selection[index] for index in tagged if index in self.selection}
+        stage = self._close_stage(phase, phase.stage)
+        if phase.is_last or not tagged:
+            return {}
+        selected = self._method.select(
+            [stage.mined[index].boxes for index in tagged],
+            [prepared.samples[index] for index in tagged],
+            [prepared.seeds[index] for index in tagged],
+            self.phases[self.iteration + 1],
+            self._random(_SELECTION, 0),
+        )
+        return {tagged[position]: boxes for position, boxes in selected.items()}
+
+    def _close_stage(self, phase: Phase, name: str) -> Stage:
+        """Mine with the network that the phase has left, and tell the stage hooks."""
+        is_scored = phase.is_last or self.cfg.SPDL.SCORE_EVERY_STAGE
+        seed_of = partial(self._seed, _MINING)
+        outcomes = mine_samples(
+            self._prepared, self._method, phase, seed_of, with_findings=is_scored
+        )
+        findings = [found for _, found in outcomes if found] if is_scored else None
+        stage = Stage(name, phase.is_last, self.selection, [x for x, _ in outcomes], findings)
+        taught = np.unique(ScoredBoxes.join(list(self.selection.values())).sure().classes)
+        stage.figures |= {
+            "name": name,
+            "selected_images": sum(1 for boxes in self.selection.values() if len(boxes)),
+            "selected_classes": [self._prepared.data.classes[label] for label in taught],
         }
-        chosen = self.protocol.select(candidates, state)
-        return {self._tagged[index]: boxes for index, boxes in chosen.items()}
+        self.results["stages"].append(stage.figures)
+        for hook in self._stage_hooks:
+            stage.figures["seconds"] = time.perf_counter() - self._stage_began
+            hook.after_stage(self._prepared, stage, self.results)
+        self._stage_began = time.perf_counter()
+        return stage

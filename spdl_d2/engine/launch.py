@@ -11,6 +11,7 @@ import torch.multiprocessing as mp
 from detectron2.engine.launch import _find_free_port
 
 from ..errors import SpdlError
+from ..modeling.precision import check_device
 from ..utils.command import as_command
 from ..utils.passes import RANK_TIMEOUT
 from ..utils.threads import usable_cores
@@ -50,7 +51,15 @@ def launch(
     machine_rank: int = 0,
     url: str = "auto",
 ) -> None:
-    """Detectron2's `launch`, which in 0.6 insists on CUDA, for CPUs and `torchrun` as well."""
+    """Detectron2's `launch`, which in 0.6 insists on CUDA, for CPUs and `torchrun` as well.
+
+    Args:
+        main: what every rank runs.
+        processes, machines: the ranks on each machine, and the number of machines.
+        machine_rank, url: this machine's number, and where the first one listens.
+    """
+    if cuda:
+        check_device("cuda")
     if cuda and processes > torch.cuda.device_count():
         raise SpdlError(f"--num-gpus is {processes}; this machine has {torch.cuda.device_count()}.")
     if "LOCAL_RANK" in os.environ:

@@ -5,20 +5,16 @@ from typing import Any, overload
 
 import numpy as np
 import torch
-from detectron2.modeling import build_model
 from detectron2.structures import Instances
 from PIL import Image, ImageOps
 
 from ..boxes import ScoredBoxes
-from ..data.images import displayed_size, read_image
+from ..data.images import read_image
 from ..data.images import to_rgb as to_rgb
-from ..data.views import View
 from ..errors import SpdlError
 from ..export.draw import draw_boxes
-from ..modeling.weights import read_model_state
-from ..proposals.selective_search import WORKING_SIDE, selective_search
 from ..utils.passes import stream_network
-from .run_folder import FINAL_MODEL, RunFolder
+from .detector import load_detector
 
 ImageLike = str | os.PathLike[str] | np.ndarray | Image.Image
 
@@ -62,22 +58,13 @@ class Predictor:
         min_score: float | None = None,
         device: str | None = None,
     ) -> None:
-        folder = RunFolder(os.fspath(run))
-        if not (folder.has("classes.json") and folder.has(FINAL_MODEL)):
-            folder.require_finished()
-        cfg, classes = folder.config(), folder.read("classes.json")
-        cfg.SPDL.BACKBONE.WEIGHTS = ""  # The final model holds the backbone too.
-        cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
-        if cfg.MODEL.META_ARCHITECTURE == "SpdlDisc":
-            cfg.MODEL.META_ARCHITECTURE = "SpdlFastRCNN"
-        self._model = build_model(cfg).eval()
-        path = folder.path / FINAL_MODEL
-        self._model.restore(read_model_state(path), path, whole=True)
-        self.device = self._model.device
-        self._top_k = cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST
-        self.classes: list[str] = classes["names"]
-        thresholds = classes["thresholds"] if min_score is None else [min_score] * len(self.classes)
-        self._thresholds = np.array(thresholds)
+        self._detector = load_detector(run, device)
+        self.device = self._detector.model.device
+        self.classes: list[str] = self._detector.classes
+        thresholds = (
+            self._detector.thresholds if min_score is None else [min_score] * len(self.classes)
+        )
+        self._thresholds = torch.tensor(thresholds, dtype=torch.float64)
 
     @overload
     def __call__(self, picture: ImageLike) -> Instances: ...
@@ -119,22 +106,7 @@ class Predictor:
 
     def _detect_one(self, image: ImageLike) -> Instances:
         if isinstance(image, str | os.PathLike):
-            size = displayed_size(os.fspath(image))
-            needed = max(WORKING_SIDE, 2 * min(self._model.framing.frame(*size)))
-            rgb = read_image(os.fspath(image), needed)
+            found = self._detector.detect_file(image)
         else:
-            rgb = _as_rgb(image)
-            size = rgb.shape[1], rgb.shape[0]
-        found = self._detect(rgb, *size)
-        return found[found.scores >= self._thresholds[found.classes]].to_instances(size[1], size[0])
-
-    @torch.no_grad()
-    def _detect(self, rgb: np.ndarray, width: int, height: int) -> ScoredBoxes:
-        model, frame = self._model, self._model.framing.frame(width, height)
-        proposals = selective_search(rgb, width, height)[: self._top_k]
-        view = View(
-            {"image": model.framing.pixels(rgb, frame)},
-            frame,
-            proposals / np.array([width, height] * 2, np.float32),
-        )
-        return model.detection(model.scorer(view.as_input() | {"width": width, "height": height}))
+            found = self._detector.detect_array(_as_rgb(image))
+        return found[found.scores >= self._thresholds[found.pred_classes]]

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +11,40 @@ from detectron2.config import CfgNode
 from filelock import FileLock, Timeout
 
 from ..boxes import ScoredBoxes
-from ..config_files import flatten, load_stored_config
+from ..config_files import load_stored_config
 from ..data.coco_boxes import from_coco, to_coco
 from ..data.names import image_id
 from ..data.records import ImageRecord
 from ..errors import SpdlError
 from ..modeling.weights import load_tensors
-from ..utils.files import atomic_write, read_json, value_digest, write_json, write_text
+from ..utils.files import atomic_write, read_json, write_json
 
 FORMAT = 1
 CHECKPOINT, INIT_MODEL, FINAL_MODEL = "checkpoint.pth", "model_W0.pth", "model_final.pth"
-FIRST_BOXES = "first_boxes.pth"
-_OUTPUTS = (
-    *(FINAL_MODEL, INIT_MODEL, CHECKPOINT, FIRST_BOXES, "results.json", "metrics.json"),
-    *("labels.json", "samples.json", "classes.json", "pictures.json", "report.html"),
-)
-# What these change, if anything, is a matter of place and speed. Where they name a file, the
-# file's content is among the run's inputs.
-_FREE_KEYS = {
-    *("OUTPUT_DIR", "MODEL.DEVICE", "MODEL.WEIGHTS", "DATALOADER.NUM_WORKERS"),
-    *("DATASETS.PROPOSAL_FILES_TRAIN", "DATASETS.PROPOSAL_FILES_TEST", "SOLVER.CHECKPOINT_PERIOD"),
-    *("SPDL.CACHE_LIMIT_GB", "SPDL.BACKBONE.WEIGHTS", "SPDL.INIT.FROM_RUN"),
-}
+FIRST_BOXES, CLASSIFIER, SETTINGS = "first_boxes.pth", "classifier.pth", "resolved_settings.json"
+
+
+def _on_cpu(value: Any) -> Any:
+    """`value` with all its tensors on the CPU, so that a machine without a GPU can load it."""
+    if isinstance(value, dict):
+        return {key: _on_cpu(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_on_cpu(item) for item in value]
+    return value.cpu() if isinstance(value, torch.Tensor) else value
 
 
 class RunFolder:
+    """Reads and writes a run's files by name, with their format's version, and atomically."""
+
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
+
+    def has_progress(self) -> bool:
+        """Whether it holds a finished run, or one that can be resumed."""
+        return self.has(CHECKPOINT) or self.has(FINAL_MODEL)
 
     def _versioned(self, name: str, content: Any) -> dict[str, Any]:
         if not isinstance(content, dict) or not isinstance(content.get("format"), int):
@@ -59,7 +64,7 @@ class RunFolder:
     def save(self, name: str, content: dict[str, Any]) -> None:
         # In memory first: on a full disk, torch's own writer fails without saying why.
         data = io.BytesIO()
-        torch.save({"format": FORMAT, **content}, data)
+        torch.save({"format": FORMAT, **_on_cpu(content)}, data)
         with atomic_write(self.path / name) as file:
             file.write(data.getbuffer())
 
@@ -67,7 +72,9 @@ class RunFolder:
         try:
             return self._versioned(name, load_tensors(self.path / name))
         except SpdlError as error:
-            if name not in (CHECKPOINT, FIRST_BOXES):
+            if name == CLASSIFIER:
+                raise SpdlError(f"{error} Delete it and run the command again.") from error
+            if name not in (CHECKPOINT, FIRST_BOXES) or self.has(FINAL_MODEL):
                 raise
             raise SpdlError(
                 f"{error} Delete {self.path / CHECKPOINT} and run the command again to train "
@@ -96,6 +103,8 @@ class RunFolder:
             images: the folder that holds them now, if they have moved.
         """
         stored = self.read("pictures.json")["pictures"]
+        verified = [index for index, entry in enumerate(stored) if entry.get("verified")]
+        labels = self.read_boxes("labels.json") if verified else []
         records = [
             ImageRecord(
                 file_name=str((images / entry["name"]).absolute())
@@ -110,6 +119,10 @@ class RunFolder:
             )
             for entry in stored
         ]
+        for index in verified:
+            records[index] = replace(
+                records[index], verified=labels[index].plain("verified", "ignore")
+            )
         if images and not any(Path(record.file_name).is_file() for record in records):
             raise SpdlError(
                 f"{images} holds none of the images of {self.path}, such as '{records[0].name}'."
@@ -118,6 +131,12 @@ class RunFolder:
 
     def config(self) -> CfgNode:
         return load_stored_config(self.path / "config.yaml")
+
+    def apply_resolved_settings(self, cfg: CfgNode) -> None:
+        """Set in `cfg` what the run only found out as it went, such as its backbone's sizes."""
+        if self.has(SETTINGS):
+            for key, value in self.read(SETTINGS)["settings"].items():
+                cfg.merge_from_list([key, repr(value)])
 
     def require_finished(self) -> None:
         if not self.has("run.json"):
@@ -130,6 +149,8 @@ class RunFolder:
 
     def lock(self) -> FileLock:
         """The system drops the lock when the process ends, however it ends."""
+        if self.path.is_file():
+            raise SpdlError(f"{self.path} is a file. A run needs a folder; choose another --out.")
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock", timeout=0)
         try:
@@ -140,36 +161,3 @@ class RunFolder:
                 "another folder."
             ) from error
         return lock
-
-    def claim(self, cfg: CfgNode, inputs: dict[str, str]) -> None:
-        """Refuse a folder whose results came from other settings or `inputs`; else record ours."""
-        foreign = [] if self.has("run.json") else list(filter(self.has, _OUTPUTS))
-        if foreign:
-            raise SpdlError(
-                f"{self.path} is not a run folder, and its {foreign[0]} would be overwritten. "
-                "Choose another folder."
-            )
-        for place in (".", "pseudo_boxes", "top_boxes"):
-            for partial in (self.path / place).glob(".*.partial"):
-                partial.unlink()
-        if not (self.has(CHECKPOINT) or self.has(FINAL_MODEL)):
-            for name in _OUTPUTS:  # Of an attempt that cannot be continued.
-                (self.path / name).unlink(missing_ok=True)
-            write_text(self.path / "config.yaml", cfg.dump())
-            self.write("run.json", {"inputs": inputs}, indent=1)
-            return
-        stored, settings = self.read("run.json")["inputs"], dict(flatten(self.config()))
-        changes = [what for what, digest in stored.items() if inputs.get(what) != digest]
-        changes += [
-            f"{key} (was {settings[key]!r}, now {value!r})"
-            for key, value in flatten(cfg)
-            if key in settings
-            and key not in _FREE_KEYS
-            and value_digest(value) != value_digest(settings[key])
-        ]
-        if changes:
-            raise SpdlError(
-                f"{self.path} holds a run that differs in: {'; '.join(changes)}. It was left as "
-                "it is. Choose another output folder, or delete this one; cached proposals and "
-                "features are reused either way."
-            )

@@ -1,32 +1,39 @@
-"""An iteration's length, its learning rates, and the optimiser."""
+"""A phase's length, its learning rates, and the optimiser."""
 
 import math
 
 import torch
 from detectron2 import solver
 from detectron2.config import CfgNode
+from detectron2.solver.build import maybe_add_gradient_clipping
 from torch import nn
 
 _WARMUP_STEPS = 20
 
 
-def steps_for(images: int, batch: int, epochs: float, at_least: int) -> int:
+def steps_for(samples: int, batch: int, epochs: float, at_least: int) -> int:
     """Line 14 of Algorithm 1: N_t / m steps for one epoch."""
-    return max(math.ceil(epochs * images / batch), at_least)
+    return max(math.ceil(epochs * samples / batch), at_least)
 
 
-def learning_rate_factor(options: CfgNode, iteration: int, step: int, steps: int) -> float:
-    """What multiplies SOLVER.BASE_LR. `options` is SPDL.SOLVER."""
+def learning_rate_factor(options: CfgNode, phase: int, step: int, steps: int) -> float:
+    """What multiplies SOLVER.BASE_LR.
+
+    Args:
+        options: SPDL.SOLVER.
+        phase: the phase's index; Init is 0.
+        step, steps: the step within the phase, and its length.
+    """
     if options.NAME == "sgd":
-        return options.LR_FACTOR if iteration > 1 else 1.0
-    shape = min(1, (step + 1) / _WARMUP_STEPS) * math.cos(math.pi / 2 * step / steps) ** 2
-    return shape * (options.LR_FACTOR if iteration else 1.0)
+        return options.LR_FACTOR if phase > 1 else 1.0
+    warmup = min(1, (step + 1) / _WARMUP_STEPS)
+    decay = math.cos(math.pi / 2 * step / steps) ** 2
+    return warmup * decay * (options.LR_FACTOR if phase else 1.0)
 
 
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     if cfg.SPDL.SOLVER.NAME == "sgd":
         return solver.build_optimizer(cfg, model)
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return torch.optim.AdamW(
-        parameters, cfg.SOLVER.BASE_LR, weight_decay=cfg.SOLVER.WEIGHT_DECAY, fused=True
-    )
+    adamw = maybe_add_gradient_clipping(cfg, torch.optim.AdamW)
+    return adamw(parameters, cfg.SOLVER.BASE_LR, weight_decay=cfg.SOLVER.WEIGHT_DECAY, fused=True)

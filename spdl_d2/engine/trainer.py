@@ -1,7 +1,8 @@
-"""The trainer: it runs until the hook is done, and keeps the run folder."""
+"""The trainer: Detectron2's `SimpleTrainer` with the plugin's hooks, in a run folder."""
 
 import logging
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,160 +11,164 @@ from detectron2.config import CfgNode
 from detectron2.engine import SimpleTrainer
 from detectron2.modeling import build_model
 from detectron2.utils import comm
-from detectron2.utils.events import EventStorage, EventWriter, JSONWriter, TensorboardXWriter
+from detectron2.utils.events import EventStorage
 from torch.nn.parallel import DistributedDataParallel
 
 from ..errors import SpdlError
-from ..methods.disc.model import SpdlDisc
 from ..modeling.weights import load_matching, read_model_state
 from ..utils.files import file_digest
 from ..utils.logs import log_to
 from ..utils.passes import on_main_rank
-from .datasets import Images
-from .disc_hook import DiscHook
-from .hook import SelfPacedHook
-from .journal import stage_table
+from .checkpoints import CheckpointHook, MetricsHook
+from .datasets import RunData
+from .hook import SelfPacedHook, default_stage_hooks
 from .loader import SelfPacedLoader
-from .run_folder import CHECKPOINT, FINAL_MODEL, INIT_MODEL, RunFolder
+from .prepare import open_sources
+from .results import stage_table
+from .resuming import claim, settings_of_earlier_release
+from .run_folder import CHECKPOINT, CLASSIFIER, FINAL_MODEL, INIT_MODEL, RunFolder
 from .schedule import build_optimizer
-from .validation import validate
+from .scoring import detect_test_sets, score_test_sets
+from .validation import unused_settings, validate
 
 logger = logging.getLogger(__name__)
-_WRITE_PERIOD = 20
+
+
+def _with_classes(cfg: CfgNode, data: RunData) -> CfgNode:
+    cfg = cfg.clone()
+    cfg.defrost()
+    cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(data.classes)
+    cfg.freeze()
+    return cfg
 
 
 class SelfPacedTrainer(SimpleTrainer):
     """`SelfPacedTrainer(cfg).train()` runs every stage that `cfg.OUTPUT_DIR` still lacks.
 
-    The number of classes is taken from the data set.
+    The number of classes is taken from the data set. Any of Detectron2's hooks can be added with
+    `register_hooks`, and a subclass can bring its own mapper in `build_train_loader`.
     """
 
     def __init__(self, cfg: CfgNode) -> None:
         validate(cfg)
-        self.cfg = cfg = cfg.clone()
-        self._images = Images(cfg)
-        cfg.defrost()
-        cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(self._images.classes)
-        cfg.freeze()
+        self.run = RunFolder(cfg.OUTPUT_DIR)
+        self._kept_settings = on_main_rank(lambda: settings_of_earlier_release(self.run, cfg))
+        self._data = RunData(cfg)
+        self.cfg = cfg = _with_classes(cfg, self._data)
+        cfg.merge_from_list(
+            [x for key, value in self._kept_settings.items() for x in (key, repr(value))]
+        )
         torch.manual_seed(max(cfg.SEED, 0))
         self._network = model = build_model(cfg)
         if cfg.MODEL.WEIGHTS:
             load_matching(model, cfg.MODEL.WEIGHTS)
-        is_disc = isinstance(model, SpdlDisc)
         if comm.get_world_size() > 1:
             # DISC leaves one net idle in each phase, and a head need not use every map.
             model = DistributedDataParallel(model, find_unused_parameters=True)
-        super().__init__(model, SelfPacedLoader(cfg), build_optimizer(cfg, model))
-        self.hook = (DiscHook if is_disc else SelfPacedHook)(cfg, share_max_iter=False)
-        self.hook.images = self._images
-        self.register_hooks([self.hook])
-        self.run = RunFolder(cfg.OUTPUT_DIR)
-        self.max_iter = 0  # Unknown in advance.
+        super().__init__(model, self.build_train_loader(cfg), build_optimizer(cfg, model))
+
+        self._checkpoints = CheckpointHook(self.run, self._network, cfg.SOLVER.CHECKPOINT_PERIOD)
+        metrics = MetricsHook(self.run)
+        stage_hooks = [*default_stage_hooks(cfg), self._checkpoints, metrics]
+        self.hook = SelfPacedHook(
+            cfg, share_max_iter=False, data=self._data, stage_hooks=stage_hooks
+        )
+        self.register_hooks([self.hook, self._checkpoints, metrics])
+        self.max_iter = 0  # The hook sets it in `before_train`, ahead of any other hook.
+
+    @classmethod
+    def build_train_loader(cls, cfg: CfgNode) -> SelfPacedLoader:
+        return SelfPacedLoader(cfg)
 
     def resume_or_load(self, resume: bool = True) -> None:
         """Optional, as `train` continues by itself. `resume=False` insists on a fresh folder."""
-        if not resume and (self.run.has(CHECKPOINT) or self.run.has(FINAL_MODEL)):
+        if not resume and self.run.has_progress():
             raise SpdlError(f"{self.run.path} already holds a run. Resume it, or choose another.")
 
     def train(self) -> dict[str, Any]:  # type: ignore[override]
         """Returns the content of results.json."""
-        try:
-            if on_main_rank(self._claim):
-                results = on_main_rank(lambda: self.run.read("results.json"))
-                self._network.restore(
-                    on_main_rank(lambda: self.run.load(FINAL_MODEL))["model"], self.run.path
-                )
-                if comm.is_main_process():
-                    print(
-                        f"The run in {self.run.path} is finished.\n{stage_table(results['stages'])}"
-                    )
-                return results
-            with log_to(self.run.path), EventStorage(self._restore()) as self.storage:
-                self._loop()
+        with ExitStack() as cleanup:
+            if on_main_rank(lambda: self._claim(cleanup)):
+                return self._open_finished_run()
+            cleanup.enter_context(log_to(self.run.path))
+            self._log_settings()
+            self._checkpoints.restore()
+            try:
+                self._run_steps()
+            except FloatingPointError as error:
+                raise SpdlError(
+                    f"The loss is not finite at step {self.iter}: training diverged. Lower "
+                    f"SOLVER.BASE_LR (now {self.cfg.SOLVER.BASE_LR}) and train into a new folder."
+                ) from error
             return on_main_rank(self._finish)
-        except FloatingPointError as error:
-            raise SpdlError(
-                f"The loss is not finite at step {self.iter}: training diverged. Lower "
-                f"SOLVER.BASE_LR (now {self.cfg.SOLVER.BASE_LR}) and train into a new folder."
-            ) from error
-        finally:
-            if lock := getattr(self, "_lock", None):
-                lock.release()
 
-    def _claim(self) -> bool:
-        """Whether the run is finished already."""
-        self._lock = self.run.lock()
-        inputs = self._images.digests() | {"the starting weights": self._starting_weights()}
-        self.run.claim(self.cfg, inputs)
+    def _run_steps(self) -> None:
+        """`TrainerBase.train`, but for a `max_iter` that falls as the sets' sizes become known."""
+        self.start_iter = self.iter
+        with EventStorage(self.iter) as self.storage:
+            self.before_train()
+            try:
+                while self.iter < self.max_iter:
+                    self.before_step()
+                    self.run_step()
+                    self.after_step()
+                    self.iter += 1
+            finally:
+                self.after_train()
+
+    def _log_settings(self) -> None:
+        if self._kept_settings:
+            kept = ", ".join(self._kept_settings)
+            logger.info(f"An earlier release began this run, and its values stay for: {kept}.")
+        for warning in unused_settings(self.cfg):
+            logger.warning(warning)
+
+    def _claim(self, cleanup: ExitStack) -> bool:
+        """Take the run folder until `cleanup` ends. Returns whether the run is finished already."""
+        cleanup.callback(self.run.lock().release)
+        inputs = self._data.digests() | {"the starting weights": self._starting_weights()}
+        claim(self.run, self.cfg, inputs)
         return self.run.has(FINAL_MODEL)
 
     def _starting_weights(self) -> str:
-        weights, origin = self.cfg.MODEL.WEIGHTS, self.cfg.SPDL.INIT.FROM_RUN
-        if origin and not RunFolder(origin).has(INIT_MODEL):
-            raise SpdlError(f"SPDL.INIT.FROM_RUN: {origin} is not a run that has finished Init.")
-        names = [weights, str(Path(origin, INIT_MODEL)) if origin else ""]
+        """A digest of the pretrained weights, MODEL.WEIGHTS, and any run that this starts from."""
+        spdl, names = self.cfg.SPDL, [self.cfg.MODEL.WEIGHTS, ""]
+        if origin := spdl.INIT.FROM_RUN:
+            if not RunFolder(origin).has(INIT_MODEL):
+                raise SpdlError(f"SPDL.INIT.FROM_RUN: {origin} is not a run that finished Init.")
+            names[1] = str(Path(origin, INIT_MODEL))
+        if spdl.CONTINUE.RUN:
+            names.append(str(Path(spdl.CONTINUE.RUN, FINAL_MODEL)))
         digests = [file_digest(name) if os.path.isfile(name) else name for name in names]
-        pretrained = self._network.pretrained_digest if self.cfg.SPDL.BACKBONE.WEIGHTS else ""
+        pretrained = self._network.pretrained_digest if spdl.BACKBONE.WEIGHTS else ""
         return " ".join([pretrained, *digests]).strip()
 
-    def _restore(self) -> int:
-        """Load the checkpoint if there is one; returns the step to go on from."""
-        if state := on_main_rank(lambda: self.run.has(CHECKPOINT) and self.run.load(CHECKPOINT)):
-            self._network.restore(state["model"], self.run.path / CHECKPOINT)
-            self.load_state_dict(state["trainer"])
-        return self.iter
-
-    def _save(self) -> None:
-        self.run.save(
-            CHECKPOINT, {"model": self._network.trained_state(), "trainer": self.state_dict()}
-        )
-
-    def _loop(self) -> None:
-        writers: list[EventWriter] = []
+    def _open_finished_run(self) -> dict[str, Any]:
+        results = on_main_rank(lambda: self.run.read("results.json"))
+        state = on_main_rank(lambda: self.run.load(FINAL_MODEL))["model"]
+        self._network.restore(state, self.run.path)
         if comm.is_main_process():
-            metrics = str(self.run.path / "metrics.json")
-            writers = [JSONWriter(metrics), TensorboardXWriter(str(self.run.path))]
-        self.start_iter = self.iter
-        self.before_train()
-        while self.hook.advance():
-            if self.hook.step == 0:  # Mining is costly: keep what it found.
-                on_main_rank(self._save)
-            self.before_step()
-            self.run_step()
-            self.storage.put_scalar(
-                "lr", self.optimizer.param_groups[0]["lr"], smoothing_hint=False
-            )
-            self.after_step()
-            self.iter += 1
-            ending = self.hook.step == self.hook.steps
-            if ending or self.iter % _WRITE_PERIOD == 0:
-                for writer in writers:
-                    writer.write()
-            if ending or self.iter % self.cfg.SOLVER.CHECKPOINT_PERIOD == 0:
-                on_main_rank(self._save)
-            self.storage.iter = self.iter
-        self.after_train()
-        for writer in writers:
-            writer.write()
-            writer.close()
+            print(f"The run in {self.run.path} is finished.\n{stage_table(results['stages'])}")
+        return results
 
     def _finish(self) -> dict[str, Any]:
         # Written last, since it is what marks the run as finished.
-        self.run.save(
-            FINAL_MODEL, {"model": self._network.detector_state(self._network.state_dict())}
-        )
-        (self.run.path / CHECKPOINT).unlink(missing_ok=True)
+        state = self._network.detector_state(self._network.state_dict())
+        self.run.save(FINAL_MODEL, {"model": state})
+        for name in (CHECKPOINT, CLASSIFIER):
+            (self.run.path / name).unlink(missing_ok=True)
         return self.run.read("results.json")
 
 
 def evaluate_only(cfg: CfgNode) -> dict[str, Any]:
     """Score MODEL.WEIGHTS, or else the final model in OUTPUT_DIR, on the test sets."""
     validate(cfg)
-    images, cfg = Images(cfg, training=False), cfg.clone()
-    cfg.defrost()
-    cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(images.classes)
-    model, path = build_model(cfg), Path(cfg.MODEL.WEIGHTS or Path(cfg.OUTPUT_DIR, FINAL_MODEL))
+    data = RunData(cfg, training=False)
+    cfg = _with_classes(cfg, data)
+    path = Path(cfg.MODEL.WEIGHTS or Path(cfg.OUTPUT_DIR, FINAL_MODEL))
+    RunFolder(path.parent).apply_resolved_settings(cfg)
+    model = build_model(cfg)
     model.restore(read_model_state(path), path)
     with log_to(None):
-        images.prepare(model)
-        return images.evaluate(model, Path(cfg.OUTPUT_DIR))
+        _, sources = open_sources(cfg, model, data)
+        return score_test_sets(data, detect_test_sets(model, data, sources), Path(cfg.OUTPUT_DIR))

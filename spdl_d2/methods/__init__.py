@@ -1,1 +1,1 @@
-"""Self-paced learning and DISC."""
+"""The training methods. Each gives its phases, and mines, selects and labels; see `base.py`."""

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from torchvision.models import get_model
 
 from ..errors import SpdlError
-from .weights import load_exactly, read_pretrained
+from .hub import read_pretrained
+from .weights import load_exactly
 
 _STRIDE = 16
+# How many of the lowest layers stay as they were pretrained, as in Fast R-CNN.
 _FROZEN_LAYERS = {"alexnet": 1, "vgg16": 10, "resnet18": 5, "resnet50": 5}
 
 
@@ -23,15 +25,16 @@ class CutNetwork:
     width: int
 
 
-def cut_network(name: str, source: str) -> CutNetwork:
-    """torchvision's network `name`, with the weights at `source` if that is not empty."""
+def cut_network(options: CfgNode) -> CutNetwork:
+    """The network of torchvision's that `options`, SPDL.BACKBONE, names, with its weights."""
+    name, source = options.CONVNET, options.WEIGHTS
     if name not in _FROZEN_LAYERS:
         raise SpdlError(f"SPDL.BACKBONE.CONVNET is '{name}'; choose from {list(_FROZEN_LAYERS)}.")
     net = get_model(name)
     if source:
         # Older files have no counters, which frozen batch norm has no use for anyway.
         counters = {key: x for key, x in net.state_dict().items() if key.endswith("_tracked")}
-        load_exactly(net, counters | read_pretrained(source), source)
+        load_exactly(net, counters | read_pretrained(source, options.REVISION), source)
     if name.startswith("resnet"):
         net = FrozenBatchNorm2d.convert_frozen_batchnorm(net)
         *stages, last, pool, classifier = net.children()
@@ -60,5 +63,5 @@ class ConvNet(Backbone):
 
 @BACKBONE_REGISTRY.register()
 def build_spdl_convnet_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> ConvNet:
-    cut = cut_network(cfg.SPDL.BACKBONE.CONVNET, cfg.SPDL.BACKBONE.WEIGHTS)
+    cut = cut_network(cfg.SPDL.BACKBONE)
     return ConvNet(body=cut.body, channels=cut.channels)

@@ -4,78 +4,146 @@ It reads the model hub's weights but has its own modules: checkpoints then keep 
 `transformers` renames, and attention can take the path that is fastest on a CPU.
 """
 
+from collections.abc import Sequence
+
 import torch
-from detectron2.config import CfgNode
-from detectron2.layers import ShapeSpec
-from detectron2.modeling import BACKBONE_REGISTRY, Backbone
+from detectron2.modeling import Backbone
 from torch import Tensor, nn
 from torch.nn import functional as F
-
-from .weights import load_exactly, read_pretrained
-
-PATCH = 14
-_HEAD_WIDTH = 64
-_PRETRAINED_GRID = 37
+from torch.nn.utils.rnn import pad_sequence
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, heads: int, mlp_ratio: int) -> None:
         super().__init__()
+        self.heads, self.head_width = heads, width // heads
         self.norm1, self.norm2 = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
         self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.fc1, self.fc2 = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.fc1 = nn.Linear(width, mlp_ratio * width)
+        self.fc2 = nn.Linear(mlp_ratio * width, width)
         self.scale1, self.scale2 = nn.Parameter(torch.ones(width)), nn.Parameter(torch.ones(width))
 
-    def forward(self, tokens: Tensor, traces: list[Tensor] | None) -> Tensor:
-        qkv = self.qkv(self.norm1(tokens)).unflatten(-1, (3, -1, _HEAD_WIDTH))
-        query, key, value = qkv.permute(2, 0, 3, 1, 4)
-        if traces is not None:
-            traces.append((query + key)[:, :, 1:])
-        if query.is_cpu and query.dtype == torch.bfloat16:
+    def forward(self, tokens: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The new (N, L, C) tokens, and the attention's (N, heads, L, D) queries and keys.
+
+        `mask` is (N, 1, 1, L), False for padding.
+        """
+        qkv = self.qkv(self.norm1(tokens)).reshape(
+            tokens.shape[0], -1, 3, self.heads, self.head_width
+        )
+        query, key, value = qkv.permute(2, 0, 3, 1, 4).unbind(0)
+        if query.is_cpu and query.dtype == torch.bfloat16 and mask is None:
             # Plain products reach the CPU's bfloat16 units, which the fused kernel may not.
-            mixed = ((query * _HEAD_WIDTH**-0.5) @ key.mT).softmax(-1) @ value
+            attended = ((query * self.head_width**-0.5) @ key.transpose(2, 3)).softmax(-1) @ value
         else:
-            mixed = F.scaled_dot_product_attention(query, key, value)
-        tokens = tokens.addcmul(self.scale1, self.proj(mixed.transpose(1, 2).flatten(2)))
-        return tokens.addcmul(self.scale2, self.fc2(F.gelu(self.fc1(self.norm2(tokens)))))
+            attended = F.scaled_dot_product_attention(query, key, value, mask)
+        tokens = tokens.addcmul(self.scale1, self.proj(attended.transpose(1, 2).flatten(2)))
+        tokens = tokens.addcmul(self.scale2, self.fc2(F.gelu(self.fc1(self.norm2(tokens)))))
+        return tokens, query, key
 
 
 class DinoV2(Backbone):
-    """The last layer's normalised patch tokens, as the map "tokens" of stride 14."""
+    """The last layer's normalised patch tokens, as the features "tokens".
 
-    def __init__(self, *, width: int, depth: int) -> None:
+    Args:
+        width, depth, heads, mlp_ratio: the transformer's sizes.
+        patch: a patch's side in pixels, and so the features' stride.
+        grid: the side, in patches, of the images that it was pretrained on.
+        registers: the number of register tokens.
+    """
+
+    def __init__(
+        self,
+        *,
+        width: int,
+        depth: int,
+        heads: int,
+        mlp_ratio: int = 4,
+        patch: int = 14,
+        grid: int = 37,
+        registers: int = 0,
+    ) -> None:
         super().__init__()
-        self.patches = nn.Conv2d(3, width, PATCH, PATCH)
+        self.patch, self.grid, self.leading_tokens = patch, grid, 1 + registers
+        self.patches = nn.Conv2d(3, width, patch, patch)
         self.class_token = nn.Parameter(torch.zeros(1, 1, width))
-        self.positions = nn.Parameter(torch.zeros(1, 1 + _PRETRAINED_GRID**2, width))
-        self.blocks = nn.ModuleList(_Block(width) for _ in range(depth))
+        self.positions = nn.Parameter(torch.zeros(1, 1 + grid**2, width))
+        self.registers = nn.Parameter(torch.zeros(1, registers, width)) if registers else None
+        self.blocks = nn.ModuleList(_Block(width, heads, mlp_ratio) for _ in range(depth))
         self.norm = nn.LayerNorm(width, 1e-6)
-        self.traced_heads = 2 * depth // 3 * (width // _HEAD_WIDTH)
+        # The lowest third of the layers says little about which patches form an object.
+        self._affinity_layers = 2 * depth // 3
+        self.affinity_heads = self._affinity_layers * heads
         self._out_features = ["tokens"]
         self._out_feature_channels = {"tokens": width}
-        self._out_feature_strides = {"tokens": PATCH}
+        self._out_feature_strides = {"tokens": patch}
 
     @property
     def size_divisibility(self) -> int:
-        return PATCH
+        return self.patch
 
-    def forward(self, images: Tensor, traces: list[Tensor] | None = None) -> dict[str, Tensor]:
-        """`traces` receives query plus key, (N, heads, patches, 64), of the upper two thirds."""
+    def _tokenize(self, images: Tensor) -> Tensor:
+        """(N, leading tokens + patches, C) for (N, 3, H, W) images."""
         patches = self.patches(images)
-        grid = patches.shape[2:]
-        positions = self.positions[:, 1:].unflatten(1, (_PRETRAINED_GRID, -1)).permute(0, 3, 1, 2)
-        tokens = (patches + F.interpolate(positions, grid, mode="bicubic")).flatten(2).mT
-        first = (self.class_token + self.positions[:, :1]).expand(len(images), -1, -1)
-        tokens = torch.cat([first, tokens], dim=1)
+        positions = self.positions[:, 1:].reshape(1, self.grid, self.grid, -1).permute(0, 3, 1, 2)
+        # The models with registers were trained with antialiasing here, and the others without.
+        positions = F.interpolate(
+            positions.float(),
+            patches.shape[2:],
+            None,
+            "bicubic",
+            antialias=self.registers is not None,
+        )
+        leading = self.class_token + self.positions[:, :1]
+        if self.registers is not None:
+            leading = torch.cat([leading, self.registers], dim=1)
+        tokens = (patches + positions.to(patches.dtype)).flatten(2).transpose(1, 2)
+        return torch.cat([leading.expand(images.shape[0], -1, -1), tokens], dim=1)
+
+    def _as_map(self, tokens: Tensor, height: int, width: int) -> Tensor:
+        """(N, C, rows, columns) from the last block's tokens, for an image of that many pixels."""
+        patches = self.norm(tokens[:, self.leading_tokens :]).transpose(1, 2)
+        return patches.reshape(*patches.shape[:2], height // self.patch, width // self.patch)
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        tokens = self._tokenize(images)
+        for block in self.blocks:
+            tokens = block(tokens, None)[0]
+        return {"tokens": self._as_map(tokens, images.shape[2], images.shape[3])}
+
+    def forward_with_affinity(self, images: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        """One pass over images of any sizes, (3, H, W) each.
+
+        Returns:
+            For each image its (C, rows, columns) features, and (patches, `affinity_heads`, D) the
+            sums of query and key, whose likeness tells which patches form one object.
+        """
+        sequences = [self._tokenize(image[None])[0] for image in images]
+        lengths = [len(sequence) for sequence in sequences]
+        tokens, mask = pad_sequence(sequences, batch_first=True), None
+        if len(set(lengths)) > 1:
+            is_token = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+            mask = is_token[:, None, None].to(tokens.device)
+        sums = []
         for depth, block in enumerate(self.blocks):
-            tokens = block(tokens, traces if 3 * depth >= len(self.blocks) else None)
-        return {"tokens": self.norm(tokens[:, 1:]).mT.unflatten(2, grid)}
+            tokens, query, key = block(tokens, mask)
+            if depth >= len(self.blocks) - self._affinity_layers:
+                sums.append(query + key)
+        by_patch = torch.cat(sums or [query[:, :0]], dim=1).transpose(1, 2)
+        return [
+            (
+                self._as_map(tokens[row : row + 1, :length], image.shape[1], image.shape[2])[0],
+                by_patch[row, self.leading_tokens : length],
+            )
+            for row, (image, length) in enumerate(zip(images, lengths, strict=True))
+        ]
 
 
 _HUB_NAMES = {
     "embeddings.patch_embeddings.projection": "patches",
     "embeddings.cls_token": "class_token",
     "embeddings.position_embeddings": "positions",
+    "embeddings.register_tokens": "registers",
     "encoder.layer": "blocks",
     "attention.output.dense": "proj",
     "layer_scale1.lambda1": "scale1",
@@ -85,7 +153,8 @@ _HUB_NAMES = {
 }
 
 
-def _from_hub_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+def from_hub_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The weights of `transformers`' DINOv2 models under the names of `DinoV2`."""
     renamed = {}
     for name, tensor in weights.items():
         if ".query." in name:
@@ -98,11 +167,3 @@ def _from_hub_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
             name = name.replace(theirs, ours)
         renamed[name] = tensor
     return renamed
-
-
-@BACKBONE_REGISTRY.register()
-def build_spdl_dinov2_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> DinoV2:
-    backbone = DinoV2(width=cfg.SPDL.BACKBONE.DINOV2_WIDTH, depth=cfg.SPDL.BACKBONE.DINOV2_DEPTH)
-    if source := cfg.SPDL.BACKBONE.WEIGHTS:
-        load_exactly(backbone, _from_hub_names(read_pretrained(source)), source)
-    return backbone

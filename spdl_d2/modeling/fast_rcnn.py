@@ -1,90 +1,94 @@
 """Fast R-CNN over precomputed proposals."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from detectron2.config import CfgNode, configurable
-from detectron2.modeling import META_ARCH_REGISTRY, ROI_HEADS_REGISTRY, Backbone, build_backbone
+from detectron2.modeling import META_ARCH_REGISTRY, ROI_HEADS_REGISTRY
 from detectron2.modeling.box_regression import Box2BoxTransform
-from detectron2.structures import ImageList
-from fvcore.nn import smooth_l1_loss
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from ..data.views import Framing
 from ..errors import SpdlError
-from .detection import Detection
-from .heads import Maps, RegionHead
-from .precision import compute_dtype
-from .sampling import RoiSampler, split_targets
-from .scorer import Scorer
-from .weights import load_exactly, weights_digest
+from .box_ops import PaddedTargets, areas, flip_boxes, gather_rows, pad_rows
+from .heads import RegionHead
+from .meta_arch import Features, Input, Size, SpdlDetector
+from .postprocessing import RegionScores
+from .sampling import RoiSampler
 
-Input = dict[str, Any]
+_BOXES_AT_ONCE = 512  # For each image. It bounds the memory of the pooled features.
+_NOT_AN_ROI = -100
+
+
+def fast_rcnn_loss(
+    logits: Tensor,
+    deltas: Tensor,
+    labels: Tensor,
+    target_deltas: Tensor,
+    is_real: Tensor,
+    smooth_l1_beta: float,
+) -> tuple[Tensor, Tensor]:
+    """The classification loss and the box loss, both as means over all real RoIs.
+
+    Args:
+        logits: (R, K + 1), with the background last.
+        deltas: (R, K or 1, 4), as predicted.
+        labels: (R,), K for the background.
+        target_deltas: (R, 4), from each RoI to its object.
+        is_real: (R,), False for padding.
+    """
+    background, count = logits.shape[1] - 1, is_real.sum().clamp(min=1)
+    real_labels = torch.where(is_real, labels, _NOT_AN_ROI)
+    class_loss = F.cross_entropy(logits, real_labels, ignore_index=_NOT_AN_ROI, reduction="sum")
+
+    own_class = labels.clamp(max=deltas.shape[1] - 1)
+    own_deltas = gather_rows(deltas, own_class[:, None])[:, 0]
+    errors = F.smooth_l1_loss(own_deltas, target_deltas, reduction="none", beta=smooth_l1_beta)
+    on_object = is_real & (labels != background)
+    box_loss = (errors * on_object[:, None]).sum()
+    return class_loss / count, box_loss / count
 
 
 @META_ARCH_REGISTRY.register()
-class SpdlFastRCNN(nn.Module):
-    """Takes Detectron2's usual inputs; "features", a frozen backbone's maps, may replace "image".
+class SpdlFastRCNN(SpdlDetector):
+    """A training input may list "masked_classes", which are then left out of the softmax.
 
-    Images pass the backbone one by one, so that a result never depends on its batch.
+    Args:
+        transform: between boxes and deltas.
+        box_loss_weight: of the box loss against the classification loss.
+        regress_at_test: False detects the proposals themselves.
+        rescored_at_test: so many of the best regions are scored again, flipped and at their
+            regressed boxes.
     """
-
-    pixel_mean: Tensor
-    pixel_std: Tensor
 
     @configurable
     def __init__(
         self,
         *,
-        backbone: Backbone,
         head: RegionHead,
-        frozen: bool,
-        dtype: torch.dtype,
-        framing: Framing,
-        pixel_mean: Sequence[float],
-        pixel_std: Sequence[float],
         sampler: RoiSampler,
         transform: Box2BoxTransform,
         smooth_l1_beta: float,
-        detection: Detection,
+        box_loss_weight: float,
+        regress_at_test: bool,
+        rescored_at_test: int,
+        **common: Any,
     ) -> None:
-        super().__init__()
-        self.backbone, self.head, self.frozen, self.dtype = backbone, head, frozen, dtype
-        self.framing, self.sampler, self.detection = framing, sampler, detection
-        self.transform, self.smooth_l1_beta = transform, smooth_l1_beta
-        self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), False)
-        self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), False)
-        self.spared_classes: list[int] = []  # Left out of the loss; the hook sets them.
-        # Taken before rounding, so that a run's identity is the same on every machine.
-        self.pretrained_digest = weights_digest(backbone)
-        if frozen:
-            backbone.requires_grad_(False).eval().to(dtype)
+        super().__init__(**common)
+        self.head, self.sampler, self.transform = head, sampler, transform
+        self.smooth_l1_beta, self.box_loss_weight = smooth_l1_beta, box_loss_weight
+        self.regress_at_test, self.rescored_at_test = regress_at_test, rescored_at_test
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        backbone, heads = build_backbone(cfg), cfg.MODEL.ROI_HEADS
-        shapes = backbone.output_shape()
-        if not set(heads.IN_FEATURES) <= set(shapes):
-            raise SpdlError(f"MODEL.ROI_HEADS.IN_FEATURES must be among {list(shapes)}.")
-        head = ROI_HEADS_REGISTRY.get(heads.NAME)(cfg, shapes)
-        return {
-            "backbone": backbone,
-            "head": head,
-            "frozen": cfg.SPDL.BACKBONE.FROZEN,
-            "dtype": compute_dtype(cfg.SPDL.PRECISION, cfg.MODEL.DEVICE),
-            "framing": Framing(
-                unit=math.lcm(backbone.size_divisibility or 1, *head.strides.values()),
-                patches=cfg.SPDL.PATCHES,
-                short_side=cfg.INPUT.MIN_SIZE_TEST,
-                long_side=cfg.INPUT.MAX_SIZE_TEST,
-                bgr=cfg.INPUT.FORMAT == "BGR",
-            ),
-            "pixel_mean": cfg.MODEL.PIXEL_MEAN,
-            "pixel_std": cfg.MODEL.PIXEL_STD,
+        common, heads, box_head = (
+            super().from_config(cfg),
+            cfg.MODEL.ROI_HEADS,
+            cfg.MODEL.ROI_BOX_HEAD,
+        )
+        return common | {
+            "head": ROI_HEADS_REGISTRY.get(heads.NAME)(cfg, common["backbone"].output_shape()),
             "sampler": RoiSampler(
                 count=heads.BATCH_SIZE_PER_IMAGE,
                 foreground_share=heads.POSITIVE_FRACTION,
@@ -93,102 +97,95 @@ class SpdlFastRCNN(nn.Module):
                 near_miss_weight=cfg.SPDL.SAMPLING.NEAR_MISS_WEIGHT,
                 background=heads.NUM_CLASSES,
             ),
-            "transform": Box2BoxTransform(cfg.MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS),
-            "smooth_l1_beta": cfg.MODEL.ROI_BOX_HEAD.SMOOTH_L1_BETA,
-            "detection": Detection(
-                min_score=heads.SCORE_THRESH_TEST,
-                nms_iou=heads.NMS_THRESH_TEST,
-                limit=cfg.TEST.DETECTIONS_PER_IMAGE,
-                regression=cfg.SPDL.TEST.REGRESSION,
-                second_look=cfg.SPDL.TEST.SECOND_LOOK,
-                vote_iou=cfg.SPDL.TEST.VOTE_IOU,
-            ),
+            "transform": Box2BoxTransform(box_head.BBOX_REG_WEIGHTS),
+            "smooth_l1_beta": box_head.SMOOTH_L1_BETA,
+            "box_loss_weight": box_head.BBOX_REG_LOSS_WEIGHT,
+            "regress_at_test": cfg.SPDL.TEST.REGRESSION,
+            "rescored_at_test": cfg.SPDL.TEST.SECOND_LOOK,
         }
 
-    @property
-    def device(self) -> torch.device:
-        return self.pixel_mean.device
+    def sample_rois(self, batched_inputs: Sequence[Input]) -> tuple[Tensor, Tensor, PaddedTargets]:
+        """`RoiSampler.sample`'s (N, R, 4) RoIs and (N, R) mask, and the batch's targets."""
+        if any("proposals" not in image for image in batched_inputs):
+            raise SpdlError(
+                "The mapper gave no proposals. With Detectron2's DatasetMapper, set "
+                "MODEL.LOAD_PROPOSALS True."
+            )
+        proposals = pad_rows([image["proposals"].proposal_boxes.tensor for image in batched_inputs])
+        targets = PaddedTargets.from_instances(
+            [x["instances"] for x in batched_inputs], self.device
+        )
+        return *self.sampler.sample(proposals.to(self.device), targets), targets
 
-    def train(self, mode: bool = True) -> "SpdlFastRCNN":
-        super().train(mode)
-        self.backbone.train(mode and not self.frozen)
-        return self
-
-    def trained_state(self) -> dict[str, Tensor]:
-        """The state without a frozen backbone, which would be most of each checkpoint."""
-        state = self.state_dict().items()
-        return {k: x for k, x in state if not (self.frozen and k.startswith("backbone."))}
-
-    @staticmethod
-    def detector_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Of a state, the part that detection needs."""
-        return {key: x for key, x in state.items() if key.startswith(("backbone.", "head."))}
-
-    def restore(self, state: dict[str, Tensor], source: object, *, whole: bool = False) -> None:
-        """Load a stored state, which must hold the head; with `whole`, the backbone too."""
-        needed = self.detector_state(self.state_dict() if whole else self.trained_state())
-        others = {key: x for key, x in self.state_dict().items() if key not in needed}
-        known = {key: x for key, x in state.items() if key in others} | self.detector_state(state)
-        load_exactly(self, others | known, str(source))
-
-    def autocast(self, enabled: bool = True) -> torch.autocast:
-        mixed = enabled and self.dtype != torch.float32
-        return torch.autocast(self.device.type, torch.bfloat16, mixed)
-
-    def embed(self, pixels: Tensor, **options: Any) -> Maps:
-        """The head's maps, (N, C, H, W) each, for (N, 3, H, W) pixels."""
-        images = (pixels.to(self.device) - self.pixel_mean) / self.pixel_std
-        with self.autocast(not self.frozen):
-            maps = self.backbone(images.to(self.dtype) if self.frozen else images, **options)
-        return {name: maps[name] for name in self.head.strides}
-
-    def feature_maps(self, image: Input) -> Maps:
-        if "features" in image:
-            return {name: x.to(self.device, self.dtype) for name, x in image["features"].items()}
-        padded = ImageList.from_tensors([image["image"]], self.backbone.size_divisibility)
-        return {name: maps[0] for name, maps in self.embed(padded.tensor).items()}
-
-    def forward(self, batched_inputs: list[Input]) -> dict[str, Tensor] | list[dict[str, Any]]:
-        if self.training:
-            return self.losses(batched_inputs)
-        results = []
-        for image in batched_inputs:
-            scorer = self.scorer(image)
-            found = self.detection(scorer)
-            results.append({"instances": found.to_instances(*scorer.size[::-1]).to(self.device)})
-        return results
-
-    def sample_rois(self, batched_inputs: list[Input]) -> list[Tensor]:
-        return [
-            self.sampler.sample(image["proposals"].proposal_boxes, image["instances"])
-            for image in batched_inputs
-        ]
+    def target_deltas(self, rois: Tensor, boxes: Tensor) -> Tensor:
+        """From (N, R, 4) RoIs to (N, R, 4) boxes."""
+        return self.transform.get_deltas(rois.flatten(0, 1), boxes.flatten(0, 1)).view_as(rois)
 
     def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
-        rois = self.sample_rois(batched_inputs)
-        matches = [
-            self.sampler.label(boxes, split_targets(image["instances"])[0])
-            for boxes, image in zip(rois, batched_inputs, strict=True)
-        ]
-        labels, targets = (torch.cat(parts).to(self.device) for parts in zip(*matches, strict=True))
-        rois = [boxes.to(self.device) for boxes in rois]
-        maps = [self.feature_maps(image) for image in batched_inputs]
+        rois, is_real, targets = self.sample_rois(batched_inputs)
+        labels, target_boxes = self.sampler.label(rois, targets)
+        features = self.input_features(batched_inputs)
         with self.autocast():
-            logits, offsets = self.head(maps, rois)
-        logits = logits.index_fill(1, labels.new_tensor(self.spared_classes), -torch.inf)
-        objects = labels != self.sampler.background
-        offsets = offsets.expand(-1, self.sampler.background, -1)[objects, labels[objects]]
-        wanted = self.transform.get_deltas(torch.cat(rois)[objects], targets[objects])
-        return {
-            "loss_cls": F.cross_entropy(logits, labels),
-            "loss_box_reg": smooth_l1_loss(offsets, wanted, self.smooth_l1_beta, "sum")
-            / len(labels),
-        }
+            logits, deltas = self.head(self.head.prepare_padded(features), rois)
+        if masked := batched_inputs[0].get("masked_classes"):
+            logits = logits.index_fill(2, labels.new_tensor(masked), -torch.inf)
+        per_roi = logits, deltas, labels, self.target_deltas(rois, target_boxes), is_real
+        logits, deltas, labels, target_deltas, is_real = (x.flatten(0, 1) for x in per_roi)
+        class_loss, box_loss = fast_rcnn_loss(
+            logits, deltas, labels, target_deltas, is_real, self.smooth_l1_beta
+        )
+        return {"loss_cls": class_loss, "loss_box_reg": self.box_loss_weight * box_loss}
 
-    def scorer(self, image: Input) -> Scorer:
-        height, width = image["proposals"].image_size
-        size = image.get("width", width), image.get("height", height)
-        scale = np.array([size[0] / width, size[1] / height] * 2, np.float32)
-        proposals = image["proposals"].proposal_boxes.tensor.cpu().numpy() * scale
-        with torch.no_grad():
-            return Scorer(self, self.feature_maps(image), proposals, size, scale)
+    def decode(self, logits: Tensor, deltas: Tensor, boxes: Tensor) -> RegionScores:
+        """A head's outputs for (N, R, 4) `boxes` as probabilities and regressed boxes."""
+        flat_boxes = boxes.flatten(0, 1)
+        regressed = self.transform.apply_deltas(deltas.flatten(0, 1).flatten(1), flat_boxes)
+        scores = logits.softmax(2)[..., :-1] * (areas(boxes) > 0)[..., None]
+        return RegionScores(scores, regressed.reshape(deltas.shape), boxes)
+
+    def _score(self, maps: Features, boxes: Tensor) -> RegionScores:
+        parts = [boxes] if torch.jit.is_tracing() else boxes.split(_BOXES_AT_ONCE, dim=1)
+        with self.autocast():
+            logits, deltas = zip(*(self.head(maps, part) for part in parts), strict=True)
+        return self.decode(torch.cat(logits, 1), torch.cat(deltas, 1), boxes)
+
+    def _prepare(self, features: Features) -> Features:
+        with self.autocast():
+            return self.head.prepare(features)
+
+    def score_boxes(self, features: Features, boxes: Tensor, size: Size) -> RegionScores:
+        return self._score(self._prepare(features), boxes).clipped(size)
+
+    def score_regions(
+        self, features: Features, proposals: Tensor | None, size: Size, *, testing: bool = False
+    ) -> RegionScores:
+        assert proposals is not None
+        maps = self._prepare(features)
+        regions = self._score(maps, proposals).clipped(size)
+        if testing and not self.regress_at_test:
+            return regions._replace(boxes=proposals[:, :, None])
+        if testing and self.rescored_at_test:
+            return self._rescore_flipped(maps, regions).clipped(size)
+        return regions
+
+    def _rescore_flipped(self, maps: Features, regions: RegionScores) -> RegionScores:
+        """Test-time augmentation: the best regions again, at their regressed boxes and flipped."""
+        best_scores, best_classes = regions.scores.max(dim=2)
+        rows = best_scores.argsort(dim=1, descending=True)[:, : self.rescored_at_test]
+        boxes_per_region = regions.boxes.shape[2]
+        columns = best_classes.gather(1, rows).clamp(max=boxes_per_region - 1)
+        regressed = gather_rows(regions.boxes.flatten(1, 2), rows * boxes_per_region + columns)
+
+        # The maps' own width, which is more than the input's if that was padded.
+        name, stride = next(iter(self.strides.items()))
+        width = maps[name].shape[2] * stride
+        flipped_maps = {name: level.flip(2) for name, level in maps.items()}
+        second = self._score(flipped_maps, flip_boxes(regressed, width))
+
+        mean_scores = (gather_rows(regions.scores, rows) + second.scores) / 2
+        new_boxes = flip_boxes(second.boxes, width)
+        return RegionScores(
+            regions.scores.scatter(1, rows[..., None].expand_as(mean_scores), mean_scores),
+            regions.boxes.scatter(1, rows[..., None, None].expand_as(new_boxes), new_boxes),
+            regions.proposals,
+        )

@@ -1,4 +1,4 @@
-"""Box heads: from feature maps and boxes to class scores and regression offsets."""
+"""Region heads: from features and boxes to class scores and box deltas."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,59 +12,103 @@ from detectron2.structures import Boxes
 from torch import Tensor, nn
 
 from .convnets import cut_network
-from .pooling import average_pool, enlarge_xyxy
-
-Maps = dict[str, Tensor]  # One image's feature maps, (C, H, W) each.
+from .meta_arch import Features
+from .pooling import average_pool, enlarge_xyxy, stack_padded
 
 
 class RegionHead(nn.Module):
-    """Fast R-CNN's two output layers. A subclass says how a box becomes a vector of `width`."""
+    """Fast R-CNN's two output layers. A subclass says how a box becomes a vector.
+
+    Args:
+        strides: the backbone's features that it reads, with their strides.
+        width: the length of a box's vector.
+        num_classes: K, without the background.
+        class_agnostic: whether all classes share one regressed box.
+    """
 
     def __init__(
-        self, *, strides: dict[str, int], width: int, classes: int, agnostic: bool
+        self, *, strides: dict[str, int], width: int, num_classes: int, class_agnostic: bool
     ) -> None:
         super().__init__()
         self.strides, self.width = strides, width
-        self.classify = nn.Linear(width, classes + 1)
-        self.regress = nn.Linear(width, 4 if agnostic else 4 * classes)
-        for layer, spread in ((self.classify, 0.01), (self.regress, 0.001)):
-            nn.init.normal_(layer.weight, std=spread)
+        self.classify = nn.Linear(width, num_classes + 1)
+        self.regress = nn.Linear(width, 4 if class_agnostic else 4 * num_classes)
+        for layer, std in ((self.classify, 0.01), (self.regress, 0.001)):
+            nn.init.normal_(layer.weight, std=std)
             nn.init.zeros_(layer.bias)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
         return {
             "strides": {name: input_shape[name].stride for name in cfg.MODEL.ROI_HEADS.IN_FEATURES},
-            "classes": cfg.MODEL.ROI_HEADS.NUM_CLASSES,
-            "agnostic": cfg.MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG,
+            "num_classes": cfg.MODEL.ROI_HEADS.NUM_CLASSES,
+            "class_agnostic": cfg.MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG,
             "grid": cfg.MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION,
         }
 
-    def describe(self, maps: Sequence[Maps], boxes: Sequence[Tensor]) -> Tensor:
+    def project(self, cells: Tensor) -> Tensor:
+        """What is done to every cell, (..., C), before any box is pooled."""
+        return cells
+
+    def prepare(self, features: Features) -> Features:
+        """From a batch's (N, C, H, W) features to the (N, H, W, D) maps that `forward` pools."""
+        return {name: self.project(features[name].permute(0, 2, 3, 1)) for name in self.strides}
+
+    def prepare_padded(self, features: Sequence[Features]) -> Features:
+        """`prepare` for images of different sizes, whose features are (C, H, W) each."""
+        return {
+            name: stack_padded([image[name] for image in features], self.project)
+            for name in self.strides
+        }
+
+    def describe(self, maps: Features, boxes: Tensor) -> Tensor:
+        """(N * R, width) vectors, for the arguments of `forward`."""
         raise NotImplementedError
 
-    def forward(self, maps: Sequence[Maps], boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """(R, C + 1) logits and (R, C or 1, 4) offsets for the images' xyxy boxes, joined."""
-        vectors = self.describe(maps, boxes)
-        return self.classify(vectors).float(), self.regress(vectors).float().unflatten(1, (-1, 4))
+    def forward(self, maps: Features, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """
+        Args:
+            maps: from `prepare` or `prepare_padded`.
+            boxes: (N, R, 4) xyxy, in the inputs' pixels.
 
-    def _pooler(self, grid: int, kind: str) -> ROIPooler:
+        Returns:
+            (N, R, K + 1) logits with the background last, and (N, R, K or 1, 4) deltas.
+        """
+        vectors = self.describe(maps, boxes).reshape(boxes.shape[0], boxes.shape[1], self.width)
+        deltas = self.regress(vectors).float()
+        return self.classify(vectors).float(), deltas.reshape(*boxes.shape[:2], -1, 4)
+
+    def _build_pooler(self, grid: int, kind: str) -> ROIPooler:
         return ROIPooler(grid, [1 / stride for stride in self.strides.values()], 0, kind)
+
+    def _pool_with(self, pooler: ROIPooler, maps: Features, boxes: Tensor) -> Tensor:
+        levels = [maps[name].permute(0, 3, 1, 2).float() for name in self.strides]
+        return pooler(levels, [Boxes(image_boxes) for image_boxes in boxes.unbind(0)])
 
 
 @ROI_HEADS_REGISTRY.register()
 class SpdlContextHead(RegionHead):
-    """A small head for strong features: it sees the box and a ring around it."""
+    """A small head for strong features. It sees the box, and a ring of context around it.
+
+    Args:
+        in_channels, channels: the features are reduced from the one to the other before pooling.
+        grid: the side of the pooled grid, whose outermost cells are the ring.
+    """
 
     @configurable
     def __init__(self, *, in_channels: int, channels: int, grid: int, **common: Any) -> None:
         super().__init__(**common)
         self.grid = grid
         self.reduce = nn.Linear(in_channels, channels)
-        self.pyramid_pooler = self._pooler(grid, "ROIAlignV2") if len(self.strides) > 1 else None
+        is_pyramid = len(self.strides) > 1
+        self.pyramid_pooler = self._build_pooler(grid, "ROIAlignV2") if is_pyramid else None
         self.layers = nn.Sequential(
-            *(nn.Linear(channels * grid**2, self.width), nn.LayerNorm(self.width), nn.ReLU()),
-            *(nn.Linear(self.width, self.width), nn.LayerNorm(self.width), nn.ReLU()),
+            nn.Linear(channels * grid**2, self.width),
+            nn.LayerNorm(self.width),
+            nn.ReLU(),
+            nn.Linear(self.width, self.width),
+            nn.LayerNorm(self.width),
+            nn.ReLU(),
         )
 
     @classmethod
@@ -75,36 +119,32 @@ class SpdlContextHead(RegionHead):
             "width": cfg.MODEL.ROI_BOX_HEAD.FC_DIM,
         }
 
-    def _pool(self, maps: Maps, boxes: Tensor) -> Tensor:
-        boxes = enlarge_xyxy(boxes, self.grid / (self.grid - 2))  # The outer cells are the ring.
-        reduced = [self.reduce(maps[name].permute(1, 2, 0)) for name in self.strides]
-        if self.pyramid_pooler is None:
-            return average_pool(reduced[0], boxes / next(iter(self.strides.values())), self.grid)
-        levels = [level.permute(2, 0, 1)[None].float() for level in reduced]
-        return self.pyramid_pooler(levels, [Boxes(boxes)])
+    def project(self, cells: Tensor) -> Tensor:
+        return self.reduce(cells)
 
-    def describe(self, maps: Sequence[Maps], boxes: Sequence[Tensor]) -> Tensor:
-        pooled = [self._pool(*image).flatten(1) for image in zip(maps, boxes, strict=True)]
-        return self.layers(torch.cat(pooled))
+    def describe(self, maps: Features, boxes: Tensor) -> Tensor:
+        with_ring = enlarge_xyxy(boxes, self.grid / (self.grid - 2))
+        if self.pyramid_pooler is None:
+            ((name, stride),) = self.strides.items()
+            pooled = average_pool(maps[name], with_ring / stride, self.grid).flatten(0, 1)
+        else:
+            pooled = self._pool_with(self.pyramid_pooler, maps, with_ring)
+        return self.layers(torch.flatten(pooled, 1))
 
 
 @ROI_HEADS_REGISTRY.register()
 class SpdlPretrainedHead(RegionHead):
-    """The paper's head: RoI max pooling, then the pretrained network's own upper layers."""
+    """The paper's head: RoI max pooling, then `top`, the pretrained network's own upper layers."""
 
     @configurable
     def __init__(self, *, top: nn.Module, grid: int, **common: Any) -> None:
         super().__init__(**common)
-        self.top, self.pooler = top, self._pooler(grid, "ROIPool")
+        self.top, self.pooler = top, self._build_pooler(grid, "ROIPool")
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
-        cut = cut_network(cfg.SPDL.BACKBONE.CONVNET, cfg.SPDL.BACKBONE.WEIGHTS)
+        cut = cut_network(cfg.SPDL.BACKBONE)
         return super().from_config(cfg, input_shape) | {"top": cut.top, "width": cut.width}
 
-    def describe(self, maps: Sequence[Maps], boxes: Sequence[Tensor]) -> Tensor:
-        pooled = [
-            self.pooler([image[name][None].float() for name in self.strides], [Boxes(regions)])
-            for image, regions in zip(maps, boxes, strict=True)
-        ]
-        return self.top(torch.cat(pooled))
+    def describe(self, maps: Features, boxes: Tensor) -> Tensor:
+        return self.top(self._pool_with(self.pooler, maps, boxes))

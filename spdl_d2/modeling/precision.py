@@ -1,12 +1,24 @@
-"""Which number format the networks compute in."""
+"""Which device the networks run on, and which number format they compute in."""
 
 import torch
 
 from ..errors import SpdlError
 
 
+def check_device(name: str) -> None:
+    """Refuse a device that torch does not know, or that this machine lacks."""
+    try:
+        torch.zeros(1, device=name).cpu()
+    except Exception as error:  # Each kind of device fails with an error of its own.
+        raise SpdlError(
+            f"MODEL.DEVICE is '{name}', but torch finds no such device here. Use cpu, cuda for "
+            "an NVIDIA GPU, or mps for Apple's."
+        ) from error
+
+
 def compute_dtype(setting: str, device: str) -> torch.dtype:
     """With "auto", bfloat16 wherever the hardware has it; emulated, it would be far slower."""
+    check_device(device)
     if setting == "auto":
         if device.startswith("cuda"):
             native = torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,4 +1,4 @@
-"""Finding and loading weights, without running any code that a file may hold."""
+"""Loading weights, without running any code that a file may hold."""
 
 import hashlib
 import pickle
@@ -8,28 +8,26 @@ from typing import Any
 
 import torch
 from detectron2.checkpoint import DetectionCheckpointer
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from safetensors.torch import load_file
 from torch import Tensor, nn
-from torchvision.models import get_model_weights
 
 from ..errors import SpdlError
 from ..utils.files import read_bytes
 from ..utils.pickles import load_arrays_only
 
-_HUB_FILE = "model.safetensors"
-_TORCHVISION = "torchvision://"
+_ZIP_START = b"PK"
 
 
 def load_tensors(path: Path | str) -> Any:
     """A file of `torch.save` that holds only tensors and plain values."""
     try:
-        if zipfile.is_zipfile(path):  # torch does not look at the checksums that it writes.
+        with open(path, "rb") as file:
+            is_zip = file.read(len(_ZIP_START)) == _ZIP_START
+        if is_zip:  # torch does not look at the checksums that it writes.
             with zipfile.ZipFile(path) as archive:
                 if archive.testzip():
                     raise zipfile.BadZipFile
         return torch.load(path, map_location="cpu", weights_only=True)
-    except OSError as error:
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise SpdlError(f"Cannot read {path}: {error.strerror}.") from error
     except pickle.UnpicklingError as error:
         raise SpdlError(
@@ -37,29 +35,7 @@ def load_tensors(path: Path | str) -> Any:
             "was left unread."
         ) from error
     except Exception as error:  # A cut or garbled file can fail anywhere in torch's reader.
-        raise SpdlError(f"{path} is damaged, or is not a file of weights.") from error
-
-
-def read_pretrained(source: str) -> dict[str, Tensor]:
-    """Weights from a file, a folder, `torchvision://NAME`, or a model hub name."""
-    try:
-        if source.startswith(_TORCHVISION):
-            weights = get_model_weights(source.removeprefix(_TORCHVISION))["IMAGENET1K_V1"]
-            return weights.get_state_dict(weights_only=True)
-        path = Path(source).expanduser()
-        if path.is_dir():
-            path /= _HUB_FILE
-        elif not path.exists():
-            # The hub is asked only once, so that later runs work offline and keep their weights.
-            cached = try_to_load_from_cache(source, _HUB_FILE)
-            path = Path(cached if isinstance(cached, str) else hf_hub_download(source, _HUB_FILE))
-        return dict(load_file(path) if path.suffix == ".safetensors" else load_tensors(path))
-    except Exception as error:  # The hub, torchvision and safetensors share no base class.
-        raise SpdlError(
-            f"Cannot load the weights '{source}': {str(error).strip().splitlines()[0]}\n"
-            "Check the name and the network, or set SPDL.BACKBONE.WEIGHTS to a file of weights "
-            f"or a folder that holds {_HUB_FILE}."
-        ) from error
+        raise SpdlError(f"{path} is damaged or cut short, or is not a file of weights.") from error
 
 
 def load_exactly(module: nn.Module, weights: dict[str, Tensor], source: Path | str) -> None:

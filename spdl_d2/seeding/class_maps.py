@@ -1,43 +1,56 @@
 """The default seed boxes: find each tag's blobs, zoom in on them, and split them into objects."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode
 from torch import Tensor
 
 from ..boxes import ScoredBoxes, area_xyxy, inside_xyxy, nms_xyxy
-from ..data.images import read_image
 from ..data.records import ImageRecord, TaggedSet
-from ..errors import SpdlError
+from ..data.transforms import read_record
 from ..modeling.dinov2 import DinoV2
-from ..modeling.fast_rcnn import SpdlFastRCNN
-from ..modeling.source import ImageSource
 from ..modeling.weights import weights_digest
-from ..utils.cache import Cache
 from ..utils.files import value_digest
-from ..utils.passes import gather_shards, map_network, my_shard, on_main_rank
-from ..utils.threads import progress
-from . import binding
-from .instances import read_objects
-from .patches import Blobs, class_maps, find_blobs, train_patch_classifier, upsample
+from ..utils.passes import on_main_rank
+from . import affinity
+from .base import Seeder
+from .blobs import Blobs, class_maps, find_blobs, upsample
+from .head_weights import choose_head_weights
+from .instances import find_objects
+from .patch_classifier import batch_size, train_patch_classifier
 
 logger = logging.getLogger(__name__)
 _VERSION = 1  # Part of the cache key: raise it with any change to the boxes.
-_BLOB_THRESHOLD = 0.4
+_PREFERRED_STRIDE = 14  # Of a backbone with several maps, the one nearest to this is used.
+_FEWEST_STEPS = 100
+_BLOB_THRESHOLD = 0.4  # Of a class map's peak.
+_OBJECT_SHARE = 0.25  # Of the heaviest object's mass; lighter ones are ignored.
+_SAME_OBJECT_IOU = 0.4  # Overlapping views may both find an object.
+_EXPLAINED_SHARE = 0.5  # A blob is explained by an object that has this much of its area in it.
+
+_WHOLE_IMAGE = np.array([0.0, 0, 1, 1])
 _ZOOMS_PER_TAG = 3
 _ZOOMED_SHARE = 0.15  # Of the heaviest blob's mass.
-_OBJECT_SHARE = 0.25  # Of the heaviest object's mass; lighter ones are unsure.
-_ZOOM_SOURCE_SIDE = 1000
-_BINDING_IMAGES = (10, 150)  # The fewest that serve, and the most that are used.
+_ZOOM_MARGIN = 0.25  # Of the blob's sides...
+_LEAST_ZOOM_MARGIN = 0.04  # ...and of the image's longer side.
+_LARGEST_WINDOW = 0.6  # Of the image's area. A larger one becomes the whole image.
+_ZOOM_SOURCE_SIDE = 1000  # Images are decoded with this many pixels on a side at least.
+# A small window has few pixels, so fewer patches show all that there is. It gets all of
+# ZOOM_PATCHES from this share of the image's area on, and never less than the other share of them.
+_FULL_DETAIL_AREA = 1 / 7.5
+_LEAST_PATCH_SHARE = 0.36
 
 
 @dataclass(frozen=True)
-class _Look:
-    """The backbone's view of a window, which is xyxy in fractions of the image."""
+class _View:
+    """The backbone's view of a window, which is xyxy in fractions of the image.
+
+    `same_object` is (patches, patches) instance affinity, if the backbone gives it.
+    """
 
     window: np.ndarray
     features: Tensor
@@ -53,152 +66,141 @@ def zoom_windows(blobs: Blobs, aspect: np.ndarray) -> Iterator[np.ndarray]:
     """Windows around the heaviest blobs. `aspect` is the image's sides over its longer side."""
     windows = np.zeros((0, 4))
     for box in blobs.boxes[blobs.masses >= _ZOOMED_SHARE * blobs.masses[0]][:_ZOOMS_PER_TAG]:
-        if inside_xyxy(box[None], windows).max(initial=0) < 0.999:
-            margin = np.maximum(0.25 * (box[2:] - box[:2]), 0.04 / aspect)
+        already_seen = inside_xyxy(box[None], windows).max(initial=0) >= 0.999
+        if not already_seen:
+            margin = np.maximum(_ZOOM_MARGIN * (box[2:] - box[:2]), _LEAST_ZOOM_MARGIN / aspect)
             window = np.concatenate([box[:2] - margin, box[2:] + margin]).clip(0, 1)
-            if area_xyxy(window[None])[0] > 0.6:
-                window = np.array([0.0, 0, 1, 1])
+            if area_xyxy(window[None])[0] > _LARGEST_WINDOW:
+                window = _WHOLE_IMAGE
             windows = np.vstack([windows, window])
             yield window
 
 
-def _labelled(blobs: Sequence[Blobs], tag: int) -> tuple[ScoredBoxes, np.ndarray]:
+def _as_boxes(blobs: Sequence[Blobs], tag: int) -> tuple[ScoredBoxes, np.ndarray]:
+    """The blobs as boxes of class `tag`, and each one's mass as a share of the heaviest's."""
     boxes, masses, areas = (np.concatenate(parts) for parts in zip(*blobs, strict=True))
     shares = masses / max(masses.max(), 1e-30)
     return ScoredBoxes(boxes, np.full(len(boxes), tag), masses / areas * shares), shares
 
 
-class ClassMapSeeder:
-    def __init__(
-        self, cfg: CfgNode, model: SpdlFastRCNN, source: ImageSource, cache: Cache
-    ) -> None:
-        self._model, self._source, self._cache = model, source, cache
-        self._options, self._seed = cfg.SPDL.FIRST_BOXES, max(cfg.SEED, 0)
-        strides = model.head.strides
-        self._level = min(strides, key=lambda name: abs(strides[name] - 14))
+class ClassMapSeeder(Seeder):
+    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> list[ScoredBoxes]:
+        self._options, strides = self.cfg.SPDL.FIRST_BOXES, self.model.strides
+        self._level = min(strides, key=lambda name: abs(strides[name] - _PREFERRED_STRIDE))
+        classifier, self._head_weights = on_main_rank(lambda: self._learn(images))
+        self._classifier = classifier.to(self.model.device)
+        settings = [
+            _VERSION,
+            weights_digest(self.model.backbone),
+            classifier.tolist(),
+            None if self._head_weights is None else self._head_weights.tolist(),
+            self._options.ZOOM_PATCHES,
+            repr(self.model.resize),
+        ]
+        return self.seed_through_cache(
+            wanted,
+            self.cache.namespace("first_boxes", settings),
+            lambda record: value_digest([record.digest, record.tags]),
+            self._seed_batch,
+        )
 
-    def __call__(self, images: TaggedSet) -> list[ScoredBoxes]:
-        classifier, heads = on_main_rank(lambda: self._learn(images))
-        self._classifier, self._heads = classifier.to(self._model.device), heads
-        settings = [_VERSION, weights_digest(self._model.backbone), classifier.tolist()]
-        settings += [heads is not None and heads.tolist(), self._options.ZOOM_PATCHES]
-        stored = self._cache.namespace("first_boxes", [*settings, repr(self._model.framing)])
-
-        def first_boxes(record: ImageRecord) -> ScoredBoxes:
-            key = value_digest([record.digest, record.tags])
-            arrays = stored.fetch(key, lambda: self._first_boxes(record).as_arrays())
-            return ScoredBoxes.from_arrays(arrays)
-
-        shard = my_shard(images.records)
-        return gather_shards(map_network(first_boxes, shard, "Seed boxes", self._model.device))
-
-    @torch.no_grad()
-    def _features(self, record: ImageRecord) -> Tensor:
-        planes = self._source.planes(record)
-        image = planes if "image" in planes else {"features": planes}
-        return self._model.feature_maps(image)[self._level]
-
-    @torch.no_grad()
-    def _embed(self, image: np.ndarray, patches: float) -> tuple[Tensor, list[Tensor]]:
-        framing, stride = self._model.framing, self._model.head.strides[self._level]
-        framing = replace(framing, patches=max(round(patches * (stride / framing.unit) ** 2), 1))
-        traces: list[Tensor] = []
-        options = {"traces": traces} if isinstance(self._model.backbone, DinoV2) else {}
-        return self._model.embed(framing.pixels(image)[None], **options)[self._level][0], traces
+    def _features(self, records: Sequence[ImageRecord]) -> list[Tensor]:
+        return [maps[self._level] for maps in self.source.features(self.model, records)]
 
     def _learn(self, images: TaggedSet) -> tuple[Tensor, Tensor | None]:
-        random = np.random.default_rng(self._seed)
+        """The patch classifier, and the attention heads' weights if groups can be split."""
+        options, random = self._options, np.random.default_rng(self.random_seed)
+        steps = options.STEPS
+        if options.EPOCHS:
+            needed = options.EPOCHS * len(images.records) / batch_size(len(images.classes))
+            steps = min(steps, max(math.ceil(needed), _FEWEST_STEPS))
         classifier = train_patch_classifier(
-            lambda index: self._features(images.records[index]),
-            images.tags,
+            self._features,
+            images.records,
             len(images.classes),
-            self._options.STEPS,
-            self._options.FIRST_SHARE,
-            random,
+            steps=steps,
+            first_share=options.FIRST_SHARE,
+            random=random,
+            speed=options.STEPS / max(steps, 1),
         )
-        if not (self._options.ZOOM_PATCHES and isinstance(self._model.backbone, DinoV2)):
+        if not options.ZOOM_PATCHES:
             return classifier.cpu(), None
-        if not (given := self._options.HEAD_WEIGHTS):
-            return classifier.cpu(), self._learn_binding(classifier, images.records, random)
-        if len(given) != self._model.backbone.traced_heads:
-            raise SpdlError(
-                "SPDL.FIRST_BOXES.HEAD_WEIGHTS belongs to another backbone. Set it to [] to "
-                "have the weights learnt from your images."
-            )
-        return classifier.cpu(), torch.tensor(given)
 
-    def _learn_binding(
-        self, classifier: Tensor, records: Sequence[ImageRecord], random: np.random.Generator
-    ) -> Tensor | None:
-        contrasts = []
-        with progress(None, "Attention heads", _BINDING_IMAGES[1]) as bar:
-            for record in (records[index] for index in random.permutation(len(records))):
-                maps = class_maps(classifier, self._features(record), record.tags)
-                drawn = [binding.contrasting_pairs(x >= 0.45 * x.max(), random) for x in maps]
-                if pairs := [found for found in drawn if found is not None]:
-                    traces: list[Tensor] = []
-                    with torch.no_grad():
-                        self._model.embed(self._model.framing.read(record)[None], traces=traces)
-                    contrasts.append(
-                        binding.head_contrasts(binding.head_directions(traces), pairs[0])
-                    )
-                    bar.update()
-                if len(contrasts) == _BINDING_IMAGES[1]:
-                    break
-        if len(contrasts) < _BINDING_IMAGES[0]:
-            logger.warning("Too few images show two objects apart; groups will not be split.")
-            return None
-        weights = binding.fit_head_weights(torch.cat(contrasts))
-        logger.info(
-            f"Learnt SPDL.FIRST_BOXES.HEAD_WEIGHTS: {[round(x, 3) for x in weights.tolist()]}"
-        )
-        return weights
+        def maps_of(record: ImageRecord) -> np.ndarray:
+            return class_maps(classifier, self._features([record])[0], record.tags)
 
-    def _zoom(self, image: np.ndarray, window: np.ndarray) -> _Look:
-        size = np.tile(image.shape[1::-1], 2)
-        x1, y1, x2, y2 = pixels = np.append(
-            np.floor(window * size)[:2], np.ceil(window * size)[2:]
-        ).astype(int)
-        # A small window has few pixels, so fewer patches show all that there is.
-        share = np.clip(7.5 * area_xyxy(window[None])[0], 0.36, 1)
-        features, traces = self._embed(image[y1:y2, x1:x2], share * self._options.ZOOM_PATCHES)
-        if self._heads is None:
-            return _Look(pixels / size, features, None)
-        directions = binding.head_directions(traces)
-        return _Look(pixels / size, features, binding.same_object_scores(directions, self._heads))
+        given = options.HEAD_WEIGHTS
+        return classifier.cpu(), choose_head_weights(given, self.model, images, maps_of, random)
 
-    def _first_boxes(self, record: ImageRecord) -> ScoredBoxes:
-        if not record.tags:
-            return ScoredBoxes.join([])
-        features, scale = self._features(record), record.scale
-        image = read_image(record.file_name, _ZOOM_SOURCE_SIDE)
-        looks: dict[bytes, _Look] = {}
-        found = []
-        maps = class_maps(self._classifier, features, record.tags)
-        for tag, plane in zip(record.tags, maps, strict=True):
-            fine = upsample(plane)
-            blobs = find_blobs(fine, fine >= _BLOB_THRESHOLD * fine.max())
-            if not self._options.ZOOM_PATCHES:
-                found += self._read_objects(
-                    [_Look(np.array([0.0, 0, 1, 1]), features, None)], tag, blobs
-                )
-                continue
-            windows = list(zoom_windows(blobs, scale[:2] / scale.max()))
-            for window in windows:
-                if window.tobytes() not in looks:
-                    looks[window.tobytes()] = self._zoom(image, window)
-            found += self._read_objects([looks[window.tobytes()] for window in windows], tag, blobs)
-        return ScoredBoxes.join(found).scaled(scale)
+    def _crop(self, rgb: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, Tensor]:
+        """The window widened to whole pixels, and its (3, H, W) pixels for the backbone."""
+        size = np.array([rgb.shape[1], rgb.shape[0]] * 2)
+        corners = np.append(np.floor(window * size)[:2], np.ceil(window * size)[2:]).astype(int)
+        share = np.clip(area_xyxy(window[None])[0] / _FULL_DETAIL_AREA, _LEAST_PATCH_SHARE, 1)
+        cells_per_patch = (self.model.strides[self._level] / self.model.resize.unit) ** 2
+        cells = max(round(share * self._options.ZOOM_PATCHES * cells_per_patch), 1)
+        x1, y1, x2, y2 = corners
+        return corners / size, replace(self.model.resize, patches=cells).pixels(rgb[y1:y2, x1:x2])
 
-    def _read_objects(self, looks: Sequence[_Look], tag: int, blobs: Blobs) -> list[ScoredBoxes]:
-        """One tag's objects, the other ways to read its maps, and the blobs left unexplained."""
-        readings = []
-        for look in looks:
-            plane = class_maps(self._classifier, look.features, [tag])[0]
-            readings.append([look.to_image(x) for x in read_objects(plane, look.same_object)])
-        main, shares = _labelled([found[0] for found in readings], tag)
-        main = main.with_fields(ignore=shares < _OBJECT_SHARE)[nms_xyxy(main.boxes, shares, 0.4)]
-        others, _ = _labelled([blobs for found in readings for blobs in found[1:]], tag)
-        rest, _ = _labelled([blobs], tag)
-        rest = rest[inside_xyxy(main.sure().boxes, rest.boxes).max(axis=0) < 0.5]
-        return [main, others.with_fields(candidate=True), rest.with_fields(ignore=True)]
+    def _embed_crops(self, crops: Sequence[tuple[np.ndarray, Tensor]]) -> list[_View]:
+        model, pixels = self.model, [crop for _, crop in crops]
+        if self._head_weights is None or not isinstance(model.backbone, DinoV2):
+            features = model.input_features([{"image": crop} for crop in pixels])
+            pairs = zip(crops, features, strict=True)
+            return [_View(window, maps[self._level], None) for (window, _), maps in pairs]
+        # Padding views to one length pays on an accelerator only.
+        batches = [[crop] for crop in pixels] if model.device.type == "cpu" else [pixels]
+        with model.autocast(not model.frozen):
+            outputs = [
+                output
+                for batch in filter(None, batches)
+                for output in model.backbone.forward_with_affinity([*map(model.normalize, batch)])
+            ]
+        return [
+            _View(window, features, affinity.same_object_scores(query_keys, self._head_weights))
+            for (window, _), (features, query_keys) in zip(crops, outputs, strict=True)
+        ]
+
+    @torch.no_grad()
+    def _seed_batch(self, records: list[ImageRecord]) -> list[ScoredBoxes]:
+        crops: dict[tuple[int, bytes], tuple[np.ndarray, Tensor]] = {}  # Tags may share a window.
+        views: dict[tuple[int, bytes], _View] = {}
+        plans = []  # For each tag of each image: its blobs, and the keys of its views.
+        for row, (record, features) in enumerate(
+            zip(records, self._features(records), strict=True)
+        ):
+            zooms = record.tags and self._options.ZOOM_PATCHES
+            rgb = read_record(record, _ZOOM_SOURCE_SIDE) if zooms else None
+            views[row, b""] = _View(_WHOLE_IMAGE, features, None)
+            maps = class_maps(self._classifier, features, record.tags)
+            for tag, class_map in zip(record.tags, maps, strict=True):
+                fine = upsample(class_map)
+                blobs = find_blobs(fine, fine >= _BLOB_THRESHOLD * fine.max())
+                keys = []
+                if rgb is not None:
+                    for window in zoom_windows(blobs, record.scale[:2] / record.scale.max()):
+                        keys.append((row, window.tobytes()))
+                        if keys[-1] not in crops:
+                            crops[keys[-1]] = self._crop(rgb, window)
+                plans.append((row, tag, blobs, keys or [(row, b"")]))
+        views |= zip(crops, self._embed_crops(list(crops.values())), strict=True)
+        found: list[list[ScoredBoxes]] = [[] for _ in records]
+        for row, tag, blobs, keys in plans:
+            found[row] += self._box_objects([views[key] for key in keys], tag, blobs)
+        return [ScoredBoxes.join(x).scaled(r.scale) for x, r in zip(found, records, strict=True)]
+
+    def _box_objects(self, views: Sequence[_View], tag: int, blobs: Blobs) -> list[ScoredBoxes]:
+        """One tag's objects, the other candidates for them, and the blobs left unexplained."""
+        likeliest, others = [], []
+        for view in views:
+            class_map = class_maps(self._classifier, view.features, [tag])[0]
+            first, *rest = map(view.to_image, find_objects(class_map, view.same_object))
+            likeliest.append(first)
+            others += rest
+        objects, shares = _as_boxes(likeliest, tag)
+        objects = objects.with_fields(ignore=shares < _OBJECT_SHARE)
+        objects = objects[nms_xyxy(objects.boxes, shares, _SAME_OBJECT_IOU)]
+        candidates = _as_boxes(others, tag)[0].with_fields(candidate=True)
+        all_blobs = _as_boxes([blobs], tag)[0]
+        explained = inside_xyxy(objects.sure().boxes, all_blobs.boxes).max(0) >= _EXPLAINED_SHARE
+        return [objects, candidates, all_blobs[~explained].with_fields(ignore=True)]

@@ -4,26 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode
 from detectron2.evaluation import inference_context
 from torch import Tensor
 from torchvision.ops import roi_align
 
 from ..boxes import ScoredBoxes
-from ..data.images import read_image
 from ..data.records import ImageRecord, TaggedSet
 from ..data.registered import load_tagged_set
+from ..data.transforms import read_record
+from ..engine.run_folder import CLASSIFIER, RunFolder
 from ..errors import SpdlError
-from ..modeling.classifier import ClassificationNet
-from ..modeling.fast_rcnn import SpdlFastRCNN
-from ..modeling.source import ImageSource
 from ..modeling.weights import weights_digest
-from ..utils.cache import Cache
 from ..utils.files import value_digest
-from ..utils.passes import gather_shards, map_network, my_shard, on_main_rank
-from ..utils.threads import progress
+from ..utils.passes import on_main_rank
+from ..utils.threads import progress, read_ahead
+from .base import Seeder
+from .classifier import ClassificationNet
 
 _CROPS_AT_ONCE = 32
+_RATE_FALLS_AT = 0.75  # Of the steps; it then is a tenth.
 
 
 def best_crops(scores: np.ndarray, proposals: np.ndarray, tags: Sequence[int]) -> ScoredBoxes:
@@ -47,62 +46,64 @@ def map_classes(
     return [known.index(name) for name in names]
 
 
-class CropSeeder:
-    def __init__(
-        self, cfg: CfgNode, model: SpdlFastRCNN, source: ImageSource, cache: Cache
-    ) -> None:
-        self._model, self._source, self._cache = model, source, cache
-        self._options, self._seed = cfg.SPDL.CLASSIFIER, max(cfg.SEED, 0)
-
-    def __call__(self, images: TaggedSet) -> list[ScoredBoxes]:
-        options = self._options
-        lessons = load_tagged_set(options.DATASETS) if options.DATASETS else images
-        outputs = map_classes(images.classes, lessons.classes, options.CLASS_MAP)
+class CropSeeder(Seeder):
+    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> list[ScoredBoxes]:
+        options, model = self.cfg.SPDL.CLASSIFIER, self.model
+        training_set = load_tagged_set(options.DATASETS) if options.DATASETS else images
+        outputs = map_classes(images.classes, training_set.classes, options.CLASS_MAP)
         net = ClassificationNet(
-            detector=self._model, classes=len(lessons.classes), multi_label=options.MULTI_LABEL
+            detector=model, classes=len(training_set.classes), multi_label=options.MULTI_LABEL
         )
-        net.load_state_dict(on_main_rank(lambda: self._train(net, lessons.records)))
+        net.load_state_dict(on_main_rank(lambda: self._train(net, training_set)))
         # Without the head's fresh layers, which differ from seed to seed and play no part here.
-        used = [self._model.backbone, net.output, getattr(self._model.head, "top", net.output)]
-        settings = [*map(weights_digest, used), options.CROP_SIZE, outputs, str(self._model.dtype)]
-        stored = self._cache.namespace("crop_boxes", [*settings, self._model.pixel_mean.tolist()])
+        used = [model.backbone, net.output, getattr(model.head, "top", net.output)]
+        settings = [*map(weights_digest, used), options.CROP_SIZE, outputs, str(model.dtype)]
+        stored = self.cache.namespace("crop_boxes", [*settings, model.pixel_mean.tolist()])
 
-        def first_boxes(record: ImageRecord) -> ScoredBoxes:
-            proposals = self._source.proposals(record)[: options.PROPOSALS]
-            key = value_digest([record.digest, record.tags, proposals.tolist()])
+        def proposals_of(record: ImageRecord) -> np.ndarray:
+            proposals = self.source.proposals(record)
+            assert proposals is not None
+            return proposals[: options.PROPOSALS]
 
-            def compute() -> dict[str, np.ndarray]:
-                scores = self._score_crops(net, record, proposals)[:, outputs]
-                return best_crops(scores, proposals, record.tags).as_arrays()
+        def key_of(record: ImageRecord) -> str:
+            return value_digest([record.digest, record.tags, proposals_of(record).tolist()])
 
-            return ScoredBoxes.from_arrays(stored.fetch(key, compute))
+        def seed(record: ImageRecord) -> ScoredBoxes:
+            proposals = proposals_of(record)
+            scores = self._score_crops(net, record, proposals)[:, outputs]
+            return best_crops(scores, proposals, record.tags)
 
-        shard = my_shard(images.records)
         with inference_context(net):
-            return gather_shards(map_network(first_boxes, shard, "Seed boxes", self._model.device))
+            return self.seed_through_cache(wanted, stored, key_of, lambda x: list(map(seed, x)))
 
     def _logits(self, net: ClassificationNet, records: Sequence[ImageRecord]) -> Tensor:
-        if self._source.features:
-            maps = [
-                self._model.feature_maps({"features": self._source.features(x)}) for x in records
-            ]
-            return torch.cat([net({name: x[None] for name, x in one.items()}) for one in maps])
-        side, framing = self._options.CROP_SIZE, self._model.framing
-        warped = [framing.pixels(read_image(x.file_name, side), (side, side)) for x in records]
+        if self.source.store:
+            features = self.source.features(self.model, records)
+            return torch.cat([net({name: x[None] for name, x in one.items()}) for one in features])
+        side, resize = self.cfg.SPDL.CLASSIFIER.CROP_SIZE, self.model.resize
+        warped = read_ahead(lambda x: resize.pixels(read_record(x, side), (side, side)), records)
         pixels = torch.stack([x.flip(-1) if torch.rand(()) < 0.5 else x for x in warped])
-        return net(self._model.embed(pixels))
+        return net(self.model.embed(pixels))
 
-    def _train(self, net: ClassificationNet, records: Sequence[ImageRecord]) -> dict[str, Tensor]:
-        options = self._options
-        torch.manual_seed(self._seed)
+    def _train(self, net: ClassificationNet, images: TaggedSet) -> dict[str, Tensor]:
+        """The trained state. It may take hours, so it continues from a checkpoint of its own."""
+        options, run = self.cfg.SPDL.CLASSIFIER, RunFolder(self.cfg.OUTPUT_DIR)
         parameters = [parameter for parameter in net.parameters() if parameter.requires_grad]
         optimizer = torch.optim.SGD(parameters, options.LR, momentum=0.9, weight_decay=0.0005)
+        made_from = [weights_digest(net), images.digest(), options.dump(), self.random_seed]
+        first_step = 0
+        if run.has(CLASSIFIER) and (stored := run.load(CLASSIFIER))["made_from"] == made_from:
+            net.load_state_dict(stored["model"])
+            optimizer.load_state_dict(stored["optimizer"])
+            first_step = stored["steps"]
         net.train()
-        for step in progress(range(options.STEPS), "Classification net", options.STEPS):
-            optimizer.param_groups[0]["lr"] = options.LR / (
-                1 if 4 * step < 3 * options.STEPS else 10
-            )
-            batch = [records[index] for index in torch.randint(len(records), (options.BATCH,))]
+        steps = range(first_step, options.STEPS)
+        for step in progress(steps, "Classification net", options.STEPS, first_step):
+            torch.manual_seed(int(np.random.default_rng([self.random_seed, step]).integers(2**62)))
+            has_fallen = step >= _RATE_FALLS_AT * options.STEPS
+            optimizer.param_groups[0]["lr"] = options.LR / 10 if has_fallen else options.LR
+            drawn = torch.randint(len(images.records), (options.BATCH,))
+            batch = [images.records[index] for index in drawn]
             loss = net.loss(self._logits(net, batch), [record.tags for record in batch])
             if not loss.isfinite():
                 raise SpdlError(
@@ -111,17 +112,20 @@ class CropSeeder:
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
+            if (step + 1) % self.cfg.SOLVER.CHECKPOINT_PERIOD == 0:
+                state = {"model": net.state_dict(), "optimizer": optimizer.state_dict()}
+                run.save(CLASSIFIER, state | {"made_from": made_from, "steps": step + 1})
         return {name: tensor.cpu() for name, tensor in net.state_dict().items()}
 
     @torch.no_grad()
     def _score_crops(
         self, net: ClassificationNet, record: ImageRecord, boxes: np.ndarray
     ) -> np.ndarray:
-        size = record.width, record.height
-        pixels = self._model.framing.pixels(read_image(record.file_name), size)
-        pixels = pixels[None].to(self._model.device).float()
+        """(boxes, classes): log h for each box's warped crop."""
+        pixels = self.model.resize.pixels(read_record(record), (record.width, record.height))
+        pixels = pixels[None].to(self.model.device).float()
         scores = []
         for part in torch.tensor(boxes, device=pixels.device).split(_CROPS_AT_ONCE):
-            crops = roi_align(pixels, [part], self._options.CROP_SIZE, aligned=True)
-            scores.append(net.log_probabilities(net(self._model.embed(crops))))
+            crops = roi_align(pixels, [part], self.cfg.SPDL.CLASSIFIER.CROP_SIZE, aligned=True)
+            scores.append(net.log_probabilities(net(self.model.embed(crops))))
         return torch.cat(scores).cpu().numpy()

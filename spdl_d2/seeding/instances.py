@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from .patches import Blobs, find_blobs, upsample
+from .blobs import Blobs, find_blobs, upsample
 
-# The first of each is the main reading.
+# The first of each is the likeliest.
 _THRESHOLDS = (0.45, 0.3, 0.6)  # Of the map's peak.
-_MAX_CUTS = (0.14, 0.0, 0.3)
+_MAX_CUTS = (0.14, 0.0, 0.3)  # The highest cost at which a region is still cut in two.
+CANDIDATES_PER_OBJECT = len(_THRESHOLDS) * len(_MAX_CUTS)
 _TEMPERATURE = 0.095
 _MAX_DEPTH = 4
 _MIN_PATCHES = 6
-_FRAGMENT_SHARE = 0.3
+_SMALLEST_PART = 20  # No cut leaves less than one in so many of the patches.
+_FRAGMENT_SHARE = 0.3  # Of the heaviest fragment's mass.
 
 
 def cheapest_cut(affinity: np.ndarray, smallest: int) -> tuple[float, list[np.ndarray]]:
@@ -57,15 +59,15 @@ def _partitions(patches: np.ndarray, same_object: np.ndarray) -> list[list[np.nd
     affinity = np.exp(same_object[np.ix_(patches, patches)].astype(float) / _TEMPERATURE)
     np.fill_diagonal(affinity, 0)
     scale = (affinity.sum(1) + 1e-9) ** -0.5  # Or dense regions would outweigh thin ones.
-    smallest = max(_MIN_PATCHES, len(patches) // 20)
+    smallest = max(_MIN_PATCHES, len(patches) // _SMALLEST_PART)
     cuts = normalised_cuts(affinity * scale * scale[:, None], _MAX_CUTS, smallest)
     return [[patches[part] for part in parts] for parts in cuts]
 
 
-def _box_parts(plane: np.ndarray, threshold: float, parts: Sequence[np.ndarray]) -> Blobs:
-    fine = upsample(plane)
+def _box_parts(class_map: np.ndarray, threshold: float, parts: Sequence[np.ndarray]) -> Blobs:
+    fine = upsample(class_map)
     mask = fine >= min(threshold, fine.max())
-    members = [np.isin(np.arange(plane.size), part).reshape(plane.shape) for part in parts]
+    members = [np.isin(np.arange(class_map.size), part).reshape(class_map.shape) for part in parts]
     owners = np.stack([upsample(member) for member in members]).argmax(0)
     objects = []
     for owner in np.unique(owners[mask]):
@@ -77,17 +79,18 @@ def _box_parts(plane: np.ndarray, threshold: float, parts: Sequence[np.ndarray])
     return Blobs(*map(np.array, zip(*objects, strict=True)))
 
 
-def read_objects(plane: np.ndarray, same_object: np.ndarray | None) -> list[Blobs]:
-    """Several readings of the objects in one class's map, the likeliest first.
+def find_objects(class_map: np.ndarray, same_object: np.ndarray | None) -> list[Blobs]:
+    """Several ways to box the objects in one class's (H, W) map, the likeliest first.
 
-    Without `same_object`, each connected region is one object.
+    Without `same_object`, the (patches, patches) instance affinity, each connected region is one
+    object.
     """
-    readings = []
-    for threshold in np.array(_THRESHOLDS) * plane.max():
+    candidates = []
+    for threshold in np.array(_THRESHOLDS) * class_map.max():
         if same_object is None:
-            fine = upsample(plane)
-            readings.append(find_blobs(fine, fine >= min(threshold, fine.max())))
+            fine = upsample(class_map)
+            candidates.append(find_blobs(fine, fine >= min(threshold, fine.max())))
         else:
-            partitions = _partitions(np.flatnonzero(plane >= threshold), same_object)
-            readings += [_box_parts(plane, threshold, parts) for parts in partitions]
-    return readings
+            partitions = _partitions(np.flatnonzero(class_map >= threshold), same_object)
+            candidates += [_box_parts(class_map, threshold, parts) for parts in partitions]
+    return candidates

@@ -72,6 +72,8 @@ class Cache:
 
 
 class CacheNamespace:
+    """One kind of result under one set of settings, by the digest of what it was made from."""
+
     def __init__(self, cache: Cache, folder: Path) -> None:
         self._cache, self._folder = cache, folder
 
@@ -82,6 +84,7 @@ class CacheNamespace:
         return self._cache.enabled and self._path(digest).is_file()
 
     def fetch(self, digest: str, compute: Callable[[], Arrays]) -> Arrays:
+        """The stored arrays; if they are missing or damaged, `compute` makes them."""
         path = self._path(digest)
         if digest in self:
             try:
@@ -92,5 +95,8 @@ class CacheNamespace:
                 pass
             logger.warning(f"The cache file {path} is damaged; rebuilding it.")
         arrays = compute()
-        self._cache.store(path, arrays)
+        self.store(digest, arrays)
         return arrays
+
+    def store(self, digest: str, arrays: Arrays) -> None:
+        self._cache.store(self._path(digest), arrays)

@@ -1,7 +1,8 @@
 """Passes of a network over many images: on all cores, and "my shard, then gather"."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ Result = TypeVar("Result")
 # Ranks wait for hours while one trains the classification net. A dead rank is noticed sooner,
 # by its closed connections.
 RANK_TIMEOUT = timedelta(hours=24)
+_ACCELERATOR_BATCH = 16
 
 
 def stream_network(
@@ -56,6 +58,34 @@ def map_network(
 ) -> list[Result]:
     """All of `stream_network`'s results, with a progress bar."""
     return list(progress(stream_network(function, items, device), label, len(items)))
+
+
+def map_batches(
+    function: Callable[[list[Item]], Sequence[Result]],
+    items: Sequence[Item],
+    shape_of: Callable[[Item], Hashable],
+    label: str,
+    device: torch.device,
+) -> list[Result]:
+    """`map_network` for a `function` that takes a batch of items that all have one shape.
+
+    On a CPU a batch is one item. That is as fast there, and keeps every result independent of
+    its neighbours, so that a resumed run repeats it exactly.
+    """
+    size = 1 if device.type == "cpu" else _ACCELERATOR_BATCH
+    by_shape = defaultdict(list)
+    for index, item in enumerate(items):
+        by_shape[shape_of(item)].append(index)
+    batches = [
+        x[start : start + size] for x in by_shape.values() for start in range(0, len(x), size)
+    ]
+    outputs = stream_network(lambda batch: function([items[i] for i in batch]), batches, device)
+    results: dict[int, Result] = {}
+    with progress(None, label, len(items)) as bar:
+        for batch, output in zip(batches, outputs, strict=True):
+            results.update(zip(batch, output, strict=True))
+            bar.update(len(batch))
+    return [results[index] for index in range(len(items))]
 
 
 def my_shard(items: Sequence[Item]) -> Sequence[Item]:

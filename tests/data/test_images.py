@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from spdl_d2.data.images import UnreadableImage, displayed_size, find_images, read_image
-from spdl_d2.data.views import Framing
+from spdl_d2.data.transforms import InputResize
 from tests.helpers import write, write_image
 
 
@@ -63,4 +63,4 @@ def test_finding_passes_over_litter_and_loops(tmp_path):
     [(12, (400, 300), (56, 42)), (12, (10000, 1), (168, 14)), (0, (500, 100), (994, 196))],
 )
 def test_frames_keep_the_shape_in_whole_cells(patches, size, frame):
-    assert Framing(14, patches, 600, 1000, False).frame(*size) == frame
+    assert InputResize(14, patches, 600, 1000, False).input_size(*size) == frame

@@ -1,5 +1,6 @@
 """Real processes: killed, interrupted, and in pairs."""
 
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -55,11 +56,11 @@ def assert_same_boxes(first, second, *names):
             [
                 ("spdl_d2.proposals.source:selective_search", 6),
                 ("spdl_d2.modeling.dinov2:DinoV2.forward", 6),
-                ("spdl_d2.seeding.class_maps:ClassMapSeeder._first_boxes", 6),
+                ("spdl_d2.seeding.class_maps:ClassMapSeeder._seed_batch", 6),
                 (STEP, 6),  # In Init.
-                ("spdl_d2.engine.hook:SelfPacedHook._survey", 6),
-                (STEP, 4),  # In iteration 1.
-                ("spdl_d2.engine.datasets:score_dataset", 1),
+                ("spdl_d2.methods.selfpaced.method:SelfPaced.mine", 6),
+                (STEP, 4),  # In round 1.
+                ("spdl_d2.engine.scoring:score_dataset", 1),
                 ("pathlib:Path.replace", 2),  # With a file written but not yet in place.
             ],
         ),
@@ -84,8 +85,9 @@ def test_a_run_killed_in_every_stage_ends_as_one_left_alone(run, tmp_path, confi
     assert not list((tmp_path / "killed").rglob("*.partial"))
 
 
-def test_ctrl_c_says_how_to_continue(run):
+def test_ctrl_c_says_how_to_continue(run, tmp_path):
     result = run([*SABOTAGE, STEP, 3, "SIGINT"], "run")
+    assert re.search(r"departs from.*ablations/sp\.yaml", (tmp_path / "run/log.txt").read_text())
     assert result.returncode == 130
     assert "same command again" in result.stderr and "Traceback" not in result.stderr
 

@@ -50,7 +50,6 @@ def test_the_run_folder_holds_what_it_promises(finished):
         assert len(run.read_boxes(f"pseudo_boxes/{stage['name']}.json")) == stage["selected_images"]
     scalars = EventAccumulator(str(run.path)).Reload().Scalars("stages/mAP")
     assert [x.value for x in scalars] == pytest.approx([stage["mAP"] for stage in stages])
-    assert re.search(r"departs from.*ablations/sp\.yaml", (run.path / "log.txt").read_text())
     assert evaluate_only(finished)["mAP"] == stages[-1]["mAP"]
 
 
@@ -162,7 +161,7 @@ class Nothing(Protocol):
 
 def test_an_empty_selection_and_then_a_damaged_checkpoint_say_what_to_do(toy, tmp_path):
     cfg = toy_config(toy, tmp_path, "SPDL.PROTOCOL", "nothing")
-    with pytest.raises(SpdlError, match=r"No image was selected for iteration 1.*FIRST_RATIO"):
+    with pytest.raises(SpdlError, match=r"No image was selected for round 1.*FIRST_RATIO"):
         SelfPacedTrainer(cfg).train()
     data = bytearray((tmp_path / "checkpoint.pth").read_bytes())
     data[len(data) // 2 : len(data) // 2 + 200] = bytes([255] * 200)
@@ -173,7 +172,7 @@ def test_an_empty_selection_and_then_a_damaged_checkpoint_say_what_to_do(toy, tm
 
 @register_protocol("marked")
 class Marked(Protocol):
-    """Iteration t selects 3t images, whose boxes are t tenths of the image high."""
+    """Round t selects 3t images, whose boxes are t tenths of the image high."""
 
     turn = 0
 
@@ -184,7 +183,7 @@ class Marked(Protocol):
         )
 
 
-def test_workers_serve_only_this_iterations_boxes_for_as_long_as_its_set_asks(toy, tmp_path):
+def test_workers_serve_only_this_rounds_boxes_for_as_long_as_its_set_asks(toy, tmp_path):
     settings = ["SPDL.PROTOCOL", "marked", "SPDL.MIN_STEPS", 0, "SPDL.EXTRA_ITERATIONS", 1]
     trainable = ["SPDL.BACKBONE.FROZEN", False, "DATALOADER.NUM_WORKERS", 2]
     trainer, seen = SelfPacedTrainer(toy_config(toy, tmp_path, *settings, *trainable)), []
@@ -202,11 +201,11 @@ def test_workers_serve_only_this_iterations_boxes_for_as_long_as_its_set_asks(to
     assert not torch.equal(before, trainer.model.backbone.patches.weight)
 
 
-def test_mirrored_members_get_mirrored_boxes(toy, tmp_path):
+def test_flipped_samples_get_flipped_boxes(toy, tmp_path):
     train(toy, tmp_path, "SPDL.MIRRORED_MEMBERS", True)
     found = RunFolder(tmp_path).read_boxes("pseudo_boxes/W0.json")
     assert len(found) == 22
-    np.testing.assert_allclose(found[11].boxes, found[0].mirrored(96).boxes, atol=0.02)
+    np.testing.assert_allclose(found[11].boxes, found[0].flipped(96).boxes, atol=0.02)
 
 
 def test_negatives_are_trained_on_without_boxes(own_toy, tmp_path):

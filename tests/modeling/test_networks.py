@@ -4,38 +4,16 @@ import pickle
 import pytest
 import torch
 import torchvision
-from detectron2.modeling import build_backbone, build_model
-from detectron2.structures import Boxes, Instances, pairwise_iou
+from detectron2.config import CfgNode
+from detectron2.structures import Boxes, Instances
 from hypothesis import given
-from transformers import Dinov2Model
 
 from spdl_d2 import SpdlError
-from spdl_d2.config_files import load_config
-from spdl_d2.modeling.classifier import ClassificationNet
 from spdl_d2.modeling.convnets import cut_network
 from spdl_d2.modeling.pooling import average_pool
-from spdl_d2.modeling.sampling import RoiSampler
 from spdl_d2.modeling.weights import load_matching
-from tests.helpers import TINY, box_arrays, write, write_tiny_dinov2
-
-
-def tiny_model(*settings, config="sp_voc07"):
-    torch.manual_seed(0)
-    return build_model(load_config(config, [*TINY, "MODEL.ROI_HEADS.NUM_CLASSES", 2, *settings]))
-
-
-@pytest.mark.parametrize("from_folder", [False, True])
-@torch.no_grad()
-def test_dinov2_equals_the_transformers_model(tmp_path, from_folder):
-    source, settings = "facebook/dinov2-small", []
-    if from_folder:
-        source, settings = write_tiny_dinov2(tmp_path), TINY
-    ours = build_backbone(load_config("sp_voc07", [*settings, "SPDL.BACKBONE.WEIGHTS", source]))
-    images = torch.randn(2, 3, 56, 84)
-    expected = Dinov2Model.from_pretrained(source)(images).last_hidden_state[:, 1:]
-    torch.testing.assert_close(ours(images)["tokens"].flatten(2).mT, expected, atol=2e-3, rtol=0)
-    rounded = ours.bfloat16()(images.bfloat16())["tokens"].flatten(2).mT
-    assert torch.cosine_similarity(rounded.float(), expected, dim=2).mean() > 0.99
+from spdl_d2.seeding.classifier import ClassificationNet
+from tests.helpers import box_arrays, tiny_model, write
 
 
 @pytest.mark.parametrize(
@@ -46,7 +24,10 @@ def test_dinov2_equals_the_transformers_model(tmp_path, from_folder):
 def test_a_cut_network_computes_what_the_whole_one_does(tmp_path, name, grid, first_trained):
     whole = torchvision.models.get_model(name).eval()
     torch.save(whole.state_dict(), tmp_path / "w.pth")
-    cut, images = cut_network(name, str(tmp_path / "w.pth")), torch.randn(1, 3, 224, 224)
+    cut, images = (
+        cut_network(CfgNode({"CONVNET": name, "WEIGHTS": str(tmp_path / "w.pth"), "REVISION": ""})),
+        torch.randn(1, 3, 224, 224),
+    )
     (tmp_path / "w.pth").unlink()
     maps = cut.body(images)
     if name == "resnet18":
@@ -92,30 +73,10 @@ def test_pooling_equals_the_mean_of_a_finer_map(boxes):
     features = torch.randn(30, 25, 2, generator=torch.Generator().manual_seed(0))
     padded = torch.nn.functional.pad(features, (0, 0, 0, 15, 0, 10))
     fine = padded.repeat_interleave(2, 0).repeat_interleave(2, 1).permute(2, 1, 0)
-    pooled = average_pool(features, torch.tensor(boxes).float(), 2)
+    pooled = average_pool(features[None], torch.tensor(boxes).float()[None], 2)[0]
     for cells, (x1, y1, x2, y2) in zip(pooled, 2 * boxes.astype(int), strict=True):
         expected = torch.nn.functional.adaptive_avg_pool2d(fine[:, x1:x2, y1:y2], 2)
         torch.testing.assert_close(cells, expected.permute(1, 2, 0), atol=1e-4, rtol=0)
-
-
-def test_fast_rcnns_sampling_and_unsure_regions():
-    torch.manual_seed(0)
-    corners = torch.rand(3000, 2) * 80
-    proposals = Boxes(torch.cat([corners, corners + 20 + 20 * torch.rand(3000, 2)], 1))
-    targets = Instances(
-        (120, 120),
-        gt_boxes=Boxes(torch.tensor([[10.0, 10, 40, 40], [70, 70, 100, 100]])),
-        gt_classes=torch.tensor([1, 0]),
-        gt_unsure=torch.tensor([False, True]),
-    )
-    paper = RoiSampler(64, 0.25, 0.5, 0.1, 1.0, background=2)
-    rois = paper.sample(proposals, targets)
-    overlaps = pairwise_iou(Boxes(rois), targets.gt_boxes)[:, 0]
-    assert paper.label(rois, targets[:1])[0].tolist() == [1] * 16 + [2] * 48
-    assert overlaps[:16].min() >= 0.5 > overlaps[16:].max() and overlaps.min() >= 0.1
-    everything = RoiSampler(3000, 0.25, 0.5, 0.0, 9.0, background=2).sample(proposals, targets)
-    assert pairwise_iou(Boxes(everything), targets.gt_boxes)[:, 1].max() <= 0.3
-    assert len(paper.sample(proposals, targets[:0])) == 64
 
 
 @pytest.mark.parametrize("config", ["ablations/sp", "ablations/no_reg_train_test"])
@@ -140,6 +101,7 @@ def test_the_classification_losses_by_hand():
 @pytest.mark.parametrize(("noise", "distinct"), [(4.0, 5), (0.0, 1)])
 def test_the_conditional_nets_samples_differ_by_its_noise(noise, distinct):
     net = tiny_model("SPDL.DISC.NOISE", noise, config="disc_voc07").conditional
-    scores, offsets = net({"tokens": torch.randn(64, 4, 5)}, torch.tensor([[0.0, 0, 30, 30]] * 3))
+    boxes = torch.tensor([[[0.0, 0, 30, 30]] * 3])
+    (scores,), (offsets,) = net([{"tokens": torch.randn(64, 4, 5)}], boxes)
     assert (scores.shape, offsets.shape) == ((distinct, 3, 3), (distinct, 3, 4))
     assert len(scores.unique(dim=0)) == distinct

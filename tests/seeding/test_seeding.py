@@ -2,13 +2,32 @@ import numpy as np
 import pytest
 import torch
 
-from spdl_d2 import SpdlError
+from spdl_d2 import ScoredBoxes, SpdlError
 from spdl_d2.config_files import load_config
-from spdl_d2.seeding import binding
+from spdl_d2.data.records import ImageRecord
+from spdl_d2.seeding import affinity
+from spdl_d2.seeding.blobs import Blobs, class_maps
+from spdl_d2.seeding.calibration import calibrate
 from spdl_d2.seeding.class_maps import zoom_windows
 from spdl_d2.seeding.crops import best_crops, map_classes
-from spdl_d2.seeding.instances import cheapest_cut, read_objects
-from spdl_d2.seeding.patches import Blobs, class_maps, train_patch_classifier
+from spdl_d2.seeding.instances import cheapest_cut, find_objects
+from spdl_d2.seeding.patch_classifier import patch_labels, train_patch_classifier
+
+
+def record(index=0, tags=(), verified=None):
+    return ImageRecord("", "", index, 100, 100, "", tags, verified=verified)
+
+
+def learn(features, tags, first_share, verified=None):
+    records = [record(index, own, verified) for index, own in enumerate(tags)]
+    return train_patch_classifier(
+        lambda some: [features(x.image_id) for x in some],
+        records,
+        2,
+        steps=60,
+        first_share=first_share,
+        random=np.random.default_rng(0),
+    )
 
 
 def test_tags_alone_teach_where_a_class_is():
@@ -20,10 +39,9 @@ def test_tags_alone_teach_where_a_class_is():
         planes[:, 2:5, index : index + 3] = looks[index % 2, :, None, None]
         return planes
 
-    random = np.random.default_rng(0)
-    weights = train_patch_classifier(features, [[0], [1]] * 2, 2, 60, 0.02, random)
+    weights = learn(features, [[0], [1]] * 2, 0.02)
     (plane,) = class_maps(weights, features(3), [1])
-    assert read_objects(plane, None)[0].boxes * 8 == pytest.approx(
+    assert find_objects(plane, None)[0].boxes * 8 == pytest.approx(
         np.array([[3, 2, 6, 5]]), abs=0.3
     )
 
@@ -37,9 +55,8 @@ def test_similar_classes_get_their_whole_bodies_and_not_their_heads_alone():
         planes[:, 2:4, 2:4] = looks[2 + index % 2]
 
     def box(first_share):
-        tags, random = [[0], [1]] * 4, np.random.default_rng(0)
-        weights = train_patch_classifier(images.__getitem__, tags, 2, 60, first_share, random)
-        return read_objects(class_maps(weights, images[0], [0])[0], None)[0].boxes[0] * 10
+        weights = learn(images.__getitem__, [[0], [1]] * 4, first_share)
+        return find_objects(class_maps(weights, images[0], [0])[0], None)[0].boxes[0] * 10
 
     default = load_config("default", []).SPDL.FIRST_BOXES.FIRST_SHARE
     assert box(default) == pytest.approx([2, 2, 8, 7], abs=0.3)
@@ -56,9 +73,9 @@ def test_a_normalised_cut_by_hand():
 def test_touching_objects_are_split_only_where_they_are_not_bound():
     plane, owners = np.zeros((8, 10)), np.tile(np.arange(10) >= 4, 8)
     plane[2:6, 1:9] = 1
-    apart = read_objects(plane, 0.6 * (owners[:, None] == owners))[0]
+    apart = find_objects(plane, 0.6 * (owners[:, None] == owners))[0]
     assert sorted((apart.boxes * [10, 8, 10, 8]).round().tolist()) == [[1, 2, 4, 6], [4, 2, 9, 6]]
-    assert len(read_objects(plane, np.zeros((80, 80)))[0].boxes) == 1
+    assert len(find_objects(plane, np.zeros((80, 80)))[0].boxes) == 1
 
 
 def test_the_head_that_binds_is_found_and_not_the_one_that_measures_distance():
@@ -71,9 +88,9 @@ def test_the_head_that_binds_is_found_and_not_the_one_that_measures_distance():
     directions = torch.nn.functional.normalize(
         torch.stack([place, torch.randn(104, 3), side], 1), dim=2
     )
-    pairs = binding.contrasting_pairs(mask, np.random.default_rng(0))
-    assert binding.fit_head_weights(binding.head_contrasts(directions, pairs))[2] > 0.95
-    assert binding.contrasting_pairs(mask[:, :6], np.random.default_rng(0)) is None
+    pairs = affinity.contrasting_pairs(mask, np.random.default_rng(0))
+    assert affinity.fit_head_weights(affinity.head_contrasts(directions, pairs))[2] > 0.95
+    assert affinity.contrasting_pairs(mask[:, :6], np.random.default_rng(0)) is None
 
 
 def test_zoom_skips_light_and_already_covered_blobs():
@@ -94,3 +111,38 @@ def test_footnote_2_cuts_the_classifier_down():
     assert map_classes(["bird", "cat"], ["ant", "domestic cat", "bird"], renamed) == [2, 1]
     with pytest.raises(SpdlError, match="watercraft"):
         map_classes(["boat"], ["ant"], renamed)
+
+
+def test_a_given_box_labels_its_core_and_everything_outside():
+    labels = patch_labels(ScoredBoxes([[0, 0, 0.6, 0.6]], [1], [1]), 5, 5, background=2)
+    assert labels[:4, :4].tolist() == [
+        [-100, 1, -100, 2],
+        [1, 1, 1, 2],
+        [-100, 1, -100, 2],
+        [2] * 4,
+    ]
+
+
+def test_given_boxes_tell_an_object_from_surroundings_that_only_it_has():
+    """As with jellyfish in their tank: tags alone cannot say which of the two is meant."""
+    torch.manual_seed(0)
+    tank, animal = torch.randn(2, 64, 1, 1)
+    features = tank + 0.3 * torch.randn(64, 10, 10)
+    features[:, 2:6, 2:6] += animal - tank
+
+    def box(verified):
+        weights = learn(lambda _: features, [[0]] * 4, 0.3, verified)
+        return find_objects(class_maps(weights, features, [0])[0], None)[0].boxes[0] * 10
+
+    assert box(None) == pytest.approx([0, 0, 10, 10])
+    assert box(ScoredBoxes([[20, 20, 60, 60]], [0], [1])) == pytest.approx([2, 2, 6, 6], abs=0.3)
+
+
+def test_given_boxes_resize_the_seeds_of_one_class_and_distrust_those_of_another():
+    seeds = ScoredBoxes([[20, 20, 60, 60], [0, 0, 10, 10]], [0, 1], [1, 1])
+    given = ScoredBoxes([[15, 20, 65, 70], [80, 80, 90, 90]], [0, 1], [1, 1])
+    calibration = calibrate([seeds] * 8, [record(verified=given)] * 8, 3)
+    corrected = calibration.apply(seeds, record())
+    # Eight pairs against a prior of two move the edges four fifths of the way.
+    assert corrected.boxes[0] == pytest.approx([16, 20, 64, 68])
+    assert corrected.ignore.tolist() == [False, True] and calibration.trusted[2]

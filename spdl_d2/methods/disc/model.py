@@ -2,26 +2,38 @@
 
 import copy
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Any
 
-import numpy as np
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.utils.events import get_event_storage
 from torch import Tensor
 
-from ...boxes import Regions
 from ...errors import SpdlError
-from ...modeling.conditional import ConditionalNet
-from ...modeling.fast_rcnn import Input, SpdlFastRCNN
-from ...modeling.sampling import split_targets
-from ...modeling.scorer import Scorer
-from .objective import Dissimilarity, Diversities, draw_samples
+from ...modeling.box_ops import PaddedTargets
+from ...modeling.fast_rcnn import SpdlFastRCNN
+from ...modeling.meta_arch import Input
+from .conditional import ConditionalNet
+from .objective import Dissimilarity, Diversities
+
+
+class TrainedNet(Enum):
+    CONDITIONAL = auto()
+    PREDICTION = auto()
 
 
 @META_ARCH_REGISTRY.register()
 class SpdlDisc(SpdlFastRCNN):
+    """A training input's "trained_net" says which net learns; without it, it is a Fast R-CNN.
+
+    Args:
+        epsilon: the step of loss-augmented inference.
+    """
+
+    method = "Disc"
+
     @configurable
     def __init__(
         self,
@@ -33,7 +45,6 @@ class SpdlDisc(SpdlFastRCNN):
     ) -> None:
         super().__init__(**common)
         self.conditional, self.objective, self.epsilon = conditional, objective, epsilon
-        self.phase = "init"  # Or "conditional", or "prediction": the hook sets it.
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -54,64 +65,65 @@ class SpdlDisc(SpdlFastRCNN):
             "epsilon": disc.EPSILON,
         }
 
-    def _unweighted(self, offsets: Tensor) -> Tensor:
+    def _unweighted(self, deltas: Tensor) -> Tensor:
         """With Detectron2's weights of 5 and 10, calling all boxes background would cost least."""
-        return offsets / offsets.new_tensor(self.transform.weights)
+        return deltas / deltas.new_tensor(self.transform.weights)
 
     def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
-        if self.phase == "init":
+        trained_net = batched_inputs[0].get("trained_net")
+        if trained_net is None:
             return super().losses(batched_inputs)
-        rois, conditional = self.sample_rois(batched_inputs), self.phase == "conditional"
-        with torch.set_grad_enabled(not conditional):
-            maps = [self.feature_maps(image) for image in batched_inputs]
+        rois, is_real, _ = self.sample_rois(batched_inputs)
+        counts = is_real.sum(1).tolist()  # An image's real RoIs come first.
+        with torch.set_grad_enabled(trained_net is TrainedNet.PREDICTION):
+            features = self.input_features(batched_inputs)
             with self.autocast():
-                logits, offsets = self.head(maps, [boxes.to(self.device) for boxes in rois])
-        sizes = [len(boxes) for boxes in rois]
-        predictions = zip(
-            logits.softmax(1).split(sizes),
-            self._unweighted(offsets[:, 0]).split(sizes),
-            strict=True,
-        )
+                logits, deltas = self.head(self.head.prepare_padded(features), rois)
+        probabilities, deltas = logits.softmax(2), self._unweighted(deltas[:, :, 0])
+
+        if trained_net is TrainedNet.CONDITIONAL:
+            with self.autocast():
+                samples, sample_deltas = self.conditional(features, rois)
+            if not samples.isfinite().all():
+                raise FloatingPointError("the conditional net's scores are not finite")
+        else:
+            samples, sample_deltas = self._stored_samples(batched_inputs, rois)
+        sample_deltas = self._unweighted(sample_deltas)
+
         surrogates, terms = [], []
-        for image, features, boxes, prediction in zip(
-            batched_inputs, maps, rois, predictions, strict=True
-        ):
-            if conditional:
-                with self.autocast():
-                    scores, moves = self.conditional(features, boxes.to(self.device))
-                if not scores.isfinite().all():
-                    raise FloatingPointError("the conditional net's scores are not finite")
+        for row, (image, count) in enumerate(zip(batched_inputs, counts, strict=True)):
+            count = max(count, 1)  # A mean over no RoIs would not be finite.
+            prediction = probabilities[row, :count], deltas[row, :count]
+            sampled = samples[row, :, :count], sample_deltas[row, :, :count]
+            if trained_net is TrainedNet.CONDITIONAL:
                 surrogate, diversities = self.objective.conditional_surrogate(
-                    scores, self._unweighted(moves), *prediction, image["tags"], self.epsilon
+                    *sampled, *prediction, image["tags"], self.epsilon
                 )
                 surrogates.append(surrogate)
             else:
-                diversities = self.objective.diversities(*prediction, *self._samples(image, boxes))
+                diversities = self.objective.diversities(*prediction, *sampled)
             terms.append(torch.stack(diversities))
-        mean = Diversities(*torch.stack(terms).mean(0))
-        self.last_diversities = {name: term.item() for name, term in mean._asdict().items()}
-        get_event_storage().put_scalars(**{f"DIV/{k}": x for k, x in self.last_diversities.items()})
-        losses = {"loss_disc": self.objective.coefficient(mean)}
-        return losses | ({"loss_direct": torch.stack(surrogates).mean()} if conditional else {})
+        mean = torch.stack(terms).mean(0)
+        for name, value in zip(Diversities._fields, mean.tolist(), strict=True):
+            get_event_storage().put_scalar(f"DIV/{name}", value)
+        losses = {"loss_disc": self.objective.coefficient(Diversities(*mean))}
+        return losses | ({"loss_direct": torch.stack(surrogates).mean()} if surrogates else {})
 
-    def _samples(self, image: Input, rois: Tensor) -> tuple[Tensor, Tensor]:
-        """The RoIs' labels (K, B) and offsets (K, B, 4) by each sample's stored pseudo-boxes."""
-        objects = split_targets(image["instances"])[0]
-        samples = [
-            objects[objects.gt_sample == index] if len(objects) else objects
-            for index in range(self.conditional.samples)
-        ]
-        labels, targets = zip(*(self.sampler.label(rois, x) for x in samples), strict=True)
-        offsets = torch.stack([self.transform.get_deltas(rois, boxes) for boxes in targets])
-        return torch.stack(labels).to(self.device), self._unweighted(offsets).to(self.device)
+    def _stored_samples(self, inputs: Sequence[Input], rois: Tensor) -> tuple[Tensor, Tensor]:
+        """The RoIs' (N, K, B) labels and (N, K, B, 4) deltas by each sample's pseudo-boxes.
 
-    def sample(
-        self, scorer: Scorer, boxes: np.ndarray, tags: Sequence[int], noise: torch.Generator
-    ) -> list[tuple[Regions, np.ndarray]]:
-        """K samples over `boxes`: each one's scores and regressed boxes, and its labelling."""
-        with self.autocast():
-            scores, offsets = self.conditional(scorer.maps, scorer.to_frame(boxes), noise)
-        regions = [
-            scorer.regions(x, y[:, None], boxes) for x, y in zip(scores, offsets, strict=True)
+        Verified boxes are part of every sample.
+        """
+        count, instances = self.conditional.samples, [image["instances"] for image in inputs]
+        if not all(boxes.has("gt_sample") for boxes in instances):
+            raise SpdlError("DISC needs a PseudoBoxMapper, which keeps each box's sample.")
+        by_sample = [
+            boxes[(boxes.gt_sample == index) | boxes.gt_verified]
+            for boxes in instances
+            for index in range(count)
         ]
-        return list(zip(regions, draw_samples(scores, tags).cpu().numpy(), strict=True))
+        repeated = rois[:, None].expand(-1, count, -1, -1).flatten(0, 1)
+        targets = PaddedTargets.from_instances(by_sample, self.device)
+        labels, boxes = self.sampler.label(repeated, targets)
+        deltas = self.target_deltas(repeated, boxes)
+        return labels.unflatten(0, (-1, count)), deltas.unflatten(0, (-1, count))

@@ -8,6 +8,9 @@ from ...boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote
 
 _SAME_BOX_IOU = 0.5
 _NMS_IOU = 0.3
+_POOL_FACTOR = 4  # Candidates are picked from so many times as many proposals...
+_DISTINCT_IOU = 0.6  # ...by NMS at this IoU.
+_SNAP_SHARPNESS = 4  # A power of the IoU, so that the nearest seed boxes outvote the rest.
 
 
 def _iou_within_class(a: ScoredBoxes, b: ScoredBoxes) -> np.ndarray:
@@ -16,16 +19,16 @@ def _iou_within_class(a: ScoredBoxes, b: ScoredBoxes) -> np.ndarray:
 
 def choose_candidates(regions: Regions, tags: Sequence[int], count: int) -> np.ndarray:
     """The boxes to sample among: for each tag an equal number of the best distinct proposals."""
-    rows = []
+    rows = [np.zeros(0, int)]
     for tag in tags:
-        best = np.argsort(-regions.scores[:, tag], kind="stable")[: 4 * count]
-        distinct = nms_xyxy(regions.proposals[best], regions.scores[best, tag], 0.6)
+        best = np.argsort(-regions.scores[:, tag], kind="stable")[: _POOL_FACTOR * count]
+        distinct = nms_xyxy(regions.proposals[best], regions.scores[best, tag], _DISTINCT_IOU)
         rows.append(best[distinct[: max(count // len(tags), len(tags))]])
     return regions.proposals[np.unique(np.concatenate(rows))]
 
 
 def sample_to_boxes(regions: Regions, labels: np.ndarray, min_score: float) -> ScoredBoxes:
-    """A labelling's objects after suppression. A tag's best box stays however low it scores."""
+    """A labelling's objects after NMS. A tag's best box stays however low it scores."""
     found = []
     for tag in np.unique(labels[labels < regions.scores.shape[1]]):
         rows = np.flatnonzero(labels == tag)
@@ -36,19 +39,19 @@ def sample_to_boxes(regions: Regions, labels: np.ndarray, min_score: float) -> S
     return ScoredBoxes.join(found)
 
 
-def snap(found: ScoredBoxes, first: ScoredBoxes) -> ScoredBoxes:
-    """Move each box onto the seed boxes of its class that it overlaps; with none it is unsure.
+def snap(found: ScoredBoxes, seeds: ScoredBoxes) -> ScoredBoxes:
+    """Move each box onto the seed boxes of its class that it overlaps; with none it is ignored.
 
     A tag is never left without a sure box. Seed boxes that the sample passed over are added as
-    unsure, or an image's second and third object would be taught as background.
+    boxes to ignore, or an image's second and third object would be taught as background.
     """
-    sure, main = first.sure(), first.without_candidates()
+    sure, main = seeds.sure(), seeds.without_candidates()
     overlaps = _iou_within_class(found, sure)
-    boxes = vote_xyxy(found.boxes, sure.boxes, overlaps**4, _SAME_BOX_IOU)
-    unsure = overlaps.max(axis=1, initial=0) <= _SAME_BOX_IOU
-    for tag in np.setdiff1d(found.classes, found.classes[~unsure]):
-        unsure[np.argmax(np.where(found.classes == tag, found.scores, -1))] = False
-    moved = ScoredBoxes(boxes, found.classes, found.scores, {"unsure": unsure})
+    boxes = vote_xyxy(found.boxes, sure.boxes, overlaps**_SNAP_SHARPNESS, _SAME_BOX_IOU)
+    ignore = overlaps.max(axis=1, initial=0) <= _SAME_BOX_IOU
+    for tag in np.setdiff1d(found.classes, found.classes[~ignore]):
+        ignore[np.argmax(np.where(found.classes == tag, found.scores, -1))] = False
+    moved = ScoredBoxes(boxes, found.classes, found.scores, ignore=ignore)
     passed_over = main[_iou_within_class(main, moved).max(axis=1, initial=0) <= _SAME_BOX_IOU]
     return ScoredBoxes.join([moved, passed_over.with_fields(ignore=True)])
 

@@ -1,7 +1,26 @@
-"""Algorithm 1 of Sangineto et al., lines 2 to 12 and 19, as pure functions.
+"""Algorithm 1 of Sangineto et al., line for line.
 
-Lines 13 to 18, an epoch of training on the selected set, are `SelfPacedHook`'s. P and T_t are
-dicts from a member's position in T to its boxes.
+     1  for t = 1 to M:                                         SelfPaced.phases
+     2    P = {}
+     3    for each (I, Y) in T:                                 Protocol.mine
+     4      (s, z, y) = the top detection of f(I, B(I))           latent_box
+     5      if y is in Y, add (I, s, z, y) to P                   compete
+     6    for each class c, find its easiness e(c)              class_easiness
+     7    C_t = r_t C                                           class_quota
+     8    S = the C_t easiest classes                           easiest_classes
+     9    remove from P the tuples whose class is not in S      keep_classes
+    10    N_t = min(r_t N, |P|)                                 easiest_images
+    11    sort P by score
+    12    T_t = the N_t top tuples of P
+    13    V_0 = W_{t-1}                                         SelfPacedHook
+    14    for N_t / m steps:                                      steps_for
+    15      draw m images from T_t                                SelfPacedLoader
+    16      make RoIs with z as the ground truth                  PseudoBoxMapper, RoiSampler
+    17      take a step of SGD                                    fast_rcnn_loss
+    18    W_t = the last V
+    19    r_{t+1} = r_t + (1 - r_1) / M                         pace
+
+The functions here are pure. P and T_t are dicts from a sample's position in T to its boxes.
 """
 
 import math
@@ -12,20 +31,20 @@ from fractions import Fraction
 import numpy as np
 
 from ...boxes import NO_BOXES, Regions, ScoredBoxes
+from ..base import Selection
 
 Tags = Sequence[int]
-Selection = dict[int, ScoredBoxes]
 
 
-def pace(iteration: int, first: float, iterations: int, last: float = 1.0) -> Fraction:
+def pace(t: int, first: float, rounds: int, last: float = 1.0) -> Fraction:
     """Line 19: r_t rises evenly from r_1 to r_M = 1, as the text says, and then stays there.
 
     A fraction, so that r_t N is floored exactly.
     """
     start, end = Fraction(str(first)), Fraction(str(last))
-    if iteration >= iterations:
+    if t >= rounds:
         return end
-    return start + (end - start) * (iteration - 1) / (iterations - 1)
+    return start + (end - start) * (t - 1) / (rounds - 1)
 
 
 def latent_box(regions: Regions) -> ScoredBoxes:
@@ -60,12 +79,12 @@ def easiest_classes(easiness: dict[int, Fraction], ratio: Fraction) -> list[int]
 def keep_classes(candidates: Selection, classes: Collection[int]) -> Selection:
     """Line 9: remove from P the tuples of other classes."""
     kept = {
-        member: found[np.isin(found.classes, list(classes))] for member, found in candidates.items()
+        sample: found[np.isin(found.classes, list(classes))] for sample, found in candidates.items()
     }
-    return {member: found for member, found in kept.items() if len(found)}
+    return {sample: found for sample, found in kept.items() if len(found)}
 
 
 def easiest_images(candidates: Selection, ratio: Fraction, total: int) -> Selection:
-    """Lines 10 to 12: the N_t = min(r_t N, |P|) members of P with the highest scores."""
-    ranked = sorted(candidates, key=lambda member: (-candidates[member].scores.max(), member))
-    return {member: candidates[member] for member in ranked[: math.floor(ratio * total)]}
+    """Lines 10 to 12: the N_t = min(r_t N, |P|) samples of P with the highest scores."""
+    ranked = sorted(candidates, key=lambda sample: (-candidates[sample].scores.max(), sample))
+    return {sample: candidates[sample] for sample in ranked[: math.floor(ratio * total)]}

@@ -1,7 +1,7 @@
 """The default protocol. It departs from Algorithm 1, which from strong seed boxes does harm.
 
 A detector that is retrained on its own regressed boxes drifts, and one that is shown only the
-easy classes forgets the others. So here the latent variable is which of the seed boxes' readings
+easy classes forgets the others. So here the latent variable is which of the seed boxes' candidates
 is right, every tag takes part, and the pace is kept within each class.
 """
 
@@ -10,19 +10,22 @@ import math
 import numpy as np
 
 from ...boxes import ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
-from .algorithm import Selection
+from ...seeding.instances import CANDIDATES_PER_OBJECT
+from ..base import Selection
 from .protocols import Protocol, Round, ScoredImage, register_protocol
 
 _SAME_OBJECT_IOU = 0.3
 _VOTE_IOU = 0.6
-_STABLE_IOU = 0.7
-_FULL_SUPPORT = 9  # The seeding reads each map in this many ways.
-_SECOND_OBJECT_SHARE = 0.5
+_AGREEING_IOU = 0.7
+_SUPPORT_POWER = 0.3  # Small, so that the candidates' agreement only tips the network's verdict.
+_SECOND_OBJECT_SHARE = 0.5  # Of the best box's easiness; a further box with less is ignored.
 
 
-def _choose_readings(boxes: np.ndarray, label: int, confidence: np.ndarray) -> ScoredBoxes:
-    support = (iou_xyxy(boxes, boxes) > _STABLE_IOU).sum(axis=1)
-    easiness = confidence * np.minimum(support / _FULL_SUPPORT, 1) ** 0.3
+def _choose_candidates(boxes: np.ndarray, label: int, confidence: np.ndarray) -> ScoredBoxes:
+    """The objects of one class, from its (N, 4) seed boxes and the network's belief in each."""
+    agreeing = (iou_xyxy(boxes, boxes) > _AGREEING_IOU).sum(axis=1)
+    support = np.minimum(agreeing / CANDIDATES_PER_OBJECT, 1)
+    easiness = confidence * support**_SUPPORT_POWER
     kept = nms_xyxy(boxes, easiness, _SAME_OBJECT_IOU)
     voted = vote_xyxy(boxes[kept], boxes, easiness, _VOTE_IOU)
     found = ScoredBoxes(voted, np.full(len(kept), label), easiness[kept])[drop_nested(voted)]
@@ -31,21 +34,23 @@ def _choose_readings(boxes: np.ndarray, label: int, confidence: np.ndarray) -> S
 
 @register_protocol("per_class")
 class PerClassPace(Protocol):
-    def mine(self, image: ScoredImage) -> ScoredBoxes:
-        first = image.first_boxes.sure()
-        if not len(first):
-            return first
-        regions, own = image.rescore(first.boxes), (np.arange(len(first)), first.classes)
+    chooses_among_seeds = True
+
+    def mine(self, picture: ScoredImage) -> ScoredBoxes:
+        seeds = picture.first_boxes.sure()
+        if not len(seeds):
+            return seeds
+        regions = picture.seed_regions or picture.rescore(seeds.boxes)
+        own_class = np.arange(len(seeds)), seeds.classes
         # A box is easy if the network believes in it and would leave it where it is.
-        confidence = regions.scores[own] * iou_xyxy(first.boxes, regions.boxes[own]).diagonal()
-        chosen = [
-            _choose_readings(
-                first.boxes[first.classes == tag], tag, confidence[first.classes == tag]
-            )
-            for tag in np.unique(first.classes)
-        ]
-        doubtful = image.first_boxes[image.first_boxes.ignore].without_candidates()
-        return ScoredBoxes.join([*chosen, doubtful])
+        stability = iou_xyxy(seeds.boxes, regions.boxes[own_class]).diagonal()
+        confidence = regions.scores[own_class] * stability
+        chosen = []
+        for tag in np.unique(seeds.classes):
+            own = seeds.classes == tag
+            chosen.append(_choose_candidates(seeds.boxes[own], tag, confidence[own]))
+        ignored = picture.first_boxes[picture.first_boxes.ignore].without_candidates()
+        return ScoredBoxes.join([*chosen, ignored])
 
     def select(self, candidates: Selection, state: Round) -> Selection:
         """The easiest share r_t of each class's boxes. The rest are kept out of the background."""
@@ -55,11 +60,15 @@ class PerClassPace(Protocol):
             scores = np.sort(everything.scores[everything.classes == label])
             lowest[label] = scores[-math.ceil(state.ratio * len(scores))]
         selection = {}
-        for member, found in candidates.items():
-            hard = found.scores < np.array([lowest[label] for label in found.classes])
-            if not (unsure := hard | found.ignore).all():
-                selection[member] = found.with_fields(ignore=unsure)
+        for sample, found in candidates.items():
+            hard = found.scores < np.array([lowest.get(label, np.inf) for label in found.classes])
+            if not (ignore := hard | found.ignore).all():
+                selection[sample] = found.with_fields(ignore=ignore)
         return selection
 
-    def label(self, image: ScoredImage) -> ScoredBoxes:
-        return self.mine(image).sure().plain()
+    def label(self, picture: ScoredImage) -> ScoredBoxes:
+        found = self.mine(picture).sure().plain()
+        unseeded = np.setdiff1d(
+            picture.tags, found.classes
+        ).tolist()  # Their seeds were distrusted.
+        return ScoredBoxes.join([found, picture.regions.top_boxes(unseeded)])

@@ -10,10 +10,12 @@ from detectron2.utils.registry import Registry
 
 from ...boxes import Regions, ScoredBoxes, drop_nested
 from ...errors import SpdlError
+from ..base import Selection
 from . import algorithm
-from .algorithm import Selection, Tags
+from .algorithm import Tags
 
 PROTOCOL_REGISTRY = Registry("SPDL_PROTOCOL")
+_FURTHER_OBJECT_SCORE = 0.5  # What a tag's second box needs to become a label.
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,14 @@ class ScoredImage:
 
     tags: Tags
     regions: Regions  # The current network on the image's proposals.
-    first_boxes: ScoredBoxes
+    first_boxes: ScoredBoxes  # Its seed boxes.
     rescore: Callable[[np.ndarray], Regions]  # The current network on any other xyxy boxes.
+    seed_regions: Regions | None = None  # See `Protocol.chooses_among_seeds`.
 
 
 @dataclass(frozen=True)
 class Round:
-    """What a protocol knows when it selects. The sequences have one entry per member of T."""
+    """What a protocol knows when it selects. The sequences have one entry per sample of T."""
 
     ratio: Fraction  # r_t
     tags: Sequence[Tags]
@@ -37,14 +40,21 @@ class Round:
 
 
 class Protocol:
-    """Algorithm 1. Subclasses override a step, and register under the name that configs use."""
+    """Algorithm 1. Subclasses override a step, and register under the name that configs use.
+
+    `mine` and `label` get a `ScoredImage`. Programs may pass it by its name, `picture`.
+    """
+
+    # True for a protocol that reads `seed_regions`, the network on the seed boxes that are not
+    # ignored, instead of `regions`. Mining is then many times faster.
+    chooses_among_seeds = False
 
     def __init__(self, cfg: CfgNode) -> None:
         self.nms_iou: float = cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST
 
-    def mine(self, image: ScoredImage) -> ScoredBoxes:
+    def mine(self, picture: ScoredImage) -> ScoredBoxes:
         """Lines 4 and 5: one image's candidate boxes, if any."""
-        return algorithm.compete(image.regions, image.tags)
+        return algorithm.compete(picture.regions, picture.tags)
 
     def choose_classes(self, candidates: Selection, state: Round) -> list[int]:
         """Lines 6 to 8."""
@@ -56,10 +66,13 @@ class Protocol:
         candidates = algorithm.keep_classes(candidates, self.choose_classes(candidates, state))
         return algorithm.easiest_images(candidates, state.ratio, len(state.tags))
 
-    def label(self, image: ScoredImage) -> ScoredBoxes:
+    def label(self, picture: ScoredImage) -> ScoredBoxes:
         """The finished network's boxes for a training image: one or more for each tag."""
-        best = image.regions.top_boxes(image.tags)
-        more = [image.regions.distinct_boxes(tag, 0.5, self.nms_iou) for tag in image.tags]
+        best = picture.regions.top_boxes(picture.tags)
+        more = [
+            picture.regions.distinct_boxes(tag, _FURTHER_OBJECT_SCORE, self.nms_iou)
+            for tag in picture.tags
+        ]
         return ScoredBoxes.join([best, *(found[drop_nested(found.boxes)][1:] for found in more)])
 
 
@@ -80,8 +93,8 @@ register_protocol("sp")(Protocol)
 class MultipleInstance(Protocol):
     """Eq. 5 for every tag of every image: no competition and no selection."""
 
-    def mine(self, image: ScoredImage) -> ScoredBoxes:
-        return image.regions.top_boxes(image.tags)
+    def mine(self, picture: ScoredImage) -> ScoredBoxes:
+        return picture.regions.top_boxes(picture.tags)
 
     def select(self, candidates: Selection, state: Round) -> Selection:
         return candidates
@@ -93,7 +106,7 @@ class Curriculum(Protocol):
 
     def select(self, candidates: Selection, state: Round) -> Selection:
         fixed = {
-            member: found.without_candidates() for member, found in enumerate(state.first_boxes)
+            sample: found.without_candidates() for sample, found in enumerate(state.first_boxes)
         }
         return algorithm.easiest_images(fixed, state.ratio, len(state.tags))
 
@@ -115,31 +128,31 @@ class RandomClasses(AllClasses):
 class NoRegression(Protocol):
     """The latent box is a proposal, not its regressed form."""
 
-    def mine(self, image: ScoredImage) -> ScoredBoxes:
-        return algorithm.compete(image.regions.without_regression(), image.tags)
+    def mine(self, picture: ScoredImage) -> ScoredBoxes:
+        return algorithm.compete(picture.regions.without_regression(), picture.tags)
 
 
-def strongest_absent_score(image: ScoredImage) -> float:
+def strongest_absent_score(picture: ScoredImage) -> float:
     """Eq. 6: the top score of any class that the image is not tagged with."""
-    return float(np.delete(image.regions.scores, list(image.tags), axis=1).max(initial=0))
+    return float(np.delete(picture.regions.scores, list(picture.tags), axis=1).max(initial=0))
 
 
 @register_protocol("sp_siml")
 class SingleInstanceMultipleLabel(Protocol):
     """A box for each tag that no absent class outscores."""
 
-    def mine(self, image: ScoredImage) -> ScoredBoxes:
-        found = image.regions.top_boxes(image.tags)
-        return found[found.scores >= strongest_absent_score(image)]
+    def mine(self, picture: ScoredImage) -> ScoredBoxes:
+        found = picture.regions.top_boxes(picture.tags)
+        return found[found.scores >= strongest_absent_score(picture)]
 
 
 @register_protocol("sp_miml")
 class MultipleInstanceMultipleLabel(Protocol):
-    """After suppression, every box of a tag that outscores all absent classes."""
+    """After NMS, every box of a tag that outscores all absent classes."""
 
-    def mine(self, image: ScoredImage) -> ScoredBoxes:
-        rival = strongest_absent_score(image)
-        found = [image.regions.distinct_boxes(tag, rival, self.nms_iou) for tag in image.tags]
+    def mine(self, picture: ScoredImage) -> ScoredBoxes:
+        rival = strongest_absent_score(picture)
+        found = [picture.regions.distinct_boxes(tag, rival, self.nms_iou) for tag in picture.tags]
         return ScoredBoxes.join(found)
 
 
@@ -149,7 +162,7 @@ class FixedBoxes(Protocol):
 
     def select(self, candidates: Selection, state: Round) -> Selection:
         return {
-            member: found.without_candidates() for member, found in enumerate(state.first_boxes)
+            sample: found.without_candidates() for sample, found in enumerate(state.first_boxes)
         }
 
 

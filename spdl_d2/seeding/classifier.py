@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .fast_rcnn import SpdlFastRCNN
-from .heads import Maps, SpdlPretrainedHead
+from ..modeling.heads import SpdlPretrainedHead
+from ..modeling.meta_arch import Features, SpdlDetector
 
 
 class ClassificationNet(nn.Module):
@@ -17,10 +17,10 @@ class ClassificationNet(nn.Module):
     over each pair. Otherwise it is h^I, with one softmax over the classes.
     """
 
-    def __init__(self, *, detector: SpdlFastRCNN, classes: int, multi_label: bool) -> None:
+    def __init__(self, *, detector: SpdlDetector, classes: int, multi_label: bool) -> None:
         super().__init__()
         self.detector, self.multi_label = detector, multi_label
-        self.level = list(detector.head.strides)[-1]
+        self.level = list(detector.strides)[-1]
         width = detector.backbone.output_shape()[self.level].channels
         if isinstance(detector.head, SpdlPretrainedHead):
             width = detector.head.width
@@ -30,7 +30,7 @@ class ClassificationNet(nn.Module):
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
-    def forward(self, maps: Maps) -> Tensor:
+    def forward(self, maps: Features) -> Tensor:
         """(N, outputs) logits for (N, C, H, W) maps."""
         head, features = self.detector.head, maps[self.level]
         with self.detector.autocast():

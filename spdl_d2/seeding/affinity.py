@@ -1,4 +1,4 @@
-"""Whether two patches belong to the same object, read from a transformer's attention heads.
+"""Instance affinity: whether two patches belong to the same object, read from attention heads.
 
 The last layer's tokens say what a patch is, and give two neighbouring sheep the same answer. Some
 attention heads, though, bind the patches of one object. Which ones is learnt without boxes: two
@@ -11,19 +11,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_MIN_BLOB = 12
-_PAIRS = 300
-_DISTANCES = range(2, 15)
+_MIN_BLOB = 12  # Patches.
+_PAIRS = 300  # Drawn from each image...
+_FEWEST_PAIRS = 50  # ...that has so many to offer.
+_DISTANCES = range(2, 15)  # In patches.
+_STEPS, _LEARNING_RATE, _WEIGHT_DECAY = 150, 0.03, 0.02
 
 
-def head_directions(traces: list[Tensor]) -> Tensor:
-    """(patches, heads, 64) unit vectors from one image's traces (see `DinoV2.forward`)."""
-    heads = torch.cat(traces, dim=1)[0].transpose(0, 1)
-    return F.normalize(heads - heads.mean(0), dim=-1)
+def head_directions(query_keys: Tensor) -> Tensor:
+    """Unit vectors from one image's (patches, heads, D) sums of query and key."""
+    return F.normalize(query_keys - query_keys.mean(0), dim=-1)
 
 
-def same_object_scores(directions: Tensor, weights: Tensor) -> np.ndarray:
+def same_object_scores(query_keys: Tensor, weights: Tensor) -> np.ndarray:
     """(patches, patches): the weighted sum over heads of the patches' cosine similarity."""
+    directions = head_directions(query_keys)
     weighted = directions * weights.to(directions)[:, None]
     return (weighted.flatten(1) @ directions.flatten(1).T).float().cpu().numpy()
 
@@ -45,7 +47,7 @@ def contrasting_pairs(mask: np.ndarray, random: np.random.Generator) -> np.ndarr
         kinds = [np.flatnonzero((distances == distance) & kind) for kind in (together, ~together)]
         if count := min(map(len, kinds)):
             matched.append(np.stack([random.choice(kind, count) for kind in kinds]))
-    if sum(pairs.shape[1] for pairs in matched) < 50:
+    if sum(pairs.shape[1] for pairs in matched) < _FEWEST_PAIRS:
         return None
     chosen = random.choice(np.hstack(matched), _PAIRS, axis=1)
     return np.flatnonzero(mask)[np.stack(np.divmod(chosen, len(places)), axis=1)]
@@ -62,9 +64,11 @@ def fit_head_weights(contrasts: Tensor) -> Tensor:
     """Unit-length weights that rank pairs within above pairs across: logistic regression."""
     contrasts = contrasts / contrasts.std()
     weights = torch.zeros(contrasts.shape[1], requires_grad=True)
-    optimizer = torch.optim.Adam([weights], 0.03)
-    for _ in range(150):
+    optimizer = torch.optim.Adam([weights], _LEARNING_RATE)
+    for _ in range(_STEPS):
         optimizer.zero_grad()
-        (F.softplus(-contrasts @ weights).mean() + 0.02 * weights.square().sum()).backward()
+        (
+            F.softplus(-contrasts @ weights).mean() + _WEIGHT_DECAY * weights.square().sum()
+        ).backward()
         optimizer.step()
     return F.normalize(weights.detach(), dim=0)

@@ -1,0 +1,220 @@
+"""Training on a folder of tagged images."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from detectron2.config import CfgNode
+from detectron2.engine.hooks import CallbackHook
+from detectron2.utils import comm
+
+from ..boxes import ScoredBoxes
+from ..config_files import apply_settings, load_config
+from ..data.folder import TaggedFolder, read_tagged_folder
+from ..data.formats.options import TagOptions
+from ..data.ground_truth import read_boxed_folder
+from ..data.in_memory import registered_as
+from ..data.names import class_key
+from ..data.records import ImageRecord, TaggedSet
+from ..engine.continuing import match_images
+from ..engine.resuming import begun_by
+from ..engine.run_folder import RunFolder
+from ..engine.trainer import SelfPacedTrainer
+from ..engine.validation import validate
+from ..errors import SpdlError
+from ..review.corrections import read_corrections
+from ..utils.files import file_digest
+from .check import describe
+
+Place = str | os.PathLike[str]
+Settings = Mapping[str, Any] | Sequence[Any]
+Progress = Callable[[str, float], None]
+_TRAINING_SET, _VALIDATION_SET = "spdl_folder", "spdl_folder_val"
+
+
+def _say(*lines: str) -> None:
+    if comm.is_main_process():
+        print(*lines, sep="\n", flush=True)
+
+
+def training_config(
+    out: Place, config: Place | None, settings: Settings, origin: RunFolder | None
+) -> CfgNode:
+    """The config for a user's own images: the one named, else `origin`'s, else the default."""
+    if origin:
+        origin.require_finished()
+        if origin.path.resolve() == Path(out).resolve():
+            raise SpdlError(f"--out is {out}, the run to start from. Give the new run a folder.")
+    if origin and config is None:
+        cfg = origin.config()
+        origin.apply_resolved_settings(cfg)
+        cfg.MODEL.WEIGHTS = cfg.SPDL.INIT.FROM_RUN = cfg.SPDL.BACKBONE.ARCHITECTURE = ""
+        cfg.SPDL.TRAIN_SUBSET = cfg.SPDL.TEST_SUBSET = 0
+        cfg.DATASETS.PROPOSAL_FILES_TRAIN = ()
+    else:
+        cfg = load_config(os.fspath(config or "default"), own_images=True)
+    cfg.DATASETS.TRAIN = (_TRAINING_SET,)
+    cfg.DATASETS.TEST = cfg.DATASETS.PROPOSAL_FILES_TEST = ()
+    cfg.SPDL.CONTINUE.RUN = str(origin.path.absolute()) if origin else ""
+    apply_settings(cfg, settings)
+    cfg.OUTPUT_DIR = os.fspath(out)
+    return cfg
+
+
+def _with_boxes(record: ImageRecord, boxes: ScoredBoxes) -> ImageRecord:
+    """A person's boxes say what an image shows, whatever its tags said."""
+    tags = sorted(set(boxes.classes.tolist()))
+    return replace(record, verified=boxes.with_fields(verified=True), tags=tags)
+
+
+def _inherit_boxes(origin: RunFolder, records: Sequence[ImageRecord]) -> list[ImageRecord]:
+    """The records with the boxes that `origin` was given or corrected with, unless given anew."""
+    earlier, corrections = origin.records(), read_corrections(origin)
+    known = {i: corrections.get(x.name, x.verified) for i, x in enumerate(earlier)}
+    records, found_again, retagged = list(records), set(), []
+    for index, place in match_images(earlier, records).items():
+        found_again.add(place)
+        record, boxes = records[index], known[place]
+        if boxes is not None and record.verified is None:
+            records[index] = _with_boxes(record, boxes)
+            if set(record.tags) - set(earlier[place].tags) - set(records[index].tags):
+                retagged.append(record.name)
+    boxed = [place for place, boxes in known.items() if boxes is not None]
+    if kept := len(found_again.intersection(boxed)):
+        _say(f"{kept} images keep their boxes and corrections from {origin.path}.")
+    if lost := [earlier[place].name for place in boxed if place not in found_again]:
+        _say(
+            f"Warning: {len(lost)} boxed images of that run are gone or changed, such as {lost[0]}."
+        )
+    if retagged:
+        _say(
+            f"Warning: {len(retagged)} of them, such as {retagged[0]}, have a new tag but no box "
+            "for it. Their boxes count; give new ones with --boxes."
+        )
+    return records
+
+
+def _as_first_release_read_it(folder: TaggedFolder) -> TaggedFolder:
+    """Release 0.1 sorted the classes that have images, and knew no others."""
+    names = sorted((name for name, count in folder.class_counts().items() if count), key=class_key)
+    ids = {folder.classes.index(name): new_id for new_id, name in enumerate(names)}
+    records = [replace(x, tags=sorted(ids[tag] for tag in x.tags)) for x in folder.records]
+    return replace(folder, classes=names, records=records)
+
+
+def _read_folder(
+    read: Callable[[TagOptions], TaggedFolder], options: TagOptions, out: RunFolder
+) -> TaggedFolder:
+    """The folder, read in the way that resumes the run in `out`, if there is one."""
+    if begun_by(out) != "0.1.0":
+        return read(options)
+    folder = _as_first_release_read_it(read(options))
+    if options.split or folder.training_set().digest() in out.read("run.json")["inputs"].values():
+        return folder
+    return _as_first_release_read_it(read(replace(options, split="all")))  # It knew no splits.
+
+
+def _run(cfg: CfgNode, images: TaggedSet, progress: Progress | None = None) -> dict[str, Any]:
+    with registered_as(_TRAINING_SET, images):
+        trainer = SelfPacedTrainer(cfg)
+        if progress:
+            hook = trainer.hook
+
+            def report(_: object) -> None:
+                title = hook.phases[hook.iteration].title
+                progress(f"Training {title}", trainer.iter / trainer.max_iter)
+
+            trainer.register_hooks([CallbackHook(after_step=report)])
+            progress("Preparing", 0.0)
+        return trainer.train()
+
+
+def train(
+    images: Place,
+    out: Place,
+    *,
+    tags: Place | None = None,
+    boxes: Place | None = None,
+    from_run: Place | None = None,
+    val: Place | None = None,
+    val_boxes: Place | None = None,
+    config: Place | None = None,
+    settings: Settings = (),
+    **tag_options: Any,
+) -> dict[str, Any]:
+    """Train a detector on a folder of tagged images. The same call again resumes it.
+
+    Args:
+        images: the folder.
+        out: the run's folder.
+        tags: a file or folder of tags; by default those that lie with the images.
+        boxes: verified boxes for some of the images. Without this or `from_run`, none is used.
+        from_run: a finished run to start from, with its class ids, boxes and corrections.
+        val, val_boxes: held-out images and their true boxes, on which every stage is scored.
+        config: a shipped config's name or a file; by default `from_run`'s, or else "default".
+        settings: config keys and their values, as a dict or as KEY, VALUE, KEY, VALUE, ...
+        tag_options: how to read the tags, named like the flags of `spdl check`.
+
+    Returns:
+        The content of the run's results.json.
+    """
+    origin = RunFolder(os.fspath(from_run)) if from_run else None
+    cfg = training_config(out, config, settings, origin)
+    validate(cfg)
+    if (val is None) != (val_boxes is None):
+        raise SpdlError("--val and --val-boxes go together: held-out images, and their boxes.")
+    tag_file, box_file = (Path(place) if place else None for place in (tags, boxes))
+
+    known = origin.read("classes.json")["names"] if origin else ()
+    read = partial(read_tagged_folder, Path(images), tag_file, boxes=box_file, known_classes=known)
+    folder = _read_folder(read, TagOptions(**tag_options), RunFolder(cfg.OUTPUT_DIR))
+    _say(describe(folder))
+    training_set = folder.training_set()
+    if origin:
+        training_set.records = _inherit_boxes(origin, training_set.records)
+    if not (val and val_boxes):
+        return _run(cfg, training_set)
+
+    held_out = read_boxed_folder(Path(val), Path(val_boxes), training_set.classes)
+    trained_on = {record.digest for record in training_set.records}
+    _say(*held_out.notes, f"Every stage is scored on {len(held_out.records)} images of {val}.")
+    if shared := sum(record.digest in trained_on for record in held_out.records):
+        _say(f"Warning: {shared} of them are training images too, so the scores will be too high.")
+    cfg.DATASETS.TEST, cfg.SPDL.SCORE_EVERY_STAGE = (_VALIDATION_SET,), True
+    validation_set = TaggedSet(training_set.classes, held_out.records)
+    with registered_as(
+        _VALIDATION_SET, validation_set, held_out.ground_truth, spdl_report_as="val"
+    ):
+        return _run(cfg, training_set)
+
+
+def retrain(
+    run: Place,
+    out: Place,
+    verified: Mapping[str, ScoredBoxes],
+    progress: Progress | None = None,
+    images: Path | None = None,
+) -> dict[str, Any]:
+    """Continue a finished run on its own images and tags, with more verified boxes.
+
+    Args:
+        verified: by image name. The run's saved corrections count only if they are among these.
+        progress: is told what is going on, and the share of the work that is done.
+        images: the folder that holds the images now, if they have moved.
+
+    Returns:
+        The content of the new run's results.json.
+    """
+    origin = RunFolder(os.fspath(run))
+    cfg, records = training_config(out, None, (), origin), []
+    for record in origin.records(images):
+        if not os.path.isfile(record.file_name):
+            raise SpdlError(f"{record.file_name} is gone. If the images have moved, give --images.")
+        record = replace(record, digest=record.digest or file_digest(record.file_name))
+        records.append(
+            _with_boxes(record, verified[record.name]) if record.name in verified else record
+        )
+    return _run(cfg, TaggedSet(origin.read("classes.json")["names"], records), progress)

@@ -1,0 +1,72 @@
+"""The hooks that keep a run's checkpoint and its metrics up to date."""
+
+from typing import Any
+
+from detectron2.engine import HookBase
+from detectron2.engine.hooks import PeriodicWriter
+from detectron2.utils import comm
+from detectron2.utils.events import JSONWriter, TensorboardXWriter
+
+from ..modeling.meta_arch import SpdlDetector
+from ..utils.passes import on_main_rank
+from .prepare import Prepared
+from .run_folder import CHECKPOINT, RunFolder
+from .stages import Stage, StageHook
+
+
+class CheckpointHook(HookBase, StageHook):
+    """Saves every `period` steps, and before and after each mining pass, which is costly.
+
+    Unlike Detectron2's checkpointer it replaces one file atomically, leaves out a frozen
+    backbone, and writes only what loads without running code.
+    """
+
+    def __init__(self, run: RunFolder, model: SpdlDetector, period: int) -> None:
+        self._run, self._model, self._period = run, model, period
+
+    def before_phase(self) -> None:
+        self._save(self.trainer.iter)
+
+    def after_step(self) -> None:
+        steps_taken, phase = self.trainer.iter + 1, self.trainer.hook
+        if steps_taken % self._period == 0 or phase.step == phase.steps:
+            self._save(steps_taken)
+
+    def _save(self, steps_taken: int) -> None:
+        def save() -> None:
+            trainer_state = self.trainer.state_dict() | {"iteration": steps_taken}
+            self._run.save(
+                CHECKPOINT, {"model": self._model.trained_state(), "trainer": trainer_state}
+            )
+
+        on_main_rank(save)
+
+    def restore(self) -> None:
+        """Load the checkpoint into the model and the trainer, if there is one."""
+        run = self._run
+        if state := on_main_rank(lambda: run.has(CHECKPOINT) and run.load(CHECKPOINT)):
+            self._model.restore(state["model"], run.path / CHECKPOINT)
+            hooks = state["trainer"]["hooks"]
+            if "DiscHook" in hooks:  # Release 0.1 ran DISC with a hook of its own.
+                hooks["SelfPacedHook"] = hooks.pop("DiscHook")
+            self.trainer.load_state_dict(state["trainer"])
+
+
+class MetricsHook(PeriodicWriter, StageHook):
+    """Detectron2's writer of metrics.json and TensorBoard's events, also called at each stage."""
+
+    def __init__(self, run: RunFolder) -> None:
+        super().__init__([])
+        self._run = run
+
+    def before_train(self) -> None:
+        if comm.is_main_process():  # Not sooner: until now, the folder may have been another run's.
+            folder = self._run.path
+            self._writers = [
+                JSONWriter(str(folder / "metrics.json")),
+                TensorboardXWriter(str(folder)),
+            ]
+
+    def after_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:
+        for writer in self._writers:
+            writer.write()

@@ -1,0 +1,119 @@
+"""What is computed once before training: proposals, features and seed boxes."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from detectron2.config import CfgNode
+
+from ..boxes import ScoredBoxes
+from ..data.features import FeatureStore
+from ..data.records import ImageRecord
+from ..data.source import ImageSource
+from ..modeling.meta_arch import SpdlDetector
+from ..proposals.source import ListedProposals, SearchedProposals
+from ..utils.passes import map_batches, my_shard
+from .datasets import RunData
+from .seed_boxes import load_seed_boxes, make_seed_boxes
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """All that the phases of training work on.
+
+    Attributes:
+        source, test_sources: the inputs of the training set, and of each test set by name.
+        samples: the training images in their order, and then with SPDL.MIRRORED_MEMBERS their
+            flipped copies.
+        seeds: each sample's seed boxes. A verified image's are its given boxes.
+        seconds: how long the two parts of preparing took.
+    """
+
+    cfg: CfgNode
+    model: SpdlDetector
+    data: RunData
+    source: ImageSource
+    test_sources: dict[str, ImageSource]
+    samples: list[ImageRecord]
+    seeds: list[ScoredBoxes]
+    seconds: dict[str, float]
+
+
+def _fill_cache(
+    model: SpdlDetector, jobs: Sequence[tuple[SearchedProposals | FeatureStore, list[ImageRecord]]]
+) -> None:
+    """One pass for all jobs, so that on a GPU decoding and proposals overlap the backbone."""
+    pending: dict[str, ImageRecord] = {}
+    wanted = []
+    for maker, records in jobs:
+        missing = {x.digest: x for x in my_shard(records) if maker.lacks(x)}
+        maker.announce(list(missing.values()))
+        pending |= missing
+        wanted.append((maker, missing))
+
+    def fill(batch: list[ImageRecord]) -> list[None]:
+        for maker, missing in wanted:
+            maker.fill([record for record in batch if record.digest in missing])
+        return [None] * len(batch)
+
+    label = "Proposals and features" if model.needs_proposals else "Features"
+    map_batches(fill, list(pending.values()), model.input_size, label, model.device)
+
+
+def open_sources(
+    cfg: CfgNode, model: SpdlDetector, data: RunData
+) -> tuple[ImageSource, dict[str, ImageSource]]:
+    """The training set's source and the test sets', after making what the cache lacks of them."""
+    sets, searched = cfg.DATASETS, SearchedProposals(data.cache)
+    store = FeatureStore(model, data.cache) if model.frozen else None
+    to_search: list[ImageRecord] = []
+
+    def source(
+        records: list[ImageRecord], names: Sequence[str], files: Sequence[str], top_k: int
+    ) -> ImageSource:
+        if not (model.needs_proposals and records):
+            return ImageSource(model.resize, store, None, top_k)
+        if not files:
+            to_search.extend(records)
+            return ImageSource(model.resize, store, searched, top_k)
+        listed = ListedProposals(files, names)
+        for record in records:  # An image that the files lack is named now, not after Init.
+            listed(record)
+        return ImageSource(model.resize, store, listed, top_k)
+
+    top_k_train, top_k_test = (
+        sets.PRECOMPUTED_PROPOSAL_TOPK_TRAIN,
+        sets.PRECOMPUTED_PROPOSAL_TOPK_TEST,
+    )
+    train = source(data.train.records, sets.TRAIN, sets.PROPOSAL_FILES_TRAIN, top_k_train)
+    tests = {
+        name: source(
+            images.records, [name], sets.PROPOSAL_FILES_TEST[index : index + 1], top_k_test
+        )
+        for index, (name, images) in enumerate(data.tests.items())
+    }
+    every_image = [x for images in (data.train, *data.tests.values()) for x in images.records]
+    _fill_cache(model, [(searched, to_search), *([(store, every_image)] if store else [])])
+    return train, tests
+
+
+def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool) -> Prepared:
+    """With `resuming`, the seed boxes come from the run folder."""
+    for note in data.notes:
+        logger.warning(note)
+    began = time.perf_counter()
+    source, test_sources = open_sources(cfg, model, data)
+    cached = time.perf_counter()
+    seeds = load_seed_boxes(cfg) if resuming else make_seed_boxes(cfg, model, data, source)
+    seconds = {
+        "proposals_and_features": cached - began,
+        "first_boxes": time.perf_counter() - cached,
+    }
+    samples = list(data.train.records)
+    if cfg.SPDL.MIRRORED_MEMBERS:
+        seeds += [boxes.flipped(x.width) for boxes, x in zip(seeds, samples, strict=True)]
+        samples += [replace(record, flipped=True) for record in samples]
+    return Prepared(cfg, model, data, source, test_sources, samples, seeds, seconds)

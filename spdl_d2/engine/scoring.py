@@ -1,0 +1,121 @@
+"""Scoring a run's stages. This is where it meets true boxes, and nothing flows back to training."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from detectron2.data import MetadataCatalog
+from detectron2.utils import comm
+
+from ..boxes import ScoredBoxes
+from ..data.ground_truth import GroundTruth
+from ..data.registered import load_ground_truth
+from ..data.source import ImageSource
+from ..evaluation.datasets import score_dataset
+from ..evaluation.metrics import corloc, precision, proposal_recall
+from ..evaluation.record import record_evaluation
+from ..modeling.meta_arch import SpdlDetector
+from ..utils.passes import on_main_rank
+from .datasets import RunData
+from .mining import map_scorers
+from .prepare import Prepared
+from .run_folder import RunFolder
+from .stages import Stage, StageHook
+
+logger = logging.getLogger(__name__)
+_UNSCORED: dict[str, Any] = {"mAP": None, "AP75": None, "AP": {}}
+
+
+def detect_test_sets(
+    model: SpdlDetector, data: RunData, sources: dict[str, ImageSource]
+) -> dict[str, list[ScoredBoxes]]:
+    return {
+        name: map_scorers(
+            model, sources[name], x.records, lambda _, scorer: scorer.detect(), "Testing"
+        )
+        for name, x in data.tests.items()
+    }
+
+
+def score_test_sets(
+    data: RunData, detections: dict[str, list[ScoredBoxes]], out: Path
+) -> dict[str, Any]:
+    """The first test set's figures; with several sets, all of them under "test_sets" too."""
+    results = {
+        name: on_main_rank(partial(score_dataset, name, data.tests[name], found, out))
+        for name, found in detections.items()
+    }
+    first = next(iter(results.values()), _UNSCORED)
+    return first | ({"test_sets": results} if len(results) > 1 else {})
+
+
+class ScoringHook(StageHook):
+    """Adds mAP on the test sets, and CorLoc and Precision on the training set, to each stage."""
+
+    def __init__(self) -> None:
+        self._ground_truth: list[GroundTruth] = []
+
+    def _training_truth(self, prepared: Prepared) -> list[GroundTruth]:
+        if not self._ground_truth:
+            names, data = prepared.cfg.DATASETS.TRAIN, prepared.data
+            self._ground_truth = load_ground_truth(names, data.train.records, data.classes)
+        return self._ground_truth
+
+    def after_seeding(self, prepared: Prepared, results: dict[str, Any]) -> None:
+        results |= on_main_rank(lambda: self._score_seeds(prepared))
+
+    def _score_seeds(self, prepared: Prepared) -> dict[str, float | None]:
+        truths, records = self._training_truth(prepared), prepared.data.train.records
+        seeds = prepared.seeds[: len(records)]
+        top = [found.without_candidates().sure().best_per_class() for found in seeds]
+        figures = {"proposal_recall": None, "first_boxes_CorLoc": corloc(top, truths)}
+        if find := prepared.source.find_proposals:
+            proposals = (
+                find(record)[: prepared.source.top_k] if len(truth.boxes) else np.zeros((0, 4))
+                for record, truth in zip(records, truths, strict=True)
+            )
+            figures["proposal_recall"] = proposal_recall(proposals, truths)
+        for value, name in zip(figures.values(), ("proposal recall", "seed CorLoc"), strict=True):
+            if value is not None:
+                logger.info(f"On the training set, {name} is {value:.1f}.")
+        return figures
+
+    def after_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:
+        data = prepared.data
+        if stage.findings is not None:
+            stage.detections = detect_test_sets(prepared.model, data, prepared.test_sources)
+        stage.figures |= score_test_sets(data, stage.detections, Path(prepared.cfg.OUTPUT_DIR))
+        stage.figures |= on_main_rank(lambda: self._score_training_set(prepared, stage))
+
+    def _score_training_set(self, prepared: Prepared, stage: Stage) -> dict[str, float | None]:
+        truths = self._training_truth(prepared)
+        selected, selected_truths = [], []
+        for index, boxes in stage.trained_on.items():
+            sample = prepared.samples[index]
+            selected.append((boxes.flipped(sample.width) if sample.flipped else boxes).sure())
+            selected_truths.append(truths[index % len(truths)])
+        top = [findings.top_boxes for findings in (stage.findings or [])[: len(truths)]]
+        return {
+            "CorLoc": corloc(top, truths) if top else None,
+            "precision": precision(selected, selected_truths),
+        }
+
+
+class HeldOutHook(StageHook):
+    """Keeps the final misses and false alarms on `--val`'s images, for the report.
+
+    It needs the thresholds that `ResultsHook` stores, and so comes after that.
+    """
+
+    def after_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:
+        if not (stage.is_last and comm.is_main_process()):
+            return
+        run, classes = RunFolder(prepared.cfg.OUTPUT_DIR), prepared.data.classes
+        for name, found in stage.detections.items():
+            if title := MetadataCatalog.get(name).get("spdl_report_as"):
+                records = prepared.data.tests[name].records
+                truths = load_ground_truth([name], records, classes)
+                thresholds = run.read("classes.json")["thresholds"]
+                record_evaluation(run, title, records, found, truths, classes, thresholds)

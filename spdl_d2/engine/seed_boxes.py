@@ -1,0 +1,97 @@
+"""A run's seed boxes: made from its tags, or taken from another run."""
+
+import logging
+from functools import partial
+
+from detectron2.config import CfgNode
+
+from ..boxes import NO_BOXES, ScoredBoxes
+from ..data.records import TaggedSet
+from ..data.registered import load_tagged_set
+from ..data.source import ImageSource
+from ..errors import SpdlError
+from ..modeling.meta_arch import SpdlDetector
+from ..seeding.calibration import calibrate
+from ..seeding.class_maps import ClassMapSeeder
+from ..seeding.crops import CropSeeder
+from ..utils.packing import pack, unpack
+from ..utils.passes import on_main_rank
+from .continuing import inherited_seeds
+from .datasets import RunData
+from .run_folder import FIRST_BOXES, INIT_MODEL, RunFolder
+
+logger = logging.getLogger(__name__)
+SEEDERS = {"class_maps": ClassMapSeeder, "crops": CropSeeder}
+
+
+def _made_from(images: TaggedSet, model: SpdlDetector) -> list[str]:
+    return [images.digest(), model.pretrained_digest if model.frozen else ""]
+
+
+def _share_init(cfg: CfgNode, model: SpdlDetector, ours: TaggedSet) -> list[ScoredBoxes]:
+    """The seed boxes of SPDL.INIT.FROM_RUN. Unless Init is retrained, this loads its W0 too."""
+    origin, theirs = RunFolder(cfg.SPDL.INIT.FROM_RUN), ours
+    stored = on_main_rank(partial(origin.load, FIRST_BOXES))
+    if cfg.SPDL.TRAIN_SUBSET and stored["made_from"] != _made_from(ours, model):
+        theirs = load_tagged_set(cfg.DATASETS.TRAIN)  # A subset may start from the whole set's run.
+    if stored["made_from"] != _made_from(theirs, model):
+        raise SpdlError(
+            f"SPDL.INIT.FROM_RUN: {origin.path} was trained on other images, tags or frozen "
+            "weights. Use a run that has the same, or leave the key empty."
+        )
+    if not cfg.SPDL.INIT.RETRAIN:
+        model.restore(on_main_rank(partial(origin.load, INIT_MODEL))["model"], origin.path)
+    names = (record.file_name for record in theirs.records)
+    found = dict(zip(names, unpack(stored["boxes"]), strict=True))
+    return [found[record.file_name] for record in ours.records]
+
+
+def _seed_from_tags(
+    cfg: CfgNode, model: SpdlDetector, data: RunData, source: ImageSource
+) -> list[ScoredBoxes]:
+    """Seeds for the images that a continued run does not pass on. Verified images get some too,
+    for comparing with their boxes, but only if the seeder has to run anyway."""
+    records, seeds = data.train.records, {}
+    if origin := cfg.SPDL.CONTINUE.RUN:
+        seeds = on_main_rank(lambda: inherited_seeds(RunFolder(origin), records))
+    missing = [index for index, x in enumerate(records) if x.tags and index not in seeds]
+    if any(records[index].verified is None for index in missing):
+        seeder = SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache)
+        found = seeder(data.train, [records[index] for index in missing])
+        seeds |= zip(missing, found, strict=True)
+    return [seeds.get(index, NO_BOXES) for index in range(len(records))]
+
+
+def _apply_verified(seeds: list[ScoredBoxes], images: TaggedSet) -> list[ScoredBoxes]:
+    """Given boxes replace their images' seeds, and correct those of the other images."""
+    if all(record.verified is None for record in images.records):
+        return seeds
+    calibration = calibrate(seeds, images.records, len(images.classes))
+    for name, trusted in zip(images.classes, calibration.trusted, strict=True):
+        if not trusted:
+            logger.info(
+                f"Most boxes found from the tags of '{name}' disagree with the given ones, so "
+                "Init learns this class from the given boxes alone."
+            )
+    return [
+        calibration.apply(found, record) if record.verified is None else record.verified
+        for found, record in zip(seeds, images.records, strict=True)
+    ]
+
+
+def make_seed_boxes(
+    cfg: CfgNode, model: SpdlDetector, data: RunData, source: ImageSource
+) -> list[ScoredBoxes]:
+    """Each training image's seed boxes, which are also stored in the run folder."""
+    if cfg.SPDL.INIT.FROM_RUN:
+        seeds = _share_init(cfg, model, data.train)
+    else:
+        seeds = _seed_from_tags(cfg, model, data, source)
+    seeds = _apply_verified(seeds, data.train)
+    content = {"made_from": _made_from(data.train, model), "boxes": pack(seeds)}
+    on_main_rank(partial(RunFolder(cfg.OUTPUT_DIR).save, FIRST_BOXES, content))
+    return seeds
+
+
+def load_seed_boxes(cfg: CfgNode) -> list[ScoredBoxes]:
+    return on_main_rank(lambda: unpack(RunFolder(cfg.OUTPUT_DIR).load(FIRST_BOXES)["boxes"]))

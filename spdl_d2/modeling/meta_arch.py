@@ -1,0 +1,264 @@
+"""What all of the plugin's detectors share: the backbone, their inputs, and detection."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.modeling import Backbone, build_backbone
+from detectron2.modeling.postprocessing import detector_postprocess
+from detectron2.structures import Boxes, ImageList, Instances
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..data.records import ImageRecord
+from ..data.transforms import InputResize
+from ..errors import SpdlError
+from ..proposals.generator import search_pixels
+from .box_ops import pad_rows
+from .postprocessing import Detections, Postprocessing, RegionScores
+from .precision import compute_dtype
+from .weights import load_exactly, weights_digest
+
+Features = dict[str, Tensor]  # By name: (C, H, W) for one image, (N, C, H, W) for a batch.
+Input = dict[str, Any]  # One image, as a mapper gives it.
+Size = tuple[int, int]  # Height and width, as in Detectron2.
+
+
+def stack_features(features: Sequence[Features]) -> Features:
+    """Several images' features of one size as a batch, with the channels innermost in memory."""
+    return {
+        name: torch.stack([x[name].permute(1, 2, 0) for x in features]).permute(0, 3, 1, 2)
+        for name in features[0]
+    }
+
+
+def input_size_of(image: Input) -> Size:
+    if "image" in image:
+        return image["image"].shape[1], image["image"].shape[2]
+    return image["input_size"] if "input_size" in image else image["proposals"].image_size
+
+
+def to_instances(found: Detections, input_size: Size, image_size: Size) -> Instances:
+    """Detections in the input's pixels as `Instances` in the image's."""
+    if not found.boxes.isfinite().all():
+        raise FloatingPointError("the network's outputs are not finite")
+    instances = Instances(
+        input_size, pred_boxes=Boxes(found.boxes), pred_classes=found.classes, scores=found.scores
+    )
+    return detector_postprocess(instances, *image_size)
+
+
+class SpdlDetector(nn.Module):
+    """A backbone, and a `head` that a subclass adds.
+
+    It takes Detectron2's usual inputs. "features", a frozen backbone's maps, may replace "image".
+    A subclass implements `losses`, `score_boxes` and `score_regions`.
+
+    Args:
+        strides: the backbone's features that the head reads, with their strides.
+        frozen: whether the backbone stays as it is, so that its features can be cached.
+        dtype: what the networks compute in.
+        resize: how images are resized for it.
+        top_k: how many proposals it makes for an input that has none.
+    """
+
+    method = "SelfPaced"  # The name, in `METHOD_REGISTRY`, of the method that trains it.
+    needs_proposals = True  # False for a detector that makes its own.
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    def __init__(
+        self,
+        *,
+        backbone: Backbone,
+        strides: dict[str, int],
+        frozen: bool,
+        dtype: torch.dtype,
+        resize: InputResize,
+        pixel_mean: Sequence[float],
+        pixel_std: Sequence[float],
+        postprocessing: Postprocessing,
+        top_k: int,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.strides, self.frozen, self.dtype = backbone, strides, frozen, dtype
+        self.resize, self.postprocessing, self.top_k = resize, postprocessing, top_k
+        self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), False)
+        self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), False)
+        # Taken before rounding, so that a run's identity is the same on every machine.
+        self.pretrained_digest = weights_digest(backbone)
+        if frozen:
+            backbone.requires_grad_(False).eval().to(dtype)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        dtype = compute_dtype(cfg.SPDL.PRECISION, cfg.MODEL.DEVICE)
+        if cfg.MODEL.DEVICE.startswith("cuda"):
+            # cuDNN's attention compiles a kernel for each sequence length, and we have hundreds.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        backbone = build_backbone(cfg)
+        shapes = backbone.output_shape()
+        if not set(cfg.MODEL.ROI_HEADS.IN_FEATURES) <= set(shapes):
+            raise SpdlError(f"MODEL.ROI_HEADS.IN_FEATURES must be among {list(shapes)}.")
+        strides = {name: shapes[name].stride for name in cfg.MODEL.ROI_HEADS.IN_FEATURES}
+        unit = math.lcm(backbone.size_divisibility or 1, *strides.values())
+        return {
+            "backbone": backbone,
+            "strides": strides,
+            "frozen": cfg.SPDL.BACKBONE.FROZEN,
+            "dtype": dtype,
+            "resize": InputResize.from_config(cfg, unit),
+            "pixel_mean": cfg.MODEL.PIXEL_MEAN,
+            "pixel_std": cfg.MODEL.PIXEL_STD,
+            "postprocessing": Postprocessing.from_config(cfg),
+            "top_k": cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST,
+        }
+
+    # What a subclass implements.
+
+    def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def score_boxes(self, features: Features, boxes: Tensor, size: Size) -> RegionScores:
+        """Score and regress any boxes.
+
+        Args:
+            features: (N, C, H, W), of N inputs that all have this `size`.
+            boxes: (N, R, 4) xyxy in the inputs' pixels, padded with empty boxes.
+        """
+        raise NotImplementedError
+
+    def score_regions(
+        self, features: Features, proposals: Tensor | None, size: Size, *, testing: bool = False
+    ) -> RegionScores:
+        """`score_boxes` on the given proposals, or on its own. `testing` adds augmentation."""
+        raise NotImplementedError
+
+    # From images to detections.
+
+    @property
+    def device(self) -> torch.device:
+        return self.pixel_mean.device
+
+    def input_size(self, record: ImageRecord) -> Size:
+        width, height = self.resize.input_size(record.width, record.height)
+        return height, width
+
+    def autocast(self, enabled: bool = True) -> torch.autocast:
+        mixed = enabled and self.dtype != torch.float32
+        return torch.autocast(self.device.type, torch.bfloat16, mixed)
+
+    def normalize(self, pixels: Tensor) -> Tensor:
+        images = (pixels.to(self.device) - self.pixel_mean) / self.pixel_std
+        return images.to(self.dtype) if self.frozen else images
+
+    def embed(self, pixels: Tensor) -> Features:
+        """The (N, C, H, W) features that the head reads, for (N, 3, H, W) pixels."""
+        with self.autocast(not self.frozen):
+            features = self.backbone(self.normalize(pixels))
+        return {name: features[name] for name in self.strides}
+
+    def input_features(self, batched_inputs: Sequence[Input]) -> list[Features]:
+        """Each input's (C, H, W) features. Only images of one size share a pass of the backbone,
+        so that none is padded for another's sake."""
+        features: dict[int, Features] = {}
+        by_size = defaultdict(list)
+        for index, image in enumerate(batched_inputs):
+            if "image" in image:
+                by_size[input_size_of(image)].append(index)
+            else:
+                cached = image["features"].items()
+                features[index] = {name: x.to(self.device, self.dtype) for name, x in cached}
+        for indices in by_size.values():
+            pixels = [batched_inputs[index]["image"] for index in indices]
+            padded = ImageList.from_tensors(pixels, self.backbone.size_divisibility)
+            batch = self.embed(padded.tensor)
+            for row, index in enumerate(indices):
+                features[index] = {name: maps[row] for name, maps in batch.items()}
+        return [features[index] for index in range(len(batched_inputs))]
+
+    def detect(self, features: Features, proposals: Tensor | None, size: Size) -> list[Detections]:
+        """The one path to detections, for testing, predicting and export alike.
+
+        Args:
+            features: (N, C, H, W), of N inputs that all have this `size`.
+            proposals: (N, R, 4) xyxy in the inputs' pixels, padded with empty boxes; None for a
+                detector that makes its own.
+        """
+        regions = self.score_regions(features, proposals, size, testing=True)
+        images = zip(regions.scores.unbind(0), regions.boxes.unbind(0), strict=True)
+        return [self.postprocessing(scores, boxes) for scores, boxes in images]
+
+    def _complete(self, image: Input) -> Input:
+        """An input as `DefaultPredictor` gives it, at our size and with proposals."""
+        if "proposals" in image or "image" not in image:
+            return image
+        pixels, (height, width) = image["image"], input_size_of(image)
+        image = {"height": height, "width": width, **image}
+        if self.resize.patches:
+            width, height = self.resize.input_size(width, height)
+            resized = F.interpolate(
+                pixels[None].float(), (height, width), None, "bicubic", antialias=True
+            )
+            image["image"] = resized[0].clamp(0, 255)
+        if self.needs_proposals:
+            boxes = search_pixels(pixels, width, height, bgr=self.resize.bgr)[: self.top_k]
+            image["proposals"] = Instances((height, width), proposal_boxes=Boxes(boxes))
+        return image
+
+    @torch.no_grad()
+    def inference(self, batched_inputs: list[Input]) -> list[dict[str, Instances]]:
+        inputs = [self._complete(image) for image in batched_inputs]
+        features, results = self.input_features(inputs), {}
+        for size in set(map(input_size_of, inputs)):
+            indices = [index for index, image in enumerate(inputs) if input_size_of(image) == size]
+            proposals = None
+            if self.needs_proposals:
+                boxes = [inputs[index]["proposals"].proposal_boxes.tensor for index in indices]
+                proposals = pad_rows(boxes).to(self.device)
+            batch = stack_features([features[index] for index in indices])
+            for index, found in zip(indices, self.detect(batch, proposals, size), strict=True):
+                image = inputs[index]
+                image_size = image.get("height", size[0]), image.get("width", size[1])
+                results[index] = {"instances": to_instances(found, size, image_size)}
+        return [results[index] for index in range(len(inputs))]
+
+    def forward(self, batched_inputs: list[Input]) -> dict[str, Tensor] | list[dict[str, Any]]:
+        return self.losses(batched_inputs) if self.training else self.inference(batched_inputs)
+
+    def train(self, mode: bool = True) -> "SpdlDetector":
+        super().train(mode)
+        self.backbone.train(mode and not self.frozen)
+        return self
+
+    # Storing and restoring.
+
+    def resolved_settings(self) -> dict[str, Any]:
+        """Config values that were only found while building or preparing it. A run stores them."""
+        return {
+            "SPDL.BACKBONE.ARCHITECTURE": getattr(self.backbone, "architecture", ""),
+            "SPDL.PATCHES": self.resize.patches,
+        }
+
+    def trained_state(self) -> dict[str, Tensor]:
+        """The state without a frozen backbone, which would be most of each checkpoint."""
+        return {
+            key: tensor
+            for key, tensor in self.state_dict().items()
+            if not (self.frozen and key.startswith("backbone."))
+        }
+
+    @staticmethod
+    def detector_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Of a state, the part that detection needs."""
+        return {key: x for key, x in state.items() if key.startswith(("backbone.", "head."))}
+
+    def restore(self, state: dict[str, Tensor], source: object, *, whole: bool = False) -> None:
+        """Load a stored state, which must hold the head; with `whole`, the backbone too."""
+        needed = self.detector_state(self.state_dict() if whole else self.trained_state())
+        optional = {key: x for key, x in self.state_dict().items() if key not in needed}
+        given = {key: x for key, x in state.items() if key in optional} | self.detector_state(state)
+        load_exactly(self, optional | given, str(source))
