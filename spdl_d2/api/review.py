@@ -8,12 +8,7 @@ from pathlib import Path
 from ..engine.run_folder import RunFolder
 from ..review.server import HOST, open_server
 from ..review.workspace import Workspace
-
-
-def _retrain(*arguments, images):  # type: ignore[no-untyped-def]
-    from .train import retrain
-
-    return retrain(*arguments, images=images)
+from .train import retrain
 
 
 def serve_review(
@@ -32,7 +27,7 @@ def serve_review(
         on_ready: is called with the page's address once it can be opened.
     """
     moved_to = Path(images) if images else None
-    workspace = Workspace(RunFolder(Path(run)), partial(_retrain, images=moved_to), moved_to)
+    workspace = Workspace(RunFolder(Path(run)), partial(retrain, images=moved_to), moved_to)
     with open_server(workspace, port) as server:
         on_ready(f"http://{HOST}:{server.port}/")
         server.serve_forever()

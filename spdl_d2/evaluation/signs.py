@@ -26,7 +26,8 @@ class TagSigns:
         fill: the share of the image that its largest label covers.
         crowd: the most separate, smaller boxes that any one label holds (box in box).
         score: the detector's top score for the class.
-        disagreement: 1 less the IoU of the detector's top box with the nearest label.
+        steadiness: the mean IoU of the seed boxes, and of the detector's top box, with their
+            nearest label. Where the ways of boxing an image differ, its labels are often wrong.
     """
 
     label: int
@@ -35,7 +36,7 @@ class TagSigns:
     fill: float
     crowd: int
     score: float
-    disagreement: float
+    steadiness: float
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,18 @@ def _largest_crowd(labels: np.ndarray, others: np.ndarray) -> int:
 
 
 def _tag_signs(record: ImageRecord, label: int, score: float, *sets: ScoredBoxes) -> TagSigns:
+    """`sets` are the image's labels, top boxes and seed boxes."""
     labels, top, seeds = (found.boxes[found.classes == label] for found in sets)
-    everything = np.concatenate([labels, top, seeds])
+    others = np.concatenate([top, seeds])
+    nearest = iou_xyxy(others, labels).max(axis=1, initial=0)
     return TagSigns(
         label=label,
         boxes=len(labels),
-        objects=max(len(labels), count_separate(everything)),
+        objects=max(len(labels), count_separate(np.concatenate([labels, others]))),
         fill=float(area_xyxy(labels).max(initial=0)) / (record.width * record.height),
-        crowd=_largest_crowd(labels, everything),
+        crowd=_largest_crowd(labels, others),
         score=score,
-        disagreement=1 - float(iou_xyxy(top, labels).max(initial=0)) if len(top) else 0.0,
+        steadiness=float(nearest.mean()) if len(others) else 1.0,
     )
 
 
@@ -88,7 +91,7 @@ def read_signs(run: RunFolder) -> list[ImageSigns]:
     signs = []
     for index, record in enumerate(records):
         scores = {int(label): score for label, score in stored[index]["scores"].items()}
-        sets = labels[index].sure(), tops[index], seeds[index]
+        sets = labels[index].sure(), tops[index], seeds[index].sure()
         tags = [_tag_signs(record, label, scores.pop(label, 0.0), *sets) for label in record.tags]
         signs.append(ImageSigns(record, tags, untagged=scores))
     return signs

@@ -15,6 +15,7 @@ CAUSE_WORDS = {
 }
 # The lowest AP at IoU 0.5 for each word. They are a convention, which docs/report.md states.
 _GRADES = ((70, "Good", "good"), (40, "Fair", "fair"), (0, "Poor", "poor"))
+_STEADY = 0.6  # See `TagSigns.steadiness`.
 _FEW_OBJECTS = 10
 _FEW_IMAGES = 20
 _NEARLY_ALL = 0.9
@@ -29,9 +30,11 @@ class _Symptom:
     advice: str
 
 
+# Each share lies between those of classes that are labelled well and badly, on the training
+# images of VOC 2007, Aquarium and NEU-DET.
 _SYMPTOMS = {
     "fills": _Symptom(
-        0.3,
+        0.4,
         "its box fills most of the image",
         "Boxes fill most of the image",
         "Unless the objects really are that large, the model has learnt what such images look "
@@ -39,11 +42,18 @@ _SYMPTOMS = {
         "class with `spdl review`, and retrain.",
     ),
     "crowd": _Symptom(
-        0.3,
+        0.2,
         "one box seems to hold several objects",
         "One box for a crowd",
         "Objects that touch or overlap seem to share a box, so they will be undercounted. In "
         "`spdl review`, give every object in a few crowded images a box of its own, and retrain.",
+    ),
+    "unsteady": _Symptom(
+        0.4,
+        "the model is unsure where its box goes",
+        "Unsure where the boxes go",
+        "The model's ways of boxing one image disagree, as they do on small, thin or hidden "
+        "objects, and then its boxes are often wrong. Box a few images with `spdl review`.",
     ),
     "faint": _Symptom(
         0.3,
@@ -88,7 +98,8 @@ def _symptom_shares(
         shown[tag.label].append(
             {
                 "fills": tag.fill > FILLING_SHARE,
-                "crowd": tag.crowd >= 2,
+                "crowd": tag.crowd >= 2 and tag.steadiness < _STEADY,  # Else they are its parts.
+                "unsteady": tag.steadiness < _STEADY,
                 "faint": tag.score < thresholds[tag.label],
             }
         )
@@ -130,6 +141,8 @@ def judge_classes(
         name, ap = classes[label], aps.get(classes[label])
         images = sum(label in image.record.tags for image in signs)
         symptoms = [key for key, share in shares.items() if share >= _SYMPTOMS[key].share]
+        if "unsteady" in symptoms and len(symptoms) > 1:  # The others say more.
+            symptoms.remove("unsteady")
         if ap is not None:
             word, tone = next(grade[1:] for grade in _GRADES if ap >= grade[0])
         elif symptoms:

@@ -28,6 +28,7 @@ _KINDS = {
     "untagged": "“{}” is found, but not tagged.",
 }
 _NO_SIGN = "Nothing stands out; it adds an example of its class."
+_STEADY_IOU = 0.9  # Even good boxes of one object differ this much.
 _NOTABLE = 0.25  # A weaker sign is not worth telling.
 
 _PLAIN_WORTH = 1.0  # Of a tag with no sign of a mistake: its boxes still get tighter.
@@ -60,7 +61,7 @@ def _strengths(tag: TagSigns) -> dict[str, float]:
         "crowd": 1 - 1 / tag.crowd if tag.crowd else 0.0,
         "missed": 1 - tag.boxes / tag.objects if tag.objects else 1.0,
         "fills": tag.fill / 2 if tag.fill > FILLING_SHARE else 0.0,
-        "unsteady": tag.disagreement**2,  # Any two boxes of one object differ a little.
+        "unsteady": max(1 - tag.steadiness / _STEADY_IOU, 0.0),
         "faint": (1 - tag.score) / 2,  # Halved, as the faintest are often outliers or wrong tags.
     }
 
@@ -69,7 +70,8 @@ def _lessons(image: int, signs: ImageSigns) -> Iterator[_Lesson]:
     for tag in signs.tags:
         strengths = _strengths(tag)
         kind = max(strengths, key=strengths.__getitem__)
-        objects = np.clip(tag.objects, 1, _MOST_OBJECTS)
+        # The labels count too few objects, and the seed boxes too many.
+        objects = np.clip((tag.boxes + tag.objects) / 2, 1, _MOST_OBJECTS)
         worth = np.sqrt(objects) * (_PLAIN_WORTH + strengths[kind])
         yield _Lesson(image, tag.label, kind, strengths[kind], worth)
     for label, score in signs.untagged.items():

@@ -51,6 +51,12 @@ def test_what_gives_failure_away_is_told_with_what_to_do(tmp_path):
     assert "bird" in fills and MARKUP in crowd and "spdl review" in crowd
 
 
+def test_seed_boxes_that_disagree_with_the_labels_are_a_warning(tmp_path):
+    page = read_report(write_run(tmp_path, HEALTHY, CLASSES, {0: boxes((RIGHT, 0))}))
+    assert warnings(page) == ["Unsure where the boxes go"]
+    assert verdicts(page)[0] == ("bird", "Check the boxes")
+
+
 def test_an_evaluation_gives_the_verdicts_and_the_worst_mistakes(tmp_path):
     run = write_run(tmp_path, HEALTHY, CLASSES)
     record_example(run)
