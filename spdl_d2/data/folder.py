@@ -151,7 +151,11 @@ def _without_other_splits(skipped: Skipped, root: Path, images: list[str], split
     if not skipped or len(split.images) == len(images):
         return skipped
     others = ImageIndex(root, sorted(set(images) - set(split.images)))
-    return [x for x in skipped if x["reason"] != "no such image" or not others.find(x["file"])]
+
+    def is_held_out(name: str) -> bool:
+        return bool(others.find(name) or others.find(name.rpartition("/")[2]))
+
+    return [x for x in skipped if x["reason"] != "no such image" or not is_held_out(x["file"])]
 
 
 def _note_on_unused_boxes(labels: Labels, given: Labels | None) -> list[str]:

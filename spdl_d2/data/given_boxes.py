@@ -11,6 +11,7 @@ from .box_checks import BoxChecks, other_size
 from .classes import cached_key
 from .formats.labels import Labels
 from .formats.shapes import Box
+from .listing import is_exported
 from .names import class_key, quoted
 from .records import ImageRecord
 
@@ -96,6 +97,11 @@ def add_given_boxes(
             f"{given.source} lists {len(emptied)} tagged images with no box: {quoted(emptied, 3)}. "
             "So many are taken as not boxed yet, and keep their tags. If they are empty, remove "
             "their tags."
+        )
+    if any(map(is_exported, given.files[:1])):
+        notes.append(
+            f"{given.source} is an export of spdl's own. All of its boxes now count as verified, "
+            "so keep only the images that someone has checked."
         )
     updated, added, removed = [], [], []
     for record in records:

@@ -1,12 +1,13 @@
 """Images as people have them, decoded to 8-bit RGB as a viewer would display them."""
 
+import importlib.util
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError, features
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ..errors import SpdlError
 from .listing import DRAWINGS_MARK as DRAWINGS_MARK
@@ -19,7 +20,7 @@ IMAGE_SUFFIXES = frozenset(
 )
 _QUARTER_TURNS = (5, 6, 7, 8)
 
-if "avif" not in features.get_supported_modules():  # conda-forge's Pillow is built without it.
+if importlib.util.find_spec("PIL._avif") is None:  # conda-forge's Pillow is built without it.
     import pillow_avif  # noqa: F401
 
 

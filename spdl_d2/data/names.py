@@ -11,7 +11,7 @@ from .images import IMAGE_SUFFIXES
 
 MAX_CLASSES = 2000
 IMAGE_FOLDERS = {"images", "jpegimages", "image", "imgs", "img"}
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
 _NOTHING = {
     *("empty", "blank", "none", "nothing", "background", "backgrounds", "negative", "negatives"),
     *("no finding", "no findings", "no animal", "no animals", "no object", "no objects"),
@@ -23,8 +23,7 @@ _SPLIT_NAME = re.compile(
     r"(?:[ _-]?(?:set|data|dataset|images?|imgs?|\d+))?"
 )
 # Label Studio puts eight hex digits before the name of an uploaded or downloaded file.
-_UPLOAD_PREFIX = re.compile(r"(?<![^/\\])[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
-_PLAIN_NAME = re.compile(r"[\w.-]*", re.ASCII).fullmatch
+_UPLOAD_PREFIX = re.compile(r"(?<![^/\\])[0-9a-f]{8}(?:-|__)(?=[^/\\]*$)")
 
 
 def tidy(name: str) -> str:
@@ -129,26 +128,22 @@ class ImageIndex:
                 self._by_whole[(*folders, spelling)].append(name)
                 for start in range(len(folders) + 1):
                     self._by_ending[(*folders[start:], spelling)].append(name)
-        self._beginnings = {key[-1].partition(".")[0].lstrip("0") for key in self._by_whole}
-        self._beginnings |= {stem.partition(".")[0].lstrip("0") for stem in self._by_upload}
+        files = [*(key[-1] for key in self._by_whole), *self._by_upload]
+        files += [re.sub("[%?]", "", file) for file in files]  # As `may_find` decodes an address.
+        self._beginnings = {x.partition(".")[0].replace(" ", "").lstrip("0") for x in files}
 
     def may_find(self, name: str) -> bool:
-        """A quick test for files with millions of names. False only if none of them can match."""
-        if not _PLAIN_NAME(name):
-            name = name.rpartition("/")[2]
-            if not _PLAIN_NAME(name):
-                spellings = (
-                    _parts(x)[-1] for x in {name, _url_path(name) if "%" in name else name}
-                )
-                return "?" in name or any(map(self._may_find_file, spellings))
-        return self._may_find_file(name.lower())
-
-    def _may_find_file(self, last: str) -> bool:
-        beginning = last.partition(".")[0]
+        """A quick test for files with millions of names. False only if `name` cannot match."""
+        if ("%" in name or "?" in name) and self.may_find(re.sub("[%?]", "", _url_path(name))):
+            return True
+        file = name.lower() if name.isascii() and name.isprintable() else class_key(name)
+        if "/" in file or "\\" in file:
+            file = file.rpartition("/")[2].rpartition("\\")[2]
+        beginning = file.partition(".")[0].replace(" ", "")
         if beginning.lstrip("0") in self._beginnings:
             return True
-        has_prefix = beginning[8:9] in ("-", "_") and _UPLOAD_PREFIX.match(beginning)
-        return bool(has_prefix and beginning[has_prefix.end() :].lstrip("0") in self._beginnings)
+        prefix = beginning[8:9] in ("-", "_") and _UPLOAD_PREFIX.match(beginning)
+        return beginning[prefix.end() :].lstrip("0") in self._beginnings if prefix else False
 
     def _find_path(self, name: str) -> list[str]:
         if name in self._exact:

@@ -2,13 +2,19 @@ import datetime
 import json
 import re
 import shlex
+import unicodedata
+from pathlib import Path
+from urllib.parse import quote
 
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from spdl_d2 import SpdlError
 from spdl_d2.data.folder import read_tagged_folder
 from spdl_d2.data.formats import documents, rows, table
+from spdl_d2.data.names import ImageIndex
 from tests.data.layouts import ABC, FOX_OWL_NOTHING, lay_out, notes_of, read_table, tags_of
 
 
@@ -278,3 +284,21 @@ def test_rows_far_down_a_long_file_are_found_and_missing_images_only_counted(tmp
     assert tags_of(folder) == FOX_OWL_NOTHING
     assert len(folder.skipped) == 3
     assert "47 more rows" in notes_of(folder)
+
+
+FILE_NAMES = st.text("aA07 .%?_-é(", min_size=1, max_size=5).map("{}.jpg".format)
+RESPELLINGS = [
+    str.upper,
+    quote,
+    lambda name: name.removesuffix(".jpg").lstrip("0"),
+    lambda name: unicodedata.normalize("NFD", f" C:\\x\\{name} "),
+    lambda name: f"/data/upload/1/0a7c90e0-{quote(name)}",
+    lambda name: f"/data/local-files/?d={quote(name)}",
+]
+
+
+@given(st.lists(FILE_NAMES, min_size=1, unique=True))
+def test_the_quick_test_of_names_never_rejects_one_that_matches(names):
+    index = ImageIndex(Path(), names)
+    for spelling in (respell(name) for name in names for respell in RESPELLINGS):
+        assert index.may_find(spelling) or not index.find(spelling)

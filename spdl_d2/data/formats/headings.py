@@ -43,7 +43,8 @@ _BOOKKEEPING = """
     count total sum num number no nr idx rownum rank uuid guid hash md5 sha1 sha256
     time datetime timestamp year month day hour minute week season created updated modified
     latitude longitude lat lon lng gps elevation altitude temperature temp
-    age sex gender followup location site deployment sequence seq session source origin dataset
+    age sex gender followup modality projection frontal ap
+    location site deployment sequence seq session source origin dataset
     copyright author photographer annotator labeler labeller reviewer observer user
     notes comment comments remark remarks description caption url directory
     dir filename filepath format extension prediction predicted pred

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -134,6 +135,8 @@ def _parse(path: Path, data: bytes, delimiter: str, *, whole: bool = True) -> It
     reader = csv.reader(_lines(data), delimiter=delimiter, skipinitialspace=True)
     line, quotes_checked = 1, not whole
     try:
+        if b'"' not in data and b"# " not in data:  # Each line is a row, and this is much faster.
+            yield from enumerate(reader, 1)
         for row in reader:
             next_line = reader.line_num + 1
             if next_line - line > 1 and not quotes_checked and _may_hold_rows(row, delimiter):
@@ -174,7 +177,7 @@ def read_delimited(path: Path, options: TagOptions) -> Table:
 
 def cell_text(value: Any) -> str:
     """A nested value becomes a Python literal, as it does when pandas writes it to a table."""
-    if isinstance(value, float) and value.is_integer():
+    if type(value) is float and value.is_integer():
         value = int(value)
     return "" if value is None else str(value)
 
@@ -193,12 +196,13 @@ def table_of_objects(path: Path, objects: Callable[[], Iterable[tuple[int, Any]]
     keys = dict.fromkeys(key for _, item in islice(checked(), _SAMPLE_ROWS) for key in item)
     if not keys:
         raise SpdlError(f"{path} is empty.")
+    known = set(keys)
     notes: list[str] = []
 
     def rows() -> Iterator[Row]:
         for line, item in checked():
-            if not notes and not item.keys() <= keys.keys():
-                late = quoted(item.keys() - keys.keys())
+            if not (notes or known.issuperset(item)):
+                late = quoted(sorted(item.keys() - known))
                 notes.append(f"Not used: keys that first occur at entry {line} or later ({late}).")
             try:
                 yield line, [x if type(x) is str else cell_text(x) for x in map(item.get, keys)]
@@ -209,11 +213,16 @@ def table_of_objects(path: Path, objects: Callable[[], Iterable[tuple[int, Any]]
 
 
 def read_json_lines(path: Path) -> Table:
-    data = _read_utf8(path)
+    data, decode = _read_utf8(path), json.JSONDecoder().raw_decode
 
     def objects() -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(_lines(data), 1):
-            if not line.isspace():
-                yield number, parse_json(line, path, number)
+            try:  # Twice as fast as `parse_json`, which allows spaces and names any fault.
+                item, end = decode(line)
+                is_whole = not line[end:].strip()
+            except (ValueError, RecursionError):
+                is_whole = False
+            if is_whole or not line.isspace():
+                yield number, item if is_whole else parse_json(line, path, number)
 
     return table_of_objects(path, objects)
