@@ -70,7 +70,8 @@ def list_classes(
         source: the label file, for the message if there are too many.
     """
     spellings = class_spellings(used)
-    if len({*map(class_key, declared), *spellings}) > MAX_CLASSES:
+    # An earlier run has fixed the ids already, and must not gain a class that nothing shows.
+    if known or len({*map(class_key, declared), *spellings}) > MAX_CLASSES:
         declared = [name for name in declared if class_key(name) in spellings]
     classes: dict[str, str] = {}
     for name in known:

@@ -127,9 +127,9 @@ def _read_tags(
     )
 
 
-def _read_given(boxes: Path, root: Path, images: Sequence[str], split: Split) -> Labels:
+def _read_given(boxes: Path, request: Request, split: Split) -> Labels:
     """The boxes of the split's images, with a note on all others."""
-    given = read_named(boxes, Request(ImageIndex(root, images), for_boxes=True))
+    given = read_named(boxes, request)
     if unmatched := [item["file"] for item in given.skipped]:
         given.notes.append(
             f"{len(unmatched)} entries of {boxes} lead to no one image, so their boxes are not "
@@ -233,7 +233,11 @@ def read_tagged_folder(
     listing = list_folder(root)
     images = images_in(listing) or list_images(root)
     split = choose_split(listing, images, tags, options.split)
-    given = _read_given(boxes, root, images, split) if boxes else None
+    given = None
+    if boxes:  # The flags about columns describe the file of tags.
+        box_options = replace(options, split=None) if boxes == tags else TagOptions()
+        request = Request(ImageIndex(root, images), box_options, for_boxes=True)
+        given = _read_given(boxes, request, split)
     labels = _read_tags(listing, tags, Request(ImageIndex(root, split.images), options), given)
     if options.split not in (None, "all") and not (split.note or labels.split):
         raise SpdlError(f"No split '{options.split}' was found in {root} or in {labels.source}.")

@@ -185,7 +185,7 @@ def test_class_ids_follow_the_run_then_the_users_file(tmp_path):
     lay_out(root, "", {"classes.txt": "owl\nelk\nfox\n"})
     assert read_tagged_folder(root).classes == ["Owl", "elk", "fox", "ant"]
     continued = read_tagged_folder(root, known_classes=["fox", "yak", "empty", "owl"])
-    assert continued.classes == ["fox", "yak", "empty", "owl", "elk", "ant"]
+    assert continued.classes == ["fox", "yak", "empty", "owl", "ant"]
     summary = check(root)
     assert (summary["classes"], summary["class_order"][1]) == (
         {"Owl": 1, "fox": 1, "ant": 1},
