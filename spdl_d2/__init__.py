@@ -28,6 +28,7 @@ _PUBLIC = {
     "add_spdl_config": ".config",
     "check": ".api.check",
     "evaluate": ".api.evaluate",
+    "export_onnx": ".api.export",
     "label": ".api.label",
     "predict": ".api.predict",
     "write_proposals": ".api.proposals",
@@ -40,6 +41,7 @@ __all__ = list(_PUBLIC)
 
 if TYPE_CHECKING:
     from .api.check import check as check
+    from .api.export import export_onnx as export_onnx
     from .api.label import label as label
     from .api.predict import predict as predict
     from .api.proposals import write_proposals as write_proposals

@@ -62,7 +62,7 @@ def predict(
         min_score: the lowest score to keep. By default each class has its own threshold.
         stride: look at every `stride`-th frame of a video.
         masks: whether to add a mask to each box, with SAM.
-        device: such as "cpu" or "cuda:1". By default the run's, if this machine has it.
+        device: such as "cpu" or "cuda:1". By default a GPU, if there is one.
     """
     run_folder = RunFolder(os.fspath(run))
     with ExportFolder(Path(out)) as folder:

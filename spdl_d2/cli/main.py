@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..utils.command import as_command
-from . import check, evaluate, label, predict, proposals, report, review, train
+from . import check, evaluate, export, label, predict, proposals, report, review, train
 
 _COMMANDS = {
     "check": check,
@@ -19,6 +19,7 @@ _COMMANDS = {
     "eval": evaluate,
     "report": report,
     "review": review,
+    "export": export,
     "proposals": proposals,
 }
 

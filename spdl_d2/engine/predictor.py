@@ -9,8 +9,7 @@ from detectron2.structures import Instances
 from PIL import Image, ImageOps
 
 from ..boxes import ScoredBoxes
-from ..data.images import read_image
-from ..data.images import to_rgb as to_rgb
+from ..data.images import read_image, to_rgb
 from ..errors import SpdlError
 from ..export.draw import draw_boxes
 from ..utils.passes import stream_network
@@ -45,7 +44,7 @@ class Predictor:
     Args:
         run: a finished run's folder.
         min_score: the lowest score to keep. By default each class has its own threshold.
-        device: such as "cpu" or "cuda:1". By default the run's, if this machine has it.
+        device: such as "cpu" or "cuda:1". By default a GPU, if there is one.
 
     Attributes:
         classes: the names that `pred_classes` refers to.

@@ -1,0 +1,122 @@
+"""`spdl export`: a run as one ONNX file."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..boxes import ScoredBoxes
+from ..data.images import UnreadableImage, read_image
+from ..engine.detector import load_detector
+from ..engine.predictor import Predictor
+from ..engine.run_folder import RunFolder
+from ..errors import SpdlError
+from ..export.onnx import check, tracing
+from ..export.onnx.graph import DetectionGraph
+from ..utils.files import atomic_write
+
+_SAMPLE_IMAGES = 6
+_SAMPLE_SIDE = 1000  # A larger JPEG is decoded at a fraction of its size.
+_SAME_OBJECT_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class OnnxResult:
+    """What `export_onnx` wrote.
+
+    Attributes:
+        out: the file.
+        classes: the names that its `labels` refer to.
+        uses_grid: whether fixed proposals stand in for the run's Selective Search.
+        images: how many training images it was checked on, besides two made-up ones.
+        agreement: on those, the share of its own and `predict`'s detections that both find, by
+            score and at IoU 0.5. None if the training images are gone.
+    """
+
+    out: Path
+    classes: list[str]
+    uses_grid: bool
+    images: int
+    agreement: float | None
+
+
+def _require_free(out: Path) -> None:
+    if out.suffix.lower() != ".onnx":
+        raise SpdlError(f"--out is {out}; it must end in .onnx.")
+    if out.is_dir():
+        raise SpdlError(f"Cannot write {out}: it is a folder. Give --out a file.")
+    if out.exists() and not tracing.is_our_file(out):
+        raise SpdlError(f"{out} exists, and is not an export of spdl_d2. Choose another --out.")
+
+
+def _sample_images(run: RunFolder, images: Path | None) -> list[np.ndarray]:
+    """A few of the training images that are still there, from all over the set."""
+    records = run.records(images) if run.has("pictures.json") else []
+    sample = []
+    for record in records[:: max(1, len(records) // _SAMPLE_IMAGES)][:_SAMPLE_IMAGES]:
+        with suppress(UnreadableImage):
+            sample.append(read_image(record.file_name, _SAMPLE_SIDE))
+    return sample
+
+
+def _checked_content(
+    graph: DetectionGraph, classes: Sequence[str], sample: list[np.ndarray], int8: bool
+) -> bytes:
+    images = [*sample, *check.made_up_images()]
+    model = tracing.trace(graph)
+    check.check(model.SerializeToString(), graph, images, check.FLOAT32)
+    if int8:
+        model = tracing.quantize(model)
+        check.check(model.SerializeToString(), graph, images, check.INT8)
+    return tracing.finish(model, classes, graph.thresholds.tolist())
+
+
+def export_onnx(
+    run: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    min_score: float | None = None,
+    int8: bool = False,
+    images: str | os.PathLike[str] | None = None,
+) -> OnnxResult:
+    """Write a run's detector as one ONNX file, after checking that file against the run.
+
+    Its input `image` is (H, W, 3) uint8 RGB, of any size. Its outputs are `boxes` (N, 4), xyxy in
+    that image's pixels, `scores` and `labels`. Its metadata `names` is a JSON list of the classes.
+
+    Args:
+        run: a finished run's folder.
+        out: the file to write, ending in `.onnx`.
+        min_score: the lowest score to keep. By default each class has its own threshold.
+        int8: whether to store and run the backbone's linear layers in 8-bit integers.
+        images: the folder that holds the training images now, if they have moved.
+    """
+    out, run_folder = Path(out), RunFolder(os.fspath(run))
+    _require_free(out)
+    detector = load_detector(run, "cpu", precision="float32")
+    classes = list(detector.classes)
+    thresholds = detector.thresholds if min_score is None else [min_score] * len(classes)
+    graph = DetectionGraph(detector.model, thresholds)
+    sample = _sample_images(run_folder, None if images is None else Path(images))
+    try:
+        content = _checked_content(graph, classes, sample, int8)
+    except check.Mismatch as error:
+        raise SpdlError(
+            f"The ONNX form of {run_folder.path} failed its check: {error}. Nothing was written."
+        ) from error
+    except Exception as error:  # A user's own backbone can fail anywhere in torch or the runtime.
+        cause = str(error).strip().partition("\n")[0]
+        raise SpdlError(f"The model of {run_folder.path} has no ONNX form: {cause}") from error
+
+    session, predictor = check.open_session(content), Predictor(run, min_score=min_score)
+    pairs = [
+        (check.detect(session, rgb), ScoredBoxes.from_instances(predictor(rgb[..., ::-1])))
+        for rgb in sample
+    ]
+    agreement = check.agreement(pairs, _SAME_OBJECT_IOU) if sample else None
+    with atomic_write(out) as file:
+        file.write(content)
+    return OnnxResult(out, classes, graph.grid is not None, len(sample), agreement)

@@ -1,0 +1,40 @@
+"""Write the detector as one ONNX file, which needs only ONNX Runtime."""
+
+import argparse
+from pathlib import Path
+
+from .export_options import add_min_score, add_moved_images
+from .places import add_run
+
+_LOW_AGREEMENT = 0.7
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+    add_min_score(parser)
+    parser.add_argument(
+        "--int8", action="store_true", help="smaller and faster on a CPU, but less exact"
+    )
+    add_moved_images(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..api.export import export_onnx
+
+    result = export_onnx(
+        args.run, args.out, min_score=args.min_score, int8=args.int8, images=args.images
+    )
+    megabytes = result.out.stat().st_size / 1e6
+    print(f"Wrote {result.out} ({megabytes:.0f} MB), checked against the run.")
+    if result.uses_grid:
+        print("A fixed grid of boxes stands in for Selective Search.")
+    if result.agreement is None:
+        print("The training images are gone, so the check used made-up ones; see --images.")
+        return
+    print(
+        f"On {result.images} training images, it and `spdl predict` agree on "
+        f"{result.agreement:.0%} of the detections."
+    )
+    if result.agreement < _LOW_AGREEMENT:
+        print("Warning: that is little. Score the file on images of your own before you use it.")

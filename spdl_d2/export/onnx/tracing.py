@@ -1,0 +1,104 @@
+"""From the detection graph to an ONNX model, and from that to the file's final form."""
+
+import io
+import json
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from google.protobuf.message import DecodeError
+from onnxruntime.quantization import QuantType, quantize_dynamic
+
+from ... import __version__
+from .graph import PUBLIC_OUTPUTS, DetectionGraph, GraphOutputs, smooth_resize_op
+
+OPSET = 18  # The first whose Resize is antialiased.
+FORMAT = 1  # Of the file's inputs, outputs and metadata.
+_PRODUCER = "spdl_d2"
+_TRACED_IMAGE = (96, 128, 3)
+_ANTIALIASED_BICUBIC = "aten::_upsample_bicubic2d_aa"
+
+
+def _antialiased_bicubic(graph: Any, maps: Any, size: Any, *unused: Any) -> Any:
+    """Some backbones resize their position embeddings so, which torch cannot export by itself."""
+    batch_and_channels = graph.op("Shape", maps, end_i=2)
+    size = graph.op("Cast", size, to_i=onnx.TensorProto.INT64)
+    return smooth_resize_op(graph, maps, graph.op("Concat", batch_and_channels, size, axis_i=0))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporters warn of what they might get wrong. The check finds out whether they did."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)
+
+
+def trace(graph: DetectionGraph) -> onnx.ModelProto:
+    """The graph for images of any size, with all of `GraphOutputs`."""
+    random = torch.Generator().manual_seed(0)
+    image = torch.randint(256, _TRACED_IMAGE, dtype=torch.uint8, generator=random)
+    axes = {name: {0: "detections"} for name in PUBLIC_OUTPUTS}
+    axes |= {f"all_{name}": {0: "all_detections"} for name in PUBLIC_OUTPUTS}
+    axes |= {"image": {0: "height", 1: "width"}, "pixels": {2: "input_height", 3: "input_width"}}
+    data = io.BytesIO()
+    torch.onnx.register_custom_op_symbolic(_ANTIALIASED_BICUBIC, _antialiased_bicubic, OPSET)
+    try:
+        with _quietly(), torch.no_grad():
+            torch.onnx.export(
+                graph.eval(),
+                (image,),
+                data,  # type: ignore[arg-type]
+                input_names=["image"],
+                output_names=list(GraphOutputs._fields),
+                dynamic_axes=axes,
+                opset_version=OPSET,
+                dynamo=False,  # The newer exporter cannot follow sizes computed from other sizes.
+            )
+    finally:
+        torch.onnx.unregister_custom_op_symbolic(_ANTIALIASED_BICUBIC, OPSET)
+    return onnx.load_from_string(data.getvalue())
+
+
+def quantize(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With the backbone's linear layers in int8. The small head stays as exact as it was."""
+    layers = [node.name for node in model.graph.node if "/backbone/" in node.name]
+    with tempfile.TemporaryDirectory() as folder, _quietly():
+        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        onnx.save(model, source)
+        quantize_dynamic(
+            source,
+            target,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_quantize=layers,
+            per_channel=True,
+            weight_type=QuantType.QInt8,
+            reduce_range=True,  # With all 8 bits, sums overflow on x86 CPUs that lack VNNI.
+        )
+        return onnx.load(target)
+
+
+def finish(model: onnx.ModelProto, classes: Sequence[str], thresholds: Sequence[float]) -> bytes:
+    """The file's content. The outputs that only the check needs are taken from `model`."""
+    del model.graph.output[len(PUBLIC_OUTPUTS) :]
+    model.producer_name, model.producer_version = _PRODUCER, __version__
+    metadata = {"names": list(classes), "thresholds": list(thresholds), "format": FORMAT}
+    onnx.helper.set_model_props(model, {key: json.dumps(x) for key, x in metadata.items()})
+    return model.SerializeToString()
+
+
+def is_our_file(path: Path) -> bool:
+    try:
+        return onnx.load_from_string(path.read_bytes()).producer_name == _PRODUCER
+    except DecodeError:
+        return False

@@ -1,0 +1,128 @@
+import json
+import runpy
+import shutil
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spdl_d2 import ScoredBoxes, SpdlError, export_onnx
+from spdl_d2.boxes import NO_BOXES, iou_xyxy
+from spdl_d2.data.images import read_image
+from spdl_d2.data.transforms import InputResize
+from spdl_d2.engine.detector import load_detector
+from spdl_d2.export.onnx import check
+from spdl_d2.export.onnx.graph import input_size
+from spdl_d2.export.onnx.grid import grid_proposals
+from spdl_d2.modeling.meta_arch import SpdlDetector
+from tests.export.conftest import STORED_RUN
+from tests.helpers import ROOT, write
+
+IMAGE = STORED_RUN.parent / "picture.png"
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """The stored run of the first release."""
+    return export_onnx(STORED_RUN, tmp_path_factory.mktemp("onnx") / "toy.onnx").out
+
+
+@pytest.fixture(scope="module")
+def session(exported):
+    return check.open_session(exported.read_bytes())
+
+
+def test_the_file_has_the_promised_form(exported, session):
+    onnx.checker.check_model(exported)
+    (image,) = session.get_inputs()
+    assert (image.name, image.type) == ("image", "tensor(uint8)")
+    assert image.shape == ["height", "width", 3]
+    assert [output.name for output in session.get_outputs()] == ["boxes", "scores", "labels"]
+    assert json.loads(session.get_modelmeta().custom_metadata_map["names"]) == ["bird", "cat"]
+    assert {node.domain for node in onnx.load(exported).graph.node} == {""}
+
+
+def test_it_finds_what_the_run_finds_with_the_same_proposals(session, monkeypatch):
+    def grid(rgb, width, height):
+        return grid_proposals().numpy() * np.float32([width, height] * 2)
+
+    monkeypatch.setattr("spdl_d2.engine.detector.selective_search", grid)
+    detector = load_detector(STORED_RUN, "cpu")
+    detector.model.top_k = None
+    rgb = np.ascontiguousarray(read_image(IMAGE)[:, :70])
+    expected = ScoredBoxes.from_instances(detector.detect_array(rgb))
+    expected = expected[expected.scores >= np.array([0.25, 0.2])[expected.classes]]
+    found = check.detect(session, rgb)
+    assert len(expected) > 3 and check.agreement([(found, expected)], 0.9, 0.005) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 900), (700, 3), (1500, 2000)])
+def test_it_takes_any_size(session, shape):
+    rgb = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+    found = check.detect(session, rgb)
+    assert (found.boxes >= 0).all() and (found.boxes <= shape[::-1] * 2).all()
+    assert (np.diff(found.scores) <= 0).all()
+
+
+@given(st.integers(1, 9000), st.integers(1, 9000), st.sampled_from([0, 48, 576]))
+def test_the_graph_resizes_to_the_same_size_as_the_detector(width, height, patches):
+    resize = InputResize(unit=14, patches=patches, short_side=600, long_side=1000, bgr=False)
+    rows, columns = input_size(resize, torch.tensor([height, width])).tolist()
+    assert (columns, rows) == resize.input_size(width, height)
+
+
+def test_the_grid_has_a_box_near_almost_any_sizeable_object():
+    random = np.random.default_rng(0)
+    sides = random.uniform(0.2, 1, (500, 2))
+    corners = random.uniform(0, 1 - sides)
+    overlaps = iou_xyxy(np.hstack([corners, corners + sides]), grid_proposals().numpy())
+    assert (overlaps.max(axis=1) > 0.5).mean() > 0.97
+
+
+def test_agreement_weighs_detections_by_score():
+    first = ScoredBoxes([[0, 0, 10, 10], [20, 20, 30, 30]], [0, 0], [0.9, 0.1])
+    second = ScoredBoxes([[0, 0, 10, 9], [20, 20, 30, 30]], [0, 1], [0.7, 0.3])
+    assert check.agreement([(first, second)], 0.5) == pytest.approx(0.8)
+    assert check.agreement([(first, second)], 0.5, score=0.1) == 0
+    assert check.agreement([(first, NO_BOXES)], 0.5) == 0
+
+
+def test_the_example_prints_the_detections(exported, session, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["", str(exported), str(IMAGE)])
+    runpy.run_path(str(ROOT / "examples/onnx_detect.py"))
+    names = [line.split("\t")[1] for line in capsys.readouterr().out.splitlines()]
+    labels = check.detect(session, read_image(IMAGE)).classes
+    assert names == [["bird", "cat"][label] for label in labels] != []
+
+
+def test_int8_replaces_an_earlier_export_and_may_find_nothing(exported, tmp_path, spdl):
+    out = shutil.copy(exported, tmp_path / "toy.onnx")
+    shutil.copy(IMAGE, tmp_path / "000.jpg")
+    options = ["--int8", "--min-score", 1, "--images", tmp_path]
+    assert "On 1 training images" in spdl("export", STORED_RUN, "--out", out, *options)
+    assert sum(node.op_type == "MatMulInteger" for node in onnx.load(out).graph.node) == 2 * 4
+    outputs = check.open_session(out.read_bytes()).run(None, {"image": read_image(IMAGE)})
+    assert [output.shape for output in outputs] == [(0, 4), (0,), (0,)]
+
+
+def test_a_model_that_traces_wrongly_is_caught_and_nothing_is_written(tmp_path, monkeypatch):
+    embed = SpdlDetector.embed
+
+    def embed_with_a_branch(model, pixels):  # Tracing keeps only the branch that it took.
+        return embed(model, pixels if pixels.shape[3] > pixels.shape[2] else 255 - pixels)
+
+    monkeypatch.setattr(SpdlDetector, "embed", embed_with_a_branch)
+    with pytest.raises(SpdlError, match="failed its check"):
+        export_onnx(STORED_RUN, tmp_path / "toy.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("name", "message"), [("a.onnx", "not an export"), ("a.pth", "end in")])
+def test_someone_elses_file_is_not_replaced(tmp_path, name, message):
+    with pytest.raises(SpdlError, match=message):
+        export_onnx(STORED_RUN, write(tmp_path / name, "my own model"))
+    assert (tmp_path / name).read_text() == "my own model"
