@@ -41,6 +41,22 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # Every phase then takes this share of its usual steps.
     spdl.CONTINUE.LENGTH = 0.6
 
+    spdl.TILES = CfgNode()
+    # The backbone sees an input of more patches than this in tiles. 0 never does.
+    spdl.TILES.PATCHES = 0
+    # Where the objects turn out to be small, SPDL.PATCHES is raised, up to this. 0 never does.
+    spdl.TILES.MAX_IMAGE_PATCHES = 0
+
+    # With MODEL.META_ARCHITECTURE "SpdlTwoStage".
+    spdl.DENSE = CfgNode()
+    # The dense head's width, and how many of its boxes in each view go on to the region head.
+    spdl.DENSE.CHANNELS = 128
+    spdl.DENSE.PROPOSALS = 200
+    # It trains on random crops of the features, which have this many cells on a side.
+    spdl.DENSE.CROP_SIZE = 20
+    # How much a place outside the model-labelled boxes counts as background of a tagged class.
+    spdl.DENSE.TAGGED_BACKGROUND_WEIGHT = 0.4
+
     spdl.BACKBONE = CfgNode()
     # A model hub name, a folder, a file, or torchvision://NAME. Empty for random weights.
     spdl.BACKBONE.WEIGHTS = "facebook/dinov2-small"
@@ -98,6 +114,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
 
     spdl.SOLVER = CfgNode()
     # "adamw": a fresh AdamW with a cosine schedule in each round.
+    # "muon": the same, but with Muon for the hidden layers' matrices.
     # "sgd": the paper's; one optimiser throughout, whose rate falls once, after round 1.
     spdl.SOLVER.NAME = "adamw"
     # SOLVER.BASE_LR is multiplied by this after Init ("adamw") or after round 1 ("sgd").

@@ -37,6 +37,8 @@ class FeatureStore:
             model.pixel_mean.tolist(),
             model.pixel_std.tolist(),
         ]
+        if model.tiles_per_side > 1:
+            identity.append(model.tiles_per_side)
         self._on_disk = cache.namespace("features", identity)
         self._in_memory: dict[str, Features] = {}
         self._free_bytes = _memory_budget(model.device)

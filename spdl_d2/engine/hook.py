@@ -183,7 +183,7 @@ class SelfPacedHook(HookBase):
         random = self._random(_SELECTION, 1)
         self.selection = complete_selection(selected, self._prepared, title, random)
         self.step, self.steps = 0, self._length(self.iteration, len(self.selection))
-        if self.cfg.SPDL.SOLVER.NAME == "adamw":
+        if self.cfg.SPDL.SOLVER.NAME != "sgd":
             self.trainer.optimizer.state.clear()
         logger.info(f"Starting {title}: {len(self.selection)} images, {self.steps} steps.")
         self._switch_loader()

@@ -13,8 +13,11 @@ from ..data.records import ImageRecord
 from ..data.source import ImageSource
 from ..modeling.meta_arch import SpdlDetector
 from ..proposals.source import ListedProposals, SearchedProposals
-from ..utils.passes import map_batches, my_shard
+from ..seeding.class_maps import ClassMapSeeder
+from ..seeding.resolution import can_enlarge, patches_for, useful_patches
+from ..utils.passes import map_batches, my_shard, on_main_rank
 from .datasets import RunData
+from .run_folder import FIRST_BOXES, RunFolder
 from .seed_boxes import load_seed_boxes, make_seed_boxes
 
 logger = logging.getLogger(__name__)
@@ -64,17 +67,19 @@ def _fill_cache(
 
 
 def open_sources(
-    cfg: CfgNode, model: SpdlDetector, data: RunData
+    cfg: CfgNode, model: SpdlDetector, data: RunData, *, with_tests: bool = True
 ) -> tuple[ImageSource, dict[str, ImageSource]]:
     """The training set's source and the test sets', after making what the cache lacks of them."""
     sets, searched = cfg.DATASETS, SearchedProposals(data.cache)
     store = FeatureStore(model, data.cache) if model.frozen else None
     to_search: list[ImageRecord] = []
+    test_sets = data.tests if with_tests else {}
+    needs_proposals = model.needs_proposals or cfg.SPDL.FIRST_BOXES.METHOD == "crops"
 
     def source(
         records: list[ImageRecord], names: Sequence[str], files: Sequence[str], top_k: int
     ) -> ImageSource:
-        if not (model.needs_proposals and records):
+        if not (needs_proposals and records):
             return ImageSource(model.resize, store, None, top_k)
         if not files:
             to_search.extend(records)
@@ -93,18 +98,47 @@ def open_sources(
         name: source(
             images.records, [name], sets.PROPOSAL_FILES_TEST[index : index + 1], top_k_test
         )
-        for index, (name, images) in enumerate(data.tests.items())
+        for index, (name, images) in enumerate(test_sets.items())
     }
-    every_image = [x for images in (data.train, *data.tests.values()) for x in images.records]
+    every_image = [x for images in (data.train, *test_sets.values()) for x in images.records]
     _fill_cache(model, [(searched, to_search), *([(store, every_image)] if store else [])])
     return train, tests
+
+
+def _choose_patches(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool) -> int:
+    """SPDL.PATCHES, or more if the objects are small. A run keeps what its origin chose."""
+    spdl, patches = cfg.SPDL, model.resize.patches
+    if not (patches and spdl.TILES.MAX_IMAGE_PATCHES):
+        return patches
+    if origin := cfg.OUTPUT_DIR if resuming else spdl.INIT.FROM_RUN or spdl.CONTINUE.RUN:
+        stored = on_main_rank(lambda: RunFolder(origin).load(FIRST_BOXES).get("patches", 0))
+        return max(stored, patches)
+    limit = min(spdl.TILES.MAX_IMAGE_PATCHES, useful_patches(data.train.records, model.resize.unit))
+    if not can_enlarge(patches, limit):
+        return patches
+    source, _ = open_sources(cfg, model, data, with_tests=False)
+    seeder = ClassMapSeeder(cfg, model, source, data.cache)
+    chosen = patches_for(on_main_rank(lambda: seeder.object_sides(data.train)), patches, limit)
+    if chosen > patches:
+        logger.info(
+            f"The objects are small, so each image gets {chosen} patches instead of {patches}. "
+            "That takes longer; SPDL.TILES.MAX_IMAGE_PATCHES 0 turns it off."
+        )
+    return chosen
 
 
 def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool) -> Prepared:
     """With `resuming`, the seed boxes come from the run folder."""
     for note in data.notes:
         logger.warning(note)
+    if cfg.DATASETS.PROPOSAL_FILES_TRAIN and not model.needs_proposals:
+        logger.warning(
+            "This detector learns its own proposals. To train on those of the proposal files, "
+            "use the config 'selfpaced'."
+        )
     began = time.perf_counter()
+    patches = _choose_patches(cfg, model, data, resuming=resuming)
+    model.resize = replace(model.resize, patches=patches)
     source, test_sources = open_sources(cfg, model, data)
     cached = time.perf_counter()
     seeds = load_seed_boxes(cfg) if resuming else make_seed_boxes(cfg, model, data, source)

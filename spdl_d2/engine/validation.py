@@ -22,6 +22,7 @@ _POSITIVE = (
     *("INPUT.MAX_SIZE_TEST", "SOLVER.CLIP_GRADIENTS.CLIP_VALUE"),
     *("SPDL.FIRST_RATIO", "SPDL.LAST_RATIO", "SPDL.SAMPLING.NEAR_MISS_WEIGHT"),
     *("SPDL.CLASSIFIER.BATCH", "SPDL.CLASSIFIER.PROPOSALS", "SPDL.CLASSIFIER.CROP_SIZE"),
+    *("SPDL.DENSE.CHANNELS", "SPDL.DENSE.PROPOSALS", "SPDL.DENSE.CROP_SIZE"),
     *("SPDL.DISC.SAMPLES", "SPDL.DISC.EPSILON", "SPDL.DISC.CANDIDATES"),
     *("SPDL.FIRST_BOXES.FIRST_SHARE", "SPDL.CONTINUE.LENGTH", "SPDL.BACKBONE.DINOV2_WIDTH"),
 )
@@ -106,7 +107,7 @@ def validate_method_keys(cfg: CfgNode) -> None:
     """The keys that the hook, the loader and the model read, in whatever trainer."""
     values = dict(flatten(cfg))
     _check_numbers(values)
-    _check_choice(values, "SPDL.SOLVER.NAME", ["adamw", "sgd"])
+    _check_choice(values, "SPDL.SOLVER.NAME", ["adamw", "muon", "sgd"])
     _check_choice(values, "SPDL.FIRST_BOXES.METHOD", SEEDERS)
     _check_choice(values, "INPUT.FORMAT", ["RGB", "BGR"])
     _check_choice(values, "INPUT.RANDOM_FLIP", ["horizontal", "vertical", "none"])

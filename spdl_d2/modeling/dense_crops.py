@@ -21,8 +21,7 @@ class FeatureCrops:
     Attributes:
         features: (N, C, size, size), channels-last, and zero beyond the image.
         windows: (N, 4) xyxy, the part of each image's map that its crop shows.
-        scales, shifts: (N, 2). The point p of an image is p * scale + shift in its crop. A
-            negative scale is a flip.
+        scales, shifts: (N, 2). The point p of an image is p * scale + shift in its crop.
     """
 
     features: Tensor
@@ -36,8 +35,7 @@ class FeatureCrops:
         clipped = corners.clamp(self.windows[:, None, None, :2], self.windows[:, None, None, 2:])
         area, visible_area = (x.diff(dim=2).prod(-1)[..., 0] for x in (corners, clipped))
         moved = clipped * self.scales[:, None, None] + self.shifts[:, None, None]
-        ordered = torch.cat([moved.amin(2), moved.amax(2)], dim=-1)
-        return ordered, visible_area / area.clamp(min=1e-9)
+        return moved.flatten(2), visible_area / area.clamp(min=1e-9)
 
     def apply_targets(self, targets: DenseTargets) -> DenseTargets:
         """Targets in the cells of the whole images, as targets of the crops."""
@@ -62,7 +60,7 @@ def _place(length: int, size: int, zoom: float, draws: Sequence[float]) -> tuple
 def random_crops(
     features: Sequence[Tensor], size: int = 24, zooms: tuple[float, float] = (0.6, 1.4)
 ) -> FeatureCrops:
-    """Zoom, stretch, flip and crop each map at random, with torch's global generator.
+    """Zoom, stretch and crop each map at random, with torch's global generator.
 
     Args:
         features: N maps, (C, H, W) each, of any sizes, fastest if C is their innermost dimension.
@@ -73,7 +71,7 @@ def random_crops(
     crops = first.new_zeros(len(features), size, size, len(first)).permute(0, 3, 1, 2)
     geometry = []
     for crop, image in zip(crops, features, strict=True):
-        zoom_draw, stretch_draw, flip_draw, *place_draws = torch.rand(7).tolist()
+        zoom_draw, stretch_draw, *place_draws = torch.rand(6).tolist()
         zoom = zooms[0] * (zooms[1] / zooms[0]) ** zoom_draw
         stretch = math.sqrt(_MAX_STRETCH) ** (2 * stretch_draw - 1)
         rows, crop_rows = _place(image.shape[1], size, zoom / stretch, place_draws[:2])
@@ -84,9 +82,6 @@ def random_crops(
         scale_x, scale_y = region.shape[2] / window.shape[3], region.shape[1] / window.shape[2]
         shift_x = crop_columns.start - columns.start * scale_x
         shift_y = crop_rows.start - rows.start * scale_y
-        if flip_draw < 0.5:
-            resized = resized.flip(-1)
-            scale_x, shift_x = -scale_x, crop_columns.stop + columns.start * scale_x
         region.copy_(resized)
         corners = [columns.start, rows.start, columns.stop, rows.stop]
         geometry.append([*corners, scale_x, scale_y, shift_x, shift_y])

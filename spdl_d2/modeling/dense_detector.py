@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .box_ops import gather_rows
 from .dense import DenseHead, cell_centers
 from .dense_crops import random_crops
 from .dense_loss import DenseTargets, dense_loss
-from .dense_regions import RegionRefiner, apply_deltas, region_loss, sample_rois, take_rows
+from .dense_regions import RegionRefiner, apply_deltas, region_loss, sample_rois
 
-_REGION_SCORE_SHARE = 0.3  # The region head's exponent in the geometric mean of the two scores.
-_REGION_BOX_SHARE = 0.5
+_REGION_SCORE_SHARE = 0.7  # The region head's exponent in the geometric mean of the two scores.
 
 
 class TwoStageHead(nn.Module):
@@ -20,7 +20,8 @@ class TwoStageHead(nn.Module):
     Args:
         in_channels: the channels of the feature map.
         num_classes: K, without a background class.
-        channels: the dense head's width. The region head is twice as wide.
+        channels: the dense head's width.
+        region_channels, region_width: the region head's values in a bin, and its layers' width.
         crop_size: the side in cells of the crops that it trains on.
         zooms: the least and the most by which a map is enlarged for such a crop.
         num_proposals: how many of the dense head's boxes the region head sees in detection.
@@ -32,13 +33,16 @@ class TwoStageHead(nn.Module):
         num_classes: int,
         *,
         channels: int = 128,
+        region_channels: int = 48,
+        region_width: int = 256,
         crop_size: int = 20,
         zooms: tuple[float, float] = (0.55, 1.2),
         num_proposals: int = 150,
     ) -> None:
         super().__init__()
         self.dense = DenseHead(in_channels, num_classes, channels)
-        self.regions = RegionRefiner(in_channels, num_classes, 2 * channels)
+        self.regions = RegionRefiner(in_channels, num_classes, region_channels, region_width)
+        self.num_classes = num_classes
         self.crop_size, self.zooms, self.num_proposals = crop_size, zooms, num_proposals
 
     def losses(self, features: Sequence[Tensor], targets: DenseTargets) -> dict[str, Tensor]:
@@ -58,22 +62,25 @@ class TwoStageHead(nn.Module):
             **region_loss(region_logits, deltas, rois, targets),
         }
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def refine(self, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """The region head alone, on (N, R, 4) boxes in cells: (N, R, K) scores and new boxes."""
+        logits, deltas = self.regions(features, boxes)
+        return logits.softmax(2)[..., :-1], apply_deltas(deltas, boxes)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """
         Args:
             features: (N, C, H, W).
 
         Returns:
-            (N, R, K) scores from 0 to 1, and (N, R, 4) xyxy boxes in cells that lie inside the
-            map. They still need NMS.
+            (N, R, K) scores from 0 to 1; (N, R, 4) xyxy boxes in cells, which still need clipping
+            and NMS; and the dense head's (N, R, 4) proposals that they were refined from.
         """
         logits, boxes = self.dense(features)
         best_cells = logits.amax(2).argsort(dim=1, descending=True)[:, : self.num_proposals]
         limits = (cell_centers(features)[-1] + 0.5).repeat(2)
-        proposals = torch.minimum(take_rows(boxes, best_cells).clamp(min=0), limits)
-        region_logits, deltas = self.regions(features, proposals)
-        refined = torch.minimum(apply_deltas(deltas, proposals).clamp(min=0), limits)
-        dense_scores = take_rows(logits, best_cells).sigmoid()
-        region_scores = region_logits.softmax(2)[..., :-1]
+        proposals = torch.minimum(gather_rows(boxes, best_cells).clamp(min=0), limits)
+        region_scores, refined = self.refine(features, proposals)
+        dense_scores = gather_rows(logits, best_cells).sigmoid()
         scores = dense_scores ** (1 - _REGION_SCORE_SHARE) * region_scores**_REGION_SCORE_SHARE
-        return scores, proposals + _REGION_BOX_SHARE * (refined - proposals)
+        return scores, refined, proposals

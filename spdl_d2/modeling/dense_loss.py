@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .box_ops import areas, broadcast_intersection, broadcast_iou
+
 _CELLS_PER_OBJECT = 10
 # A cell suits an object by score ** _SCORE_POWER * IoU ** _IOU_POWER.
 _SCORE_POWER = 0.5
@@ -35,25 +37,6 @@ class DenseTargets:
     ignore: Tensor
     image_weights: Tensor
     background_weights: Tensor
-
-
-def _areas(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
-
-
-def _intersection_and_union(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    left, top, right, bottom = first.unbind(-1)
-    other_left, other_top, other_right, other_bottom = second.unbind(-1)
-    width = torch.minimum(right, other_right) - torch.maximum(left, other_left)
-    height = torch.minimum(bottom, other_bottom) - torch.maximum(top, other_top)
-    intersection = width.clamp(min=0) * height.clamp(min=0)
-    return intersection, _areas(first) + _areas(second) - intersection + _EPSILON
-
-
-def broadcast_iou(first: Tensor, second: Tensor) -> Tensor:
-    """The IoU of (..., 4) xyxy boxes whose leading dimensions broadcast against each other."""
-    intersection, union = _intersection_and_union(first, second)
-    return intersection / union
 
 
 def _cells_inside(centers: Tensor, boxes: Tensor) -> Tensor:
@@ -106,10 +89,11 @@ def _background_weights(centers: Tensor, targets: DenseTargets) -> Tensor:
 
 
 def _giou_loss(boxes: Tensor, wanted: Tensor) -> Tensor:
-    intersection, union = _intersection_and_union(boxes, wanted)
+    intersection = broadcast_intersection(boxes, wanted)
+    union = areas(boxes) + areas(wanted) - intersection + _EPSILON
     top_left = torch.minimum(boxes[..., :2], wanted[..., :2])
     bottom_right = torch.maximum(boxes[..., 2:], wanted[..., 2:])
-    hull = _areas(torch.cat([top_left, bottom_right], dim=-1)) + _EPSILON
+    hull = areas(torch.cat([top_left, bottom_right], dim=-1)) + _EPSILON
     return 1 - intersection / union + (hull - union) / hull
 
 

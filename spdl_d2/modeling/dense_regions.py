@@ -5,10 +5,10 @@ from detectron2.modeling.box_regression import Box2BoxTransform
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .dense_loss import DenseTargets, broadcast_iou
+from .box_ops import broadcast_iou, gather_rows
+from .dense_loss import DenseTargets
 
 _GRID = 6  # The outer ring of this grid lies around the box.
-_POOLED_CHANNELS = 48
 _MIN_SIDE = 0.2  # In cells.
 _BOX_CODER = Box2BoxTransform(weights=(10.0, 10.0, 5.0, 5.0))
 
@@ -49,13 +49,16 @@ def pool_with_context(features: Tensor, boxes: Tensor) -> Tensor:
 
 
 class RegionRefiner(nn.Module):
-    """A small Fast R-CNN head with class-agnostic regression."""
+    """A small Fast R-CNN head with class-agnostic regression.
 
-    def __init__(self, in_channels: int, num_classes: int, width: int = 256) -> None:
+    It pools `channels` values in each bin, and has two hidden layers of `width`.
+    """
+
+    def __init__(self, in_channels: int, num_classes: int, channels: int, width: int) -> None:
         super().__init__()
-        self.reduce = nn.Linear(in_channels, _POOLED_CHANNELS)
+        self.reduce = nn.Linear(in_channels, channels)
         self.layers = nn.Sequential(
-            *(nn.Linear(_POOLED_CHANNELS * _GRID**2, width), nn.LayerNorm(width), nn.ReLU()),
+            *(nn.Linear(channels * _GRID**2, width), nn.LayerNorm(width), nn.ReLU()),
             *(nn.Linear(width, width), nn.LayerNorm(width), nn.ReLU()),
         )
         self.classify = nn.Linear(width, num_classes + 1)
@@ -83,11 +86,6 @@ def apply_deltas(deltas: Tensor, boxes: Tensor) -> Tensor:
     return _BOX_CODER.apply_deltas(deltas.flatten(0, 1), boxes.flatten(0, 1)).reshape(boxes.shape)
 
 
-def take_rows(values: Tensor, rows: Tensor) -> Tensor:
-    """(N, R, D): of each image's (L, D) values, its (R,) rows."""
-    return values.gather(1, rows[..., None].expand(-1, -1, values.shape[2]))
-
-
 @torch.no_grad()
 def sample_rois(logits: Tensor, boxes: Tensor, targets: DenseTargets, size: int) -> Tensor:
     """(N, R, 4) boxes to train on: the dense head's, drawn by score, and some near the objects.
@@ -100,8 +98,8 @@ def sample_rois(logits: Tensor, boxes: Tensor, targets: DenseTargets, size: int)
     count, is_object = _ROIS_OF_EACH_KIND, targets.valid & ~targets.ignore
     # The small terms give an image without objects something to draw.
     cell_odds = logits.amax(2).sigmoid().nan_to_num() + 1e-3
-    proposals = take_rows(boxes, torch.multinomial(cell_odds, count, count > boxes.shape[1]))
-    objects = take_rows(targets.boxes, torch.multinomial(is_object + 1e-6, count, True))
+    proposals = gather_rows(boxes, torch.multinomial(cell_odds, count, count > boxes.shape[1]))
+    objects = gather_rows(targets.boxes, torch.multinomial(is_object + 1e-6, count, True))
     rois = torch.cat([proposals, objects], dim=1)
 
     object_jitters = torch.linspace(*_OBJECT_JITTERS, count, device=rois.device)
@@ -133,7 +131,7 @@ def region_loss(
     weights = weights * targets.image_weights[:, None]
     cross_entropy = F.cross_entropy(logits.transpose(1, 2), classes, reduction="none")
 
-    wanted = torch.where(is_foreground[..., None], take_rows(targets.boxes, nearest), rois)
+    wanted = torch.where(is_foreground[..., None], gather_rows(targets.boxes, nearest), rois)
     errors = (deltas - _deltas_between(rois, wanted)).abs().sum(-1) * is_foreground
     return {
         "loss_cls": (cross_entropy * weights).mean(),

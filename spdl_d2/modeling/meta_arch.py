@@ -20,6 +20,7 @@ from ..proposals.generator import search_pixels
 from .box_ops import pad_rows
 from .postprocessing import Detections, Postprocessing, RegionScores
 from .precision import compute_dtype
+from .tiling import embed_in_tiles, tiles_per_side
 from .weights import load_exactly, weights_digest
 
 Features = dict[str, Tensor]  # By name: (C, H, W) for one image, (N, C, H, W) for a batch.
@@ -63,6 +64,7 @@ class SpdlDetector(nn.Module):
         dtype: what the networks compute in.
         resize: how images are resized for it.
         top_k: how many proposals it makes for an input that has none.
+        tile_patches: the backbone sees inputs of more patches than this in tiles; 0 is never.
     """
 
     method = "SelfPaced"  # The name, in `METHOD_REGISTRY`, of the method that trains it.
@@ -82,10 +84,12 @@ class SpdlDetector(nn.Module):
         pixel_std: Sequence[float],
         postprocessing: Postprocessing,
         top_k: int,
+        tile_patches: int = 0,
     ) -> None:
         super().__init__()
         self.backbone, self.strides, self.frozen, self.dtype = backbone, strides, frozen, dtype
         self.resize, self.postprocessing, self.top_k = resize, postprocessing, top_k
+        self.tile_patches = tile_patches
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), False)
         # Taken before rounding, so that a run's identity is the same on every machine.
@@ -115,6 +119,7 @@ class SpdlDetector(nn.Module):
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "postprocessing": Postprocessing.from_config(cfg),
             "top_k": cfg.DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST,
+            "tile_patches": cfg.SPDL.TILES.PATCHES,
         }
 
     # What a subclass implements.
@@ -143,6 +148,10 @@ class SpdlDetector(nn.Module):
     def device(self) -> torch.device:
         return self.pixel_mean.device
 
+    @property
+    def tiles_per_side(self) -> int:
+        return tiles_per_side(self.resize.patches, self.tile_patches)
+
     def input_size(self, record: ImageRecord) -> Size:
         width, height = self.resize.input_size(record.width, record.height)
         return height, width
@@ -158,7 +167,10 @@ class SpdlDetector(nn.Module):
     def embed(self, pixels: Tensor) -> Features:
         """The (N, C, H, W) features that the head reads, for (N, 3, H, W) pixels."""
         with self.autocast(not self.frozen):
-            features = self.backbone(self.normalize(pixels))
+            images, tiles = self.normalize(pixels), self.tiles_per_side
+            if tiles > 1:
+                return embed_in_tiles(self.backbone, images, tiles, self.resize.unit, self.strides)
+            features = self.backbone(images)
         return {name: features[name] for name in self.strides}
 
     def input_features(self, batched_inputs: Sequence[Input]) -> list[Features]:

@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from detectron2.config import CfgNode
 from torch import Tensor
 
 from ..boxes import ScoredBoxes, area_xyxy, inside_xyxy, nms_xyxy
 from ..data.records import ImageRecord, TaggedSet
+from ..data.source import ImageSource
 from ..data.transforms import read_record
 from ..modeling.dinov2 import DinoV2
+from ..modeling.meta_arch import SpdlDetector
 from ..modeling.weights import weights_digest
+from ..utils.cache import Cache
 from ..utils.files import value_digest
 from ..utils.passes import on_main_rank
 from . import affinity
@@ -22,11 +26,15 @@ from .blobs import Blobs, class_maps, find_blobs, upsample
 from .head_weights import choose_head_weights
 from .instances import find_objects
 from .patch_classifier import batch_size, train_patch_classifier
+from .peaks import box_peaks
+from .resolution import blob_side
 
 logger = logging.getLogger(__name__)
 _VERSION = 1  # Part of the cache key: raise it with any change to the boxes.
 _PREFERRED_STRIDE = 14  # Of a backbone with several maps, the one nearest to this is used.
 _FEWEST_STEPS = 100
+_NARROW_SHARE = 0.05  # The patch classifier's first share where objects may be small.
+_MEASURED_IMAGES = 100
 _BLOB_THRESHOLD = 0.4  # Of a class map's peak.
 _OBJECT_SHARE = 0.25  # Of the heaviest object's mass; lighter ones are ignored.
 _SAME_OBJECT_IOU = 0.4  # Overlapping views may both find an object.
@@ -84,9 +92,16 @@ def _as_boxes(blobs: Sequence[Blobs], tag: int) -> tuple[ScoredBoxes, np.ndarray
 
 
 class ClassMapSeeder(Seeder):
-    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> list[ScoredBoxes]:
-        self._options, strides = self.cfg.SPDL.FIRST_BOXES, self.model.strides
+    def __init__(
+        self, cfg: CfgNode, model: SpdlDetector, source: ImageSource, cache: Cache
+    ) -> None:
+        super().__init__(cfg, model, source, cache)
+        self._options, strides = cfg.SPDL.FIRST_BOXES, model.strides
         self._level = min(strides, key=lambda name: abs(strides[name] - _PREFERRED_STRIDE))
+        # Tiles are for small objects. They show them in detail, and there are too many to zoom in.
+        self._boxes_peaks = model.tiles_per_side > 1
+
+    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> list[ScoredBoxes]:
         classifier, self._head_weights = on_main_rank(lambda: self._learn(images))
         self._classifier = classifier.to(self.model.device)
         settings = [
@@ -96,34 +111,55 @@ class ClassMapSeeder(Seeder):
             None if self._head_weights is None else self._head_weights.tolist(),
             self._options.ZOOM_PATCHES,
             repr(self.model.resize),
+            self.model.tiles_per_side,
         ]
         return self.seed_through_cache(
             wanted,
             self.cache.namespace("first_boxes", settings),
             lambda record: value_digest([record.digest, record.tags]),
-            self._seed_batch,
+            self._seed_peaks if self._boxes_peaks else self._seed_batch,
         )
 
     def _features(self, records: Sequence[ImageRecord]) -> list[Tensor]:
         return [maps[self._level] for maps in self.source.features(self.model, records)]
 
-    def _learn(self, images: TaggedSet) -> tuple[Tensor, Tensor | None]:
-        """The patch classifier, and the attention heads' weights if groups can be split."""
-        options, random = self._options, np.random.default_rng(self.random_seed)
-        steps = options.STEPS
-        if options.EPOCHS:
-            needed = options.EPOCHS * len(images.records) / batch_size(len(images.classes))
-            steps = min(steps, max(math.ceil(needed), _FEWEST_STEPS))
-        classifier = train_patch_classifier(
+    def _train_classifier(
+        self, images: TaggedSet, steps: int, first_share: float, random: np.random.Generator
+    ) -> Tensor:
+        return train_patch_classifier(
             self._features,
             images.records,
             len(images.classes),
             steps=steps,
-            first_share=options.FIRST_SHARE,
+            first_share=first_share,
             random=random,
-            speed=options.STEPS / max(steps, 1),
+            speed=self._options.STEPS / max(steps, 1),
         )
-        if not options.ZOOM_PATCHES:
+
+    def object_sides(self, images: TaggedSet) -> list[float]:
+        """A quick estimate of how many patches the objects span, for a sample of the tags."""
+        random, steps = np.random.default_rng(self.random_seed), self._options.STEPS
+        classifier = self._train_classifier(
+            images, min(steps, _FEWEST_STEPS), _NARROW_SHARE, random
+        )
+        tagged = [record for record in images.records if record.tags]
+        sides = []
+        for index in random.permutation(len(tagged))[:_MEASURED_IMAGES]:
+            features = self._features([tagged[index]])[0]
+            sides += map(blob_side, class_maps(classifier, features, tagged[index].tags))
+        return sides
+
+    def _learn(self, images: TaggedSet) -> tuple[Tensor, Tensor | None]:
+        """The patch classifier, and the attention heads' weights if groups can be split."""
+        options, random = self._options, np.random.default_rng(self.random_seed)
+        steps, first_share = options.STEPS, options.FIRST_SHARE
+        if options.EPOCHS:
+            needed = options.EPOCHS * len(images.records) / batch_size(len(images.classes))
+            steps = min(steps, max(math.ceil(needed), _FEWEST_STEPS))
+        if self._boxes_peaks:
+            first_share = min(first_share, _NARROW_SHARE)
+        classifier = self._train_classifier(images, steps, first_share, random)
+        if self._boxes_peaks or not options.ZOOM_PATCHES:
             return classifier.cpu(), None
 
         def maps_of(record: ImageRecord) -> np.ndarray:
@@ -131,6 +167,14 @@ class ClassMapSeeder(Seeder):
 
         given = options.HEAD_WEIGHTS
         return classifier.cpu(), choose_head_weights(given, self.model, images, maps_of, random)
+
+    def _seed_peaks(self, records: list[ImageRecord]) -> list[ScoredBoxes]:
+        seeds = []
+        for record, features in zip(records, self._features(records), strict=True):
+            maps = class_maps(self._classifier, features, record.tags)
+            found = [box_peaks(x, tag) for x, tag in zip(maps, record.tags, strict=True)]
+            seeds.append(ScoredBoxes.join(found).scaled(record.scale))
+        return seeds
 
     def _crop(self, rgb: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, Tensor]:
         """The window widened to whole pixels, and its (3, H, W) pixels for the backbone."""

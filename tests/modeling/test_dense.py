@@ -4,7 +4,7 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from spdl_d2.modeling.dense import DenseHead, attended_extent, cell_centers
 from spdl_d2.modeling.dense_crops import random_crops
-from spdl_d2.modeling.dense_loss import DenseTargets, assign_cells, broadcast_iou, dense_loss
+from spdl_d2.modeling.dense_loss import DenseTargets, assign_cells, dense_loss
 
 CENTERS = cell_centers(torch.zeros(6, 8))
 
@@ -38,10 +38,9 @@ def test_cells_with_one_embedding_get_the_box_around_them():
     torch.testing.assert_close(boxes, torch.tensor([2.0, 1, 7, 4]).expand(15, 4), atol=1e-3, rtol=0)
 
 
-def test_iou_and_box_loss_agree_with_torchvision():
+def test_the_box_loss_agrees_with_torchvision():
     torch.manual_seed(0)
     boxes = torch.cat([CENTERS - 3 * torch.rand(48, 2), CENTERS + 3 * torch.rand(48, 2)], dim=1)
-    torch.testing.assert_close(broadcast_iou(boxes[:, None], boxes), box_iou(boxes, boxes))
     targets = targets_of([[1, 1, 6, 5]], [0])
     arguments = torch.zeros(1, 48, 2), boxes[None], CENTERS, targets
     qualities = assign_cells(*arguments)[1][0]

@@ -40,7 +40,7 @@ def test_both_stages_learn_an_object_and_survive_an_empty_image():
             losses = head.losses([features], targets)
         sum(losses.values()).backward()
         optimizer.step()
-    scores, boxes = head(features[None])
+    scores, boxes, _ = head(features[None])
     row, label = divmod(int(scores.argmax()), 2)
     assert label == 1 and box_iou(boxes[0, [row]], targets.boxes[0]) > 0.6
 

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from spdl_d2 import SelfPacedTrainer
+from spdl_d2.engine.detector import load_detector
+from spdl_d2.engine.run_folder import RunFolder
+from tests.helpers import toy_config, write_toy_set
+
+
+@pytest.fixture(scope="module")
+def toy_set(tmp_path_factory):
+    return write_toy_set(tmp_path_factory.mktemp("toy"))
+
+
+def test_small_objects_get_tiles_which_the_finished_detector_keeps(toy_set, tmp_path):
+    settings = ["SPDL.PATCHES", 6, "SPDL.TILES.PATCHES", 12, "SPDL.ITERATIONS", 1]
+    SelfPacedTrainer(toy_config(toy_set, tmp_path, *settings, config="default")).train()
+    run, detector = RunFolder(tmp_path), load_detector(tmp_path, "cpu")
+    assert detector.model.resize.patches > 12 and detector.model.tiles_per_side == 2
+    for record, labels in zip(run.records(), run.read_boxes("labels.json"), strict=True):
+        assert set(labels.classes) == set(record.tags)
+    assert detector.detect_array(np.zeros((20, 300, 3), np.uint8)).image_size == (20, 300)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["SPDL.PROTOCOL", "per_class", "SPDL.FIRST_BOXES.METHOD", "crops"],
+        ["MODEL.META_ARCHITECTURE", "SpdlDisc"],
+    ],
+)
+def test_parts_of_the_default_recipe_can_be_replaced(toy_set, tmp_path, settings):
+    cfg = toy_config(toy_set, tmp_path, "SPDL.ITERATIONS", 1, *settings, config="default")
+    stages = SelfPacedTrainer(cfg).train()["stages"]
+    assert len(stages) == 2 and stages[-1]["selected_images"] > 0
