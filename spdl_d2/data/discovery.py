@@ -67,6 +67,13 @@ def _only_boxes_a_few(labels: Labels, by_folder: Labels) -> bool:
     return is_few and is_per_image and not _class_keys(labels).isdisjoint(_class_keys(by_folder))
 
 
+def _has_labels(path: Path, request: Request) -> bool:
+    try:
+        return read_one_of([path], request, "--tags") is not None
+    except SpdlError:
+        return False
+
+
 def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -> Labels | None:
     """The labels that lie with the images, or else the names of their folders.
 
@@ -81,9 +88,11 @@ def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -
     files = [path for path in every_file if not is_of_another_split(path, root, wanted)]
     if not files and not options.split and len(index.names) >= len(images_in(listing)):
         files = every_file  # The folder holds nothing but another split.
+    by_folder = read_folders(root, index.names, options)
+    if len(_class_keys(by_folder)) > 1:  # Beside class folders, train.csv often just lists files.
+        files = [x for x in files if not split_role(x.stem) or _has_labels(x, request)]
     labels = read_known_layout(listing, files, request, named=False)
     labels = labels or _read_beside(root, request, taken)
-    by_folder = read_folders(root, index.names, options)
     if labels and _only_boxes_a_few(labels, by_folder):
         by_folder.notes.append(
             f"The {labels.kind} files of {len(labels.images)} image(s) are not used. To train on "

@@ -57,8 +57,9 @@ def _exported_files(folder: Path) -> set[str] | None:
 
 def _holds_thumbnails(folder: Path, beside: set[str]) -> bool:
     name = folder.name.lower()
-    if name in _PERHAPS_THUMBNAILS:
-        return not beside.isdisjoint(os.listdir(folder))
+    if name in _PERHAPS_THUMBNAILS:  # They lie next to the files that they are made from.
+        suffixes = {os.path.splitext(file)[1].lower() for file in beside} - {""}
+        return any(os.path.splitext(file)[1].lower() in suffixes for file in os.listdir(folder))
     return name in _LITTER_FOLDERS or name.endswith(_LITTER_ENDINGS)
 
 

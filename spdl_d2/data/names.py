@@ -62,6 +62,15 @@ def split_role(name: str) -> str | None:
     return found and found.lastgroup
 
 
+def _only_train_is_sorted(paths: Sequence[Sequence[str]], depth: int) -> bool:
+    """Whether "train" holds nothing but several folders, and the folders beside it hold none."""
+    below: dict[bool, set[tuple[str, ...]]] = {True: set(), False: set()}
+    for path in paths:
+        if len(path) > depth:
+            below[split_role(path[depth]) == "train"].add(tuple(path[depth + 1 : depth + 2]))
+    return len(below[True]) > 1 and () not in below[True] and below[False] == {()}
+
+
 def split_depth(paths: Sequence[Sequence[str]]) -> int | None:
     """The level of folders that divides these images into splits, given each one's folders."""
     for depth in range(max(map(len, paths), default=0)):
@@ -69,6 +78,8 @@ def split_depth(paths: Sequence[Sequence[str]]) -> int | None:
         roles = set(map(split_role, names - {"valid"} if "invalid" in names else names))
         is_first_choice = len({tuple(path[:depth]) for path in paths if len(path) > depth}) == 1
         if roles == {"train"} and is_first_choice:
+            return depth
+        if "train" in roles and is_first_choice and _only_train_is_sorted(paths, depth):
             return depth
         if roles & {"val", "test"} and ("train" in roles or is_first_choice):
             return depth

@@ -33,6 +33,8 @@ DOWNLOADS = {
     "doubled": ("seg_train/seg_train/fox/1.jpg seg_train/seg_train/owl/2.jpg seg_test/x/1.jpg", {}),
     "splits in classes": ("fox/train/1.jpg owl/train/2.jpg fox/test/3.jpg", {}),
     "no train folder": ("fox/1.jpg owl/images/2.jpg test/1.jpg unlabeled/4.jpg", {}),
+    "beside other images": ("train/fox/1.jpg train/owl/2.jpg misc/3.jpg", {}),
+    "a list of files": ("train/fox/1.jpg train/owl/2.jpg", {"train.csv": "id,bytes\n1,200"}),
     "wrapper": ("PetImages/fox/1.jpg PetImages/owl/2.jpg", {}),
     "roboflow coco": (
         splits("train", "valid"),
@@ -92,7 +94,7 @@ DOWNLOADS = {
     ),
     "thumbnails": (
         "fox/1.jpg owl/2.jpg fox/@eaDir/1.jpg/SYNOPHOTO_THUMB_M.jpg #recycle/3.jpg "
-        "owl/Thumbs/2.jpg thumbnails/1.jpg Previews.lrdata/0/1.jpg fox/.picasaoriginals/1.jpg",
+        "owl/Thumbs/2s.jpg thumbnails/1.jpg Previews.lrdata/0/1.jpg fox/.picasaoriginals/1.jpg",
         {},
     ),
 }

@@ -14,6 +14,7 @@ from .rows import Table
 Content = Literal["nothing", "flags", "counts", "fractions", "numbers", "text"]
 _ROWS_OF_A_COUNTER = 5  # Fewer rows may count 0, 1, 2 animals by chance.
 _ROWS_OF_FREE_TEXT = 20
+_PREFIXES = {"is", "has", "n", "num", "number"}  # Of a class only if all classes have it.
 
 
 def _is_number(cell: str) -> bool:
@@ -67,9 +68,15 @@ def _is_bookkeeping(table: Table, column: int) -> bool:
     return headings.mentions_bookkeeping(heading, last_word=True)
 
 
+def _with_odd_prefix(table: Table, columns: Sequence[int]) -> list[int]:
+    """Those such as "is_dark" or "n_animals", beside others that have no such prefix."""
+    prefixed = [x for x in columns if _PREFIXES.intersection(headings.words(table.header[x])[:-1])]
+    return prefixed if len(prefixed) < len(columns) else []
+
+
 def _sums_up(table: Table, column: int, columns: Sequence[int]) -> bool:
     """Whether a column such as "animal present" only says that some other class is there."""
-    if {"present", "any"}.isdisjoint(headings.words(table.header[column])) or len(columns) < 3:
+    if len(columns) < 3:
         return False
 
     def shown(cell: str) -> bool:
@@ -82,7 +89,10 @@ def _sums_up(table: Table, column: int, columns: Sequence[int]) -> bool:
 def candidates(table: Table, free: Sequence[int]) -> list[int]:
     """The columns that are not bookkeeping."""
     columns = [column for column in free if not _is_bookkeeping(table, column)]
-    return [column for column in columns if not _sums_up(table, column, columns)]
+    words = {column: set(headings.words(table.header[column])) for column in columns}
+    summaries = [x for x in columns if words[x] & {"present", "any", "total"}]
+    summaries += _with_odd_prefix(table, columns)
+    return [x for x in columns if x not in summaries or not _sums_up(table, x, columns)]
 
 
 def _style(cells: Sequence[str]) -> str:
@@ -100,9 +110,7 @@ def _doubtful(table: Table, columns: Sequence[int]) -> list[int]:
     if "flags" in held.values():  # Among flags, a column with no plain 0 or 1 is another thing.
         fractions = [column for column in columns if held[column] == "fractions"]
         doubtful += [x for x in fractions if {0, 1}.isdisjoint(map(amount, table.sample[x]))]
-    first_words = {column: headings.words(table.header[column])[:1] for column in columns}
-    is_prefixed = [column for column in columns if first_words[column] == ["is"]]
-    doubtful += is_prefixed if len(is_prefixed) < len(columns) else []
+    doubtful += _with_odd_prefix(table, columns)
     doubtful += [x for x in columns if headings.plain(table.header[x]) in headings.UNCLEAR_IF_FLAGS]
     styles = {column: _style(table.sample[column]) for column in columns if column not in doubtful}
     if {"numbers", "words"} <= set(styles.values()):

@@ -66,7 +66,7 @@ def is_full_export(items: Sequence[Any]) -> bool:
 
 
 def is_flat_export(columns: Collection[str]) -> bool:
-    return "annotation_id" in columns and ("annotator" in columns or "lead_time" in columns)
+    return sum(name in columns for name in ("annotation_id", "annotator", "lead_time")) >= 2
 
 
 def _fields(results: Sequence[dict[str, Any]]) -> dict[str, list[Label]]:
@@ -199,7 +199,8 @@ def read_flat_export(path: Path, rows: Iterable[dict[str, Any]], request: Reques
     tasks, unannotated = [], 0
     with expecting(path, _KIND):
         for row in sorted(rows, key=_age):
-            if row.get("annotation_id") in (None, "") or row.get("was_cancelled") in (True, "True"):
+            is_submitted = any(row.get(x) not in (None, "") for x in ("annotation_id", "annotator"))
+            if not is_submitted or row.get("was_cancelled") in (True, "True"):
                 unannotated += 1
                 continue
             data = {key: value for key, value in row.items() if key not in _OWN_COLUMNS}

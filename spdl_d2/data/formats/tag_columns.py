@@ -88,14 +88,15 @@ def _with_further_columns(table: Table, free: Sequence[int], columns: list[int])
 def _are_class_columns(table: Table, free: Sequence[int], found: Sequence[int]) -> bool:
     """Beside other columns of yes and no, "label" or "class 2" is a class like the rest."""
     held = {x: content(table.sample[x]) for x in {*found, *candidates(table, free)}}
-    others = [column for column, kind in held.items() if kind == "flags" and column != found[0]]
-    if others and held[found[0]] == "counts" and set(others).isdisjoint(found):
+    others = [x for x, kind in held.items() if kind in ("flags", "counts") and x != found[0]]
+    kinds = {held[column] for column in (found[0], *others)}
+    if kinds == {"flags", "counts"} and set(others).isdisjoint(found):
         raise SpdlError(
             f"{table.path}: '{table.header[found[0]]}' may hold class numbers (pass "
-            f"{flag('--tag-column', table, found)}), or count a class of that name (pass "
+            f"{flag('--tag-column', table, found)}), or be a class of that name (pass "
             f"{flag('--class-columns', table, sorted([*found, *others]))})."
         )
-    return bool(others) and all(held[column] in ("flags", "nothing") for column in found)
+    return bool(others) and kinds == {"flags"}
 
 
 def find_tag_columns(table: Table, free: Sequence[int]) -> list[int]:
