@@ -86,6 +86,16 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # How much each of DINOv2's attention heads says about "same object". Empty: learn them.
     spdl.FIRST_BOXES.HEAD_WEIGHTS = []
 
+    spdl.MASKS = CfgNode()
+    # SAM 2, which was trained on masks, remakes the seed boxes and gives the labels masks.
+    spdl.MASKS.ENABLED = False
+    # A model hub name or a folder. `predict --masks` uses it too.
+    spdl.MASKS.WEIGHTS = "facebook/sam2.1-hiera-tiny"
+    # Images are resized to a square of this side for it, a multiple of 32.
+    spdl.MASKS.INPUT_SIZE = 512
+    # The most points that prompt it in one image. A crowd needs one for each object at least.
+    spdl.MASKS.POINTS = 48
+
     spdl.CLASSIFIER = CfgNode()
     # The 2C loss of h^P; False is the softmax of h^I.
     spdl.CLASSIFIER.MULTI_LABEL = True

@@ -16,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..boxes import ScoredBoxes
 from ..errors import SpdlError
+from ..masks.labels import MaskLabelsHook
 from ..methods.base import Phase, Selection, build_method
 from ..modeling.meta_arch import SpdlDetector
 from ..utils.packing import pack, unpack
@@ -39,7 +40,8 @@ _ORDER, _SELECTION, _STEP, _MINING = range(4)  # Independent streams of randomne
 
 
 def default_stage_hooks(cfg: CfgNode) -> list[StageHook]:
-    return [ScoringHook(), ResultsHook(), HeldOutHook()]
+    masks = [MaskLabelsHook()] if cfg.SPDL.MASKS.ENABLED else []
+    return [*masks, ScoringHook(), ResultsHook(), HeldOutHook()]
 
 
 class SelfPacedHook(HookBase):

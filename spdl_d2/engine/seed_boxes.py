@@ -10,6 +10,7 @@ from ..data.records import TaggedSet
 from ..data.registered import load_tagged_set
 from ..data.source import ImageSource
 from ..errors import SpdlError
+from ..masks.seeding import refine_seeds
 from ..modeling.meta_arch import SpdlDetector
 from ..seeding.calibration import calibrate
 from ..seeding.class_maps import ClassMapSeeder
@@ -58,6 +59,8 @@ def _seed_from_tags(
     if any(records[index].verified is None for index in missing):
         seeder = SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache)
         found = seeder(data.train, [records[index] for index in missing])
+        if cfg.SPDL.MASKS.ENABLED:
+            found = refine_seeds(seeder, [records[index] for index in missing], found)
         seeds |= zip(missing, found, strict=True)
     return [seeds.get(index, NO_BOXES) for index in range(len(records))]
 

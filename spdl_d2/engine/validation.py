@@ -8,6 +8,7 @@ from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, ROI_HEADS
 
 from ..config_files import flatten
 from ..errors import SpdlError
+from ..masks.settings import check_mask_settings
 from ..methods.selfpaced.protocols import build_protocol
 from ..modeling.heads import RegionHead
 from ..modeling.meta_arch import SpdlDetector
@@ -116,6 +117,7 @@ def validate_method_keys(cfg: CfgNode) -> None:
     )
     _refuse(cfg, _UNSUPPORTED)
     build_protocol(cfg)
+    check_mask_settings(cfg)
 
 
 def validate(cfg: CfgNode) -> None:

@@ -5,18 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from detectron2.config import CfgNode
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor
 from torch.nn import functional as F
 
 from ..errors import SpdlError
+from ..modeling.precision import compute_dtype
 
-DEFAULT_WEIGHTS = "facebook/sam2.1-hiera-tiny"
-_DEFAULT_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
+_PINNED_NAME = "facebook/sam2.1-hiera-tiny"
+_PINNED_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
 _FILES = ("config.json", "model.safetensors")
-# SAM was trained at 1,024 pixels. Half of that costs under a quarter of the time.
-DEFAULT_INPUT_SIZE = 512
 _FEATURE_STRIDES = (4, 8, 16)
 _PIXEL_MEAN, _PIXEL_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _PROMPTS_AT_ONCE = 8  # Each prompt holds its own copy of the image's features.
@@ -29,19 +28,33 @@ class Masks(NamedTuple):
     quality: np.ndarray  # (N, K), SAM's own estimate of each mask's IoU with the object.
 
 
+def _download(name: str) -> Path:
+    """The hub is asked only once, so that later runs work offline and keep their weights."""
+    revision = _PINNED_REVISION if name == _PINNED_NAME else None
+    for file in _FILES:
+        cached = try_to_load_from_cache(name, file, revision=revision)
+        path = cached if isinstance(cached, str) else hf_hub_download(name, file, revision=revision)
+    return Path(path).parent
+
+
+def _unusable(source: str, error: Exception) -> SpdlError:
+    reason = (str(error).strip() or repr(error)).splitlines()[0]
+    return SpdlError(
+        f"Cannot load the SAM 2 weights '{source}': {reason}\nCheck the name and the network, "
+        f"or set SPDL.MASKS.WEIGHTS to a folder that holds {' and '.join(_FILES)}."
+    )
+
+
 def find_weights(source: str) -> Path:
-    """The folder of a SAM 2 model, given as a folder or a model hub name."""
-    folder = Path(source).expanduser()
-    if not folder.is_dir():
-        revision = _DEFAULT_REVISION if source == DEFAULT_WEIGHTS else None
-        options: dict[str, Any] = {"revision": revision, "allow_patterns": list(_FILES)}
-        try:  # The hub is asked only once, so that later runs work offline.
-            folder = Path(snapshot_download(source, local_files_only=True, **options))
-        except LocalEntryNotFoundError:
-            folder = Path(snapshot_download(source, **options))
-        if not all((folder / name).is_file() for name in _FILES):  # An interrupted download.
-            snapshot_download(source, **options)
-    return folder
+    """The file of a SAM 2 model's weights, given its folder or its name on the model hub."""
+    try:
+        folder = Path(source).expanduser()
+        folder = folder if folder.is_dir() else _download(source)
+        for file in _FILES:
+            (folder / file).stat()
+    except Exception as error:  # The hub's errors share no base class.
+        raise _unusable(source, error) from error
+    return folder / _FILES[-1]
 
 
 def _load_model(source: str, input_size: int) -> Any:
@@ -51,8 +64,8 @@ def _load_model(source: str, input_size: int) -> Any:
         raise SpdlError(
             "Masks need transformers 4.56 or later: pip install 'transformers>=4.56'."
         ) from error
+    folder = find_weights(source).parent
     try:
-        folder = find_weights(source)
         # The published file describes the video model, of which these are the parts for images.
         stored, _ = Sam2Config.get_config_dict(folder)
         parts = ("vision_config", "prompt_encoder_config", "mask_decoder_config")
@@ -67,12 +80,8 @@ def _load_model(source: str, input_size: int) -> Any:
         )
         if report["missing_keys"]:
             raise ValueError(f"they lack {min(report['missing_keys'])}.")
-    except Exception as error:  # The hub, transformers and safetensors share no base class.
-        reason = (str(error).strip() or repr(error)).splitlines()[0]
-        raise SpdlError(
-            f"Cannot load the SAM 2 weights '{source}': {reason}\nCheck the name and the network, "
-            f"or set SPDL.MASKS.WEIGHTS to a folder that holds {' and '.join(_FILES)}."
-        ) from error
+    except Exception as error:  # Nor do those of transformers and safetensors.
+        raise _unusable(source, error) from error
     return model
 
 
@@ -84,7 +93,7 @@ class Sam:
         device: where to compute.
         dtype: the number format of the image encoder and the mask decoder. Prompts are always
             encoded in float32, as bfloat16 cannot tell neighbouring pixels apart.
-        input_size: the side of the square to which images are resized.
+        input_size: the side of the square to which images are resized. SAM was trained at 1,024.
     """
 
     def __init__(
@@ -92,7 +101,7 @@ class Sam:
         weights: str,
         device: torch.device | str,
         dtype: torch.dtype,
-        input_size: int = DEFAULT_INPUT_SIZE,
+        input_size: int,
     ) -> None:
         self.input_size, self._device, self._dtype = input_size, device, dtype
         self._model = _load_model(weights, input_size).eval().requires_grad_(False).to(device)
@@ -100,9 +109,14 @@ class Sam:
         self._model.mask_decoder.to(dtype)
         self._positions = self._fast(self._model.get_image_wide_positional_embeddings())
 
+    @classmethod
+    def from_config(cls, cfg: CfgNode, device: torch.device | str) -> "Sam":
+        dtype = compute_dtype(cfg.SPDL.PRECISION, str(device))
+        return cls(cfg.SPDL.MASKS.WEIGHTS, device, dtype, cfg.SPDL.MASKS.INPUT_SIZE)
+
     def _fast(self, features: Tensor) -> Tensor:
         """Channels last throughout: mixing the two layouts doubles the decoder's time on a CPU."""
-        return features.to(self._dtype).contiguous(memory_format=torch.channels_last)
+        return features.to(self._device, self._dtype).contiguous(memory_format=torch.channels_last)
 
     def embed(self, rgb: np.ndarray) -> list[Tensor]:
         """The features, finest first, of an (H, W, 3) uint8 image. This is the costly step."""
@@ -110,7 +124,7 @@ class Sam:
         pixels = F.interpolate(pixels, (self.input_size,) * 2, mode="bilinear", antialias=True)
         mean, std = torch.tensor([_PIXEL_MEAN, _PIXEL_STD])[:, :, None, None]
         pixels = ((pixels - mean) / std).to(self._device, self._dtype)
-        return [self._fast(features) for features in self._model.get_image_embeddings(pixels)]
+        return self._model.get_image_embeddings(pixels)
 
     def from_boxes(self, features: list[Tensor], boxes: np.ndarray) -> Masks:
         """Masks of the object in each of (N, 4) xyxy boxes."""
@@ -129,7 +143,7 @@ class Sam:
         return torch.tensor(pixels, dtype=torch.float32, device=self._device)
 
     def _decode(self, features: list[Tensor], prompts: Tensor, no_mask_prompt: Tensor) -> Masks:
-        *fine, coarse = features
+        *fine, coarse = map(self._fast, features)
         coarse = self._fast(coarse + no_mask_prompt)
         answers = [
             self._decode_batch(fine, coarse, batch)

@@ -6,17 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from ..boxes import ScoredBoxes, inside_xyxy, iou_xyxy
+from ..boxes import ScoredBoxes, inside_xyxy
 from ..engine.run_folder import RunFolder
-from ..modeling.precision import compute_dtype
-from .geometry import Rle, encode_mask, mask_boxes
-from .sam import DEFAULT_INPUT_SIZE, DEFAULT_WEIGHTS, Masks, Sam
+from .geometry import Rle, encode_mask
+from .prompts import best_answers
+from .sam import Sam
 
 # A box whose sides are both under this share of the image's spans about five of SAM's cells.
 _SMALL_SIDE = 1 / 24
 _ZOOM_SIDE = 1 / 4
 _MAX_ZOOMS = 4  # Each costs another pass of the image encoder.
-_BOXES_AT_ONCE = 64
 _WHOLE_IMAGE = np.array([0.0, 0.0, 1.0, 1.0])
 
 
@@ -42,13 +41,6 @@ def plan_windows(boxes: np.ndarray, max_zooms: int) -> Iterator[tuple[np.ndarray
         yield _WHOLE_IMAGE, np.flatnonzero(waiting)
 
 
-def best_answers(masks: Masks, prompts: np.ndarray) -> np.ndarray:
-    """(N, S, S): for each of (N, 4) box prompts, the mask that SAM trusts and that fills it."""
-    answers = zip(prompts, mask_boxes(masks.logits), strict=True)
-    fit = np.array([iou_xyxy(prompt[None], boxes)[0] for prompt, boxes in answers])
-    return masks.logits[np.arange(len(prompts)), (fit * masks.quality).argmax(axis=1)]
-
-
 class Segmenter:
     """Gives boxes their masks, with SAM 2. No box is moved, dropped or added.
 
@@ -70,11 +62,7 @@ class Segmenter:
         if not isinstance(run_folder, RunFolder):
             run_folder = RunFolder(os.fspath(run_folder))
         cfg = run_folder.config()
-        options = cfg.SPDL.get("MASKS", {})
-        device = str(device or cfg.MODEL.DEVICE)
-        dtype = compute_dtype(cfg.SPDL.PRECISION, device)
-        weights = options.get("WEIGHTS") or DEFAULT_WEIGHTS
-        return cls(Sam(weights, device, dtype, options.get("INPUT_SIZE", DEFAULT_INPUT_SIZE)))
+        return cls(Sam.from_config(cfg, device or cfg.MODEL.DEVICE))
 
     def add_masks(
         self, rgb: np.ndarray, found: ScoredBoxes, width: int, height: int
@@ -97,11 +85,9 @@ class Segmenter:
             )
             window = pixels / rgb_size
             features = self._sam.embed(rgb[y1:y2, x1:x2])
-            for batch in np.split(rows, range(_BOXES_AT_ONCE, len(rows), _BOXES_AT_ONCE)):
-                origin, sides = np.tile(window[:2], 2), np.tile(window[2:] - window[:2], 2)
-                prompts = (boxes[batch] - origin) / sides
-                answers = best_answers(self._sam.from_boxes(features, prompts), prompts)
-                for row, logits in zip(batch, answers, strict=True):
-                    box = found.boxes[row]
-                    masks[row] = encode_mask(logits, window * full_size, box, width, height)
+            origin, sides = np.tile(window[:2], 2), np.tile(window[2:] - window[:2], 2)
+            answers = best_answers(self._sam, features, (boxes[rows] - origin) / sides)
+            for row, answer in zip(rows, answers, strict=True):
+                box = found.boxes[row]
+                masks[row] = encode_mask(answer.logits, window * full_size, box, width, height)
         return found.with_fields(masks=masks)

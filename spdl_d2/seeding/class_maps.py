@@ -123,6 +123,11 @@ class ClassMapSeeder(Seeder):
     def _features(self, records: Sequence[ImageRecord]) -> list[Tensor]:
         return [maps[self._level] for maps in self.source.features(self.model, records)]
 
+    def evidence(self, record: ImageRecord) -> tuple[np.ndarray, Tensor]:
+        """After a call: an image's (tags, H, W) class maps, and its (C, H, W) features."""
+        features = self._features([record])[0]
+        return class_maps(self._classifier, features, record.tags), features
+
     def _train_classifier(
         self, images: TaggedSet, steps: int, first_share: float, random: np.random.Generator
     ) -> Tensor:

@@ -6,32 +6,6 @@ from spdl_d2.errors import SpdlError
 from spdl_d2.masks.sam import Sam
 
 
-@pytest.fixture(scope="module")
-def tiny_weights(tmp_path_factory):
-    from transformers import Sam2Config, Sam2Model
-
-    config = Sam2Config(
-        vision_config={
-            "backbone_config": {
-                "model_type": "sam2_hiera_det_model",
-                "hidden_size": 8,
-                "blocks_per_stage": [1, 1, 1, 1],
-                "embed_dim_per_stage": [8, 16, 32, 64],
-                "global_attention_blocks": [],
-            },
-            "backbone_channel_list": [64, 32, 16, 8],
-            "fpn_hidden_size": 32,
-        },
-        prompt_encoder_config={"hidden_size": 32},
-        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 2},
-        initializer_range=0.3,
-    )
-    torch.manual_seed(0)
-    folder = tmp_path_factory.mktemp("sam")
-    Sam2Model(config).save_pretrained(folder)
-    return str(folder)
-
-
 @pytest.mark.parametrize("kind", ["boxes", "points"])
 def test_our_decoding_equals_that_of_transformers(tiny_weights, kind):
     sam, random = Sam(tiny_weights, "cpu", torch.float32, 64), np.random.default_rng(0)
@@ -49,4 +23,4 @@ def test_our_decoding_equals_that_of_transformers(tiny_weights, kind):
 
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(SpdlError, match=f"(?s){tmp_path.name}.*SPDL.MASKS.WEIGHTS"):
-        Sam(str(tmp_path), "cpu", torch.float32)
+        Sam(str(tmp_path), "cpu", torch.float32, 64)

@@ -1,0 +1,10 @@
+# accurate.yaml on VOC 2007. SAM 2.1 was trained on masks: report its figures apart from the others.
+_BASE_: accurate.yaml
+DATASETS:
+  TRAIN: [voc_2007_trainval]
+  TEST: [voc_2007_test]
+SPDL:
+  FIRST_BOXES:  # As in sp_voc07.yaml.
+    FIRST_SHARE: 0.02
+    HEAD_WEIGHTS: []
+OUTPUT_DIR: output/sp_voc07_masks

@@ -1,0 +1,101 @@
+import importlib
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from spdl_d2.boxes import ScoredBoxes
+from spdl_d2.data.ground_truth import GroundTruth
+from tests.helpers import ROOT, TINY, read_json, write
+
+
+@pytest.fixture
+def tool(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    return importlib.import_module
+
+
+@pytest.fixture
+def bench(tool, toy, tmp_path):
+    sets = tool("accuracy_sets")
+    names = {"train": "trainval", "val": "test", "test": "both"}
+    splits = {split: sets.voc_split(toy, name) for split, name in names.items()}
+    sets.lay_out(splits, sets.voc_boxes, tmp_path / "bench/toy")
+    return tmp_path / "bench"
+
+
+def test_a_yolo_set_is_laid_out_in_displayed_pixels_without_copies_in_test(tool, tmp_path):
+    root = tmp_path / "african-wildlife"
+    write(root / "data.yaml", "names: [zebra, rhino]")
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for split, name, colour in [("train", "a", 0), ("valid", "b", 90), ("test", "c", 0)]:
+        write(root / split / "labels" / f"{name}.txt", "0 0.5 0.25 0.5 0.1\n1 0.5 0.5 1 1\n")
+        (root / split / "images").mkdir()
+        Image.new("L", (200, 100), colour).save(root / split / f"images/{name}.jpg", exif=turned)
+    sets = tool("accuracy_sets")
+    sets.lay_out(*sets.wildlife(tmp_path, full=False), tmp_path / "out")
+    assert read_json(tmp_path / "out/train.json")["annotations"][0]["bbox"] == [25, 40, 50, 20]
+    assert (tmp_path / "out/train_tags.csv").read_text() == "image,tags\na.jpg,rhino;zebra\n"
+    assert [len(list((tmp_path / "out" / x).iterdir())) for x in sets.SPLITS] == [1, 1, 0]
+
+
+def test_label_figures_on_a_worked_example(tool):
+    boxes = np.array([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10], [60, 0, 70, 10]], float)
+    truth = GroundTruth(boxes, np.zeros(4, int), np.arange(4) == 3, np.zeros(4, bool))
+    # Exact, loose (IoU 0.6), a second box on the first object, misplaced, and on the difficult one.
+    found = [boxes[0], [20, 0, 26, 10], [0, 0, 10, 9], [80, 0, 90, 10], boxes[3]]
+    labels = ScoredBoxes(found, [0] * 5, [5, 4, 3, 2, 1])
+    assert tool("accuracy_runs").label_figures([labels], [truth]) == pytest.approx(
+        {
+            "label_precision": 50,
+            "label_recall": 200 / 3,
+            "label_F1_75": 200 / 7,
+            "label_CorLoc": 100,
+        }
+    )
+
+
+def test_training_is_given_only_the_chosen_images_boxes(tool, bench, tmp_path):
+    runs, coco = tool("accuracy_runs"), read_json(bench / "toy/train.json")
+
+    def given(mode, **more):
+        job = runs.Job(bench / "toy", tmp_path, mode, per_class=2, **more)
+        boxes = runs.training_arguments(job, coco, runs.choose_boxed(job, coco)).get("boxes")
+        return boxes and [image["file_name"] for image in read_json(boxes)["images"]]
+
+    assert given("tags") is None and given("control") is None
+    assert [len(given(mode)) for mode in ("all", "few", "random")] == [11, 4, 4]
+    assert given("few") == given("few_alone") != given("few", draw=1)
+    assert len(given("few", share=0.5)) == 6
+
+
+def test_the_table_has_the_mean_of_the_sets_and_the_spread_of_the_runs(tool):
+    results = {"tags": {"a": [{"AP50": 10}, {"AP50": 20}], "b": [{"AP50": 30}, {"AP50": 60}]}}
+    rows = [line.split("|") for line in tool("accuracy").table(results).splitlines()[2:]]
+    assert [row[4].strip() for row in rows] == ["15.0 ± 7.1", "45.0 ± 21.2", "30.0 ± 14.1"]
+
+
+def test_a_run_is_scored_and_never_repeated(tool, bench, tmp_path, monkeypatch, capsys):
+    accuracy = tool("accuracy")
+    settings = [*TINY, "SPDL.ITERATIONS", "0", "SPDL.INIT.MIN_STEPS", "2"]
+    flags = [str(bench), "--out", str(tmp_path / "out"), "--sets", "toy", "--modes", "hardest"]
+    flags += ["--per-class", "1", "--settings", *settings]
+    for job in accuracy.plan(accuracy.parse(flags)):
+        accuracy.run_job(job)
+    monkeypatch.delattr(accuracy, "ProcessPoolExecutor")
+    assert accuracy.main(flags) == 0
+    results = read_json(next(tmp_path.glob("out/*/table.json")))["results"]
+    assert [row["toy"][0]["boxed_images"] for row in results.values()] == [0, 2]
+    stages = read_json(next(tmp_path.glob("out/*/toy/tags/seed0/run/results.json")))["stages"]
+    assert results["tags"]["toy"][0]["AP75"] == stages[-1]["AP75"]
+    assert "hardest_1perclass" in capsys.readouterr().out
+
+
+def test_stored_detections_that_are_the_true_boxes_score_100(tool, bench, tmp_path):
+    coco = read_json(bench / "toy/val.json")
+    coco["annotations"] = [item | {"score": 0.5} for item in coco["annotations"]]
+    path = write(tmp_path / "annotations.json", json.dumps(coco))
+    scores = tool("accuracy_runs").score_detections(path, bench / "toy", "val")
+    assert scores == pytest.approx({"AP50": 100, "AP75": 100, "AP": 100})
