@@ -1,7 +1,6 @@
 """One run of the accuracy benchmark: choose its boxed images, train, and score it."""
 
 import contextlib
-import json
 import os
 import resource
 import sys
@@ -16,11 +15,13 @@ import numpy as np
 
 import spdl_d2
 from spdl_d2.boxes import NO_BOXES, ScoredBoxes
-from spdl_d2.utils.files import write_json
+from spdl_d2.data.ground_truth import GroundTruth, read_boxed_folder
+from spdl_d2.evaluation.metrics import FALSE_ALARM, HIT, corloc, detection_scores, match
+from spdl_d2.utils.files import read_json, write_json
 
 MODES = {
     "tags": "from tags alone",
-    "control": "from tags, as long, but every round trains on the seed boxes",
+    "control": "from tags, for as many steps, but every round trains on the seed boxes",
     "all": "every image boxed: the ceiling",
     "few": "the run from tags, continued with a few boxed images",
     "few_alone": "the same few boxed images, and no others",
@@ -82,10 +83,6 @@ class Job:
         return replace(self, mode="tags")
 
 
-def read_coco(path: Path) -> Coco:
-    return json.loads(path.read_text(encoding="utf-8"))
-
-
 def boxed_count(coco: Coco, per_class: int, share: float | None) -> int:
     wanted = round(share * len(coco["images"])) if share else per_class * len(coco["categories"])
     return min(max(wanted, 1), len(coco["images"]))
@@ -127,7 +124,7 @@ def choose_boxed(job: Job, coco: Coco) -> set[str]:
     if job.mode == "hardest":
         with tempfile.TemporaryDirectory() as out:
             spdl_d2.label(job.from_tags.folder / "run", out, hardest=count)
-            return {x["file_name"] for x in read_coco(Path(out) / "annotations.json")["images"]}
+            return {x["file_name"] for x in read_json(Path(out) / "annotations.json")["images"]}
     if job.mode == "random" or job.share:
         return random_images(coco, count, job.draw)
     return images_per_class(coco, job.per_class, job.draw)
@@ -155,16 +152,16 @@ def training_arguments(job: Job, coco: Coco, boxed: set[str]) -> dict[str, Any]:
     return arguments
 
 
-def read_with_truth(path: Path, data: Path, split: str) -> tuple[list[str], list[str], list, list]:
+def read_with_truth(
+    path: Path, data: Path, split: str
+) -> tuple[list[str], list[str], list[ScoredBoxes], list[GroundTruth]]:
     """Classes, and the name, boxes and ground truth of each of a split's images.
 
     `path` is a COCO file that `spdl label` or `spdl predict` wrote.
     """
-    from spdl_d2.data.ground_truth import read_boxed_folder
-
-    classes = [item["name"] for item in read_coco(data / f"{split}.json")["categories"]]
+    classes = [item["name"] for item in read_json(data / f"{split}.json")["categories"]]
     truth = read_boxed_folder(data / split, data / f"{split}.json", classes)
-    coco = read_coco(path)
+    coco = read_json(path)
     labels = {item["id"]: classes.index(item["name"]) for item in coco["categories"]}
     names = {image["id"]: image["file_name"] for image in coco["images"]}
     rows: dict[str, list[ScoredBoxes]] = {}
@@ -178,10 +175,10 @@ def read_with_truth(path: Path, data: Path, split: str) -> tuple[list[str], list
     return classes, [record.name for record in truth.records], found, truth.ground_truth
 
 
-def label_figures(labels: Sequence[ScoredBoxes], truths: Sequence[Any]) -> dict[str, float | None]:
+def label_figures(
+    labels: Sequence[ScoredBoxes], truths: Sequence[GroundTruth]
+) -> dict[str, float | None]:
     """Precision and recall over all objects at IoU 0.5, F1 at 0.75, and CorLoc."""
-    from spdl_d2.evaluation.metrics import FALSE_ALARM, HIT, corloc, match
-
     objects = sum(int((~truth.difficult).sum()) for truth in truths)
     if not objects:
         return {}
@@ -208,13 +205,16 @@ def score_labels(path: Path, data: Path, boxed: set[str]) -> dict[str, float | N
 
 
 def _headline(scores: dict[str, Any]) -> dict[str, Any]:
-    return {"AP50": scores["mAP"], "AP75": scores["AP75"], "AP": scores["COCO_AP"]}
+    return {
+        "AP50": scores["mAP"],
+        "AP75": scores["AP75"],
+        "AP": scores["COCO_AP"],
+        "AP50_by_class": scores["AP"],
+    }
 
 
 def score_detections(path: Path, data: Path, split: str) -> dict[str, Any]:
     """The figures of a COCO file from `spdl predict --min-score 0`, of any release."""
-    from spdl_d2.evaluation.metrics import detection_scores
-
     classes, _, found, truths = read_with_truth(path, data, split)
     return _headline(detection_scores(found, truths, classes))
 
@@ -248,7 +248,7 @@ def _train(job: Job, arguments: dict[str, Any]) -> dict[str, float]:
 def run_job(job: Job) -> None:
     """Write the job's figures. Call it in a fresh process, whose peak memory is then the job's."""
     job.folder.mkdir(parents=True, exist_ok=True)
-    coco, run = read_coco(job.data / "train.json"), job.folder / "run"
+    coco, run = read_json(job.data / "train.json"), job.folder / "run"
     with (
         (job.folder / "output.txt").open("a", encoding="utf-8") as log,
         contextlib.redirect_stdout(log),
@@ -261,8 +261,8 @@ def run_job(job: Job) -> None:
             truth = job.data / f"{job.split}.json"
             figures |= _headline(spdl_d2.evaluate(run, job.data / job.split, truth))
         else:
-            stages = json.loads((run / "results.json").read_text(encoding="utf-8"))["stages"]
-            figures |= _headline(stages[-1])
+            stages = read_json(run / "results.json")["stages"]
+            figures |= _headline(read_json(run / "evaluations/val.json")["summary"])
             figures["stages"] = {stage["name"]: stage["mAP"] for stage in stages}
         if job.mode not in ("all", "few_alone"):
             with tempfile.TemporaryDirectory() as out:

@@ -98,4 +98,4 @@ def test_stored_detections_that_are_the_true_boxes_score_100(tool, bench, tmp_pa
     coco["annotations"] = [item | {"score": 0.5} for item in coco["annotations"]]
     path = write(tmp_path / "annotations.json", json.dumps(coco))
     scores = tool("accuracy_runs").score_detections(path, bench / "toy", "val")
-    assert scores == pytest.approx({"AP50": 100, "AP75": 100, "AP": 100})
+    assert [scores[key] for key in ("AP50", "AP75", "AP")] == pytest.approx([100] * 3)
