@@ -29,10 +29,9 @@ def find_objects(regions: Regions, label: int, nms_iou: float) -> ScoredBoxes:
     scores, boxes = scores[likely], boxes[likely]
     kept = nms_xyxy(boxes, scores, nms_iou)
     voted = vote_xyxy(boxes[kept], boxes, scores**2, _VOTE_IOU)
-    needed = min(max(_OBJECT_SHARE * best, _LEAST_OBJECT_SCORE), best)
-    found = ScoredBoxes(
-        voted, np.full(len(kept), label), scores[kept], ignore=scores[kept] < needed
-    )
+    doubtful = scores[kept] < max(_OBJECT_SHARE * best, _LEAST_OBJECT_SCORE)
+    doubtful[0] = False
+    found = ScoredBoxes(voted, np.full(len(kept), label), scores[kept], ignore=doubtful)
     return found[drop_nested(voted)]
 
 

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from spdl_d2.seeding.peaks import box_peaks
+from spdl_d2.seeding.resolution import blob_side, can_enlarge, patches_for
+
+
+def test_touching_objects_are_split_at_the_dip_between_them():
+    class_map = np.zeros((10, 20))
+    class_map[2:6, 2:11] = 0.65
+    class_map[2:6, 2:6] = class_map[2:6, 7:11] = 1
+    class_map[7:9, 15:18] = 0.4
+    found = box_peaks(class_map, 3).scaled(np.array([20, 10, 20, 10]))
+    expected = [[2, 2, 6, 6], [7, 2, 11, 6], [15, 7, 18, 9]]
+    np.testing.assert_allclose(found.boxes, expected, atol=0.3)
+    assert found.ignore.tolist() == [False, False, True] and set(found.classes) == {3}
+
+
+@pytest.mark.parametrize("value", [0.0, 1e-30, 0.7])
+def test_a_flat_map_is_one_object(value):
+    found = box_peaks(np.full((3, 4), value), 0)
+    assert found.sure().boxes.tolist() == [[0, 0, 1, 1]]
+
+
+def test_the_side_is_that_of_the_heaviest_blob():
+    class_map = np.zeros((10, 20))
+    class_map[1:3, 1:9] = class_map[7, 15] = 1
+    assert blob_side(class_map) == pytest.approx(4)
+
+
+def test_smaller_objects_get_more_patches_up_to_the_limit():
+    assert [patches_for([side], 600, 9000) for side in (10, 3, 1)] == [600, 2400, 5400]
+    assert patches_for([1, 1, 20], 600, 1500) == 1500
+    assert patches_for([], 600, 9000) == 600
+    assert not can_enlarge(600, 1100)
