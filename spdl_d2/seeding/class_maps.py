@@ -27,7 +27,7 @@ from .head_weights import choose_head_weights
 from .instances import find_objects
 from .patch_classifier import batch_size, train_patch_classifier
 from .peaks import box_peaks
-from .resolution import blob_side
+from .resolution import typical_side
 
 logger = logging.getLogger(__name__)
 _VERSION = 1  # Part of the cache key: raise it with any change to the boxes.
@@ -142,7 +142,7 @@ class ClassMapSeeder(Seeder):
         )
 
     def object_sides(self, images: TaggedSet) -> list[float]:
-        """A quick estimate of how many patches the objects span, for a sample of the tags."""
+        """A quick estimate of how many patches the objects span, for a sample of the images."""
         random, steps = np.random.default_rng(self.random_seed), self._options.STEPS
         classifier = self._train_classifier(
             images, min(steps, _FEWEST_STEPS), _NARROW_SHARE, random
@@ -151,7 +151,7 @@ class ClassMapSeeder(Seeder):
         sides = []
         for index in random.permutation(len(tagged))[:_MEASURED_IMAGES]:
             features = self._features([tagged[index]])[0]
-            sides += map(blob_side, class_maps(classifier, features, tagged[index].tags))
+            sides.append(typical_side(class_maps(classifier, features, tagged[index].tags)))
         return sides
 
     def _learn(self, images: TaggedSet) -> tuple[Tensor, Tensor | None]:

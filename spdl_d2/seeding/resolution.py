@@ -6,19 +6,17 @@ import numpy as np
 
 from ..boxes import area_xyxy
 from ..data.records import ImageRecord
-from .blobs import find_blobs, upsample
+from .peaks import box_peaks
 
-_OBJECT_LEVEL = 0.55  # Of a class map's peak.
-# Pairs of a median side in patches, and the enlargement that objects below it call for.
-_ZOOMS = ((2.0, 3), (4.0, 2))
+# Pairs of a typical side in patches, and how many times the patches smaller objects get.
+_ENLARGEMENTS = ((2.0, 9), (6.0, 3))
 _LEAST_GAIN = 2  # Fewer than so many times the patches are not worth a second pass.
 
 
-def blob_side(class_map: np.ndarray) -> float:
-    """The side of the map's heaviest blob, as if its box were square, in patches."""
-    fine = upsample(class_map)
-    boxes = find_blobs(fine, fine >= _OBJECT_LEVEL * fine.max()).boxes
-    return float(np.sqrt(area_xyxy(boxes)[0] * class_map.size))
+def typical_side(class_maps: np.ndarray) -> float:
+    """The median side in patches of the objects in an image's (tags, H, W) maps, as if square."""
+    boxes = np.vstack([box_peaks(class_map, 0).sure().boxes for class_map in class_maps])
+    return float(np.sqrt(np.median(area_xyxy(boxes)) * class_maps[0].size))
 
 
 def useful_patches(records: Sequence[ImageRecord], unit: int) -> int:
@@ -32,7 +30,7 @@ def can_enlarge(patches: int, limit: int) -> bool:
 
 def patches_for(sides: Sequence[float], patches: int, limit: int) -> int:
     """How many patches, up to `limit`, suit objects that have these `sides` with `patches`."""
-    for largest_side, zoom in _ZOOMS:
+    for largest_side, factor in _ENLARGEMENTS:
         if len(sides) and np.median(sides) < largest_side:
-            return min(patches * zoom**2, limit)
+            return min(patches * factor, limit)
     return patches

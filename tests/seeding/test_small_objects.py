@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spdl_d2.seeding.peaks import box_peaks
-from spdl_d2.seeding.resolution import blob_side, can_enlarge, patches_for
+from spdl_d2.seeding.resolution import can_enlarge, patches_for, typical_side
 
 
 def test_touching_objects_are_split_at_the_dip_between_them():
@@ -22,14 +22,14 @@ def test_a_flat_map_is_one_object(value):
     assert found.sure().boxes.tolist() == [[0, 0, 1, 1]]
 
 
-def test_the_side_is_that_of_the_heaviest_blob():
+def test_the_typical_side_is_the_median_object_s():
     class_map = np.zeros((10, 20))
-    class_map[1:3, 1:9] = class_map[7, 15] = 1
-    assert blob_side(class_map) == pytest.approx(4)
+    class_map[1:3, 1:9] = class_map[6:8, 1:3] = class_map[2:8, 12:18] = 1
+    assert typical_side(class_map[None]) == pytest.approx(4, abs=0.3)
 
 
 def test_smaller_objects_get_more_patches_up_to_the_limit():
-    assert [patches_for([side], 600, 9000) for side in (10, 3, 1)] == [600, 2400, 5400]
+    assert [patches_for([side], 600, 9000) for side in (10, 3, 1)] == [600, 1800, 5400]
     assert patches_for([1, 1, 20], 600, 1500) == 1500
     assert patches_for([], 600, 9000) == 600
     assert not can_enlarge(600, 1100)
