@@ -18,7 +18,7 @@ from ..export.onnx import check, tracing
 from ..export.onnx.graph import DetectionGraph
 from ..utils.files import atomic_write
 
-_SAMPLE_IMAGES = 6
+_SAMPLE_IMAGES = 4
 _SAMPLE_SIDE = 1000  # A larger JPEG is decoded at a fraction of its size.
 _SAME_OBJECT_IOU = 0.5
 

@@ -38,6 +38,6 @@ def write_proposals(images: str | os.PathLike[str], out: str | os.PathLike[str])
         first = f"{skipped[0]['file']}: {skipped[0]['reason']}"
         raise SpdlError(f"None of the images in {root} can be read, such as {first}.")
     found = map_threads(SearchedProposals(Cache()), records, "Proposals")
-    ids = [record.image_id for record in records]
+    ids = [str(record.image_id) for record in records]
     files.write_proposals(out, dict(zip(ids, found, strict=True)))
     return ProposalsResult(out, len(records), skipped)

@@ -16,8 +16,9 @@ from spdl_d2.data.images import read_image
 from spdl_d2.data.transforms import InputResize
 from spdl_d2.engine.detector import load_detector
 from spdl_d2.export.onnx import check
-from spdl_d2.export.onnx.graph import input_size
+from spdl_d2.export.onnx.graph import DetectionGraph, input_size
 from spdl_d2.export.onnx.grid import grid_proposals
+from spdl_d2.export.onnx.tracing import trace
 from spdl_d2.modeling.meta_arch import SpdlDetector
 from tests.export.conftest import STORED_RUN
 from tests.helpers import ROOT, write
@@ -107,6 +108,19 @@ def test_int8_replaces_an_earlier_export_and_may_find_nothing(exported, tmp_path
     assert sum(node.op_type == "MatMulInteger" for node in onnx.load(out).graph.node) == 2 * 4
     outputs = check.open_session(out.read_bytes()).run(None, {"image": read_image(IMAGE)})
     assert [output.shape for output in outputs] == [(0, 4), (0,), (0,)]
+
+
+def test_a_backbone_that_antialiases_its_position_embeddings_is_exported_exactly():
+    model = load_detector(STORED_RUN, "cpu").model
+    model.backbone.registers = torch.nn.Parameter(torch.zeros(1, 4, 64))
+    model.backbone.leading_tokens += 4
+    torch.manual_seed(0)
+    torch.nn.init.normal_(model.backbone.positions)
+    graph, rgb = DetectionGraph(model, [0, 0]), read_image(IMAGE)[:, :50].copy()
+    outputs = check.open_session(trace(graph).SerializeToString()).run(None, {"image": rgb})
+    with torch.no_grad():
+        expected = graph(torch.from_numpy(rgb))
+    np.testing.assert_allclose(outputs[1][:5], expected.scores[:5], atol=0.002)
 
 
 def test_a_model_that_traces_wrongly_is_caught_and_nothing_is_written(tmp_path, monkeypatch):

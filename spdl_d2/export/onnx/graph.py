@@ -93,7 +93,8 @@ class DetectionGraph(nn.Module):
         input_corner, image_corner = _far_corner(size), _far_corner(image_size)
         proposals = None if self.grid is None else (self.grid * input_corner)[None]
         features = self.model.embed(pixels.float())
-        boxes, scores, labels = self.model.detect(features, proposals, (size[0], size[1]))[0]
+        traced_size: Any = size[0], size[1]  # Plain numbers would be fixed in the file.
+        boxes, scores, labels = self.model.detect(features, proposals, traced_size)[0]
         boxes = torch.minimum(boxes.clamp(min=0) * (image_corner / input_corner), image_corner)
 
         kept = (scores >= self.thresholds[labels]).nonzero()[:, 0]

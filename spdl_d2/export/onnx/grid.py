@@ -8,7 +8,8 @@ from torch import Tensor
 _SIDES = 6  # How many lengths a side can have,
 _SHORTEST_SIDE = 0.1  # from this share of the image's side up to all of it.
 _STEP = 0.6  # Between neighbouring boxes, as a share of their side.
-_MOST_ELONGATED = 2.6  # The greatest ratio of a box's two shares.
+_MOST_ELONGATED = 2.6  # The greatest ratio of a box's two shares,
+_LONG_SIDE = 0.6  # unless one is this long: there are few such boxes, so they cost little.
 
 
 def _spans(length: float) -> Tensor:
@@ -26,6 +27,7 @@ def grid_proposals() -> Tensor:
         for width in lengths
         for height in lengths
         if max(width / height, height / width) <= _MOST_ELONGATED
+        or max(width, height) >= _LONG_SIDE
         for left, right in _spans(width).tolist()
         for top, bottom in _spans(height).tolist()
     ]

@@ -27,7 +27,8 @@ _ANTIALIASED_BICUBIC = "aten::_upsample_bicubic2d_aa"
 
 def _antialiased_bicubic(graph: Any, maps: Any, size: Any, *unused: Any) -> Any:
     """Some backbones resize their position embeddings so, which torch cannot export by itself."""
-    batch_and_channels = graph.op("Shape", maps, end_i=2)
+    first_two = graph.op("Constant", value_t=torch.tensor([0, 1]))
+    batch_and_channels = graph.op("Gather", graph.op("Shape", maps), first_two, axis_i=0)
     size = graph.op("Cast", size, to_i=onnx.TensorProto.INT64)
     return smooth_resize_op(graph, maps, graph.op("Concat", batch_and_channels, size, axis_i=0))
 
