@@ -7,11 +7,13 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from detectron2.modeling import build_model
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spdl_d2 import ScoredBoxes, SpdlError, export_onnx
 from spdl_d2.boxes import NO_BOXES, iou_xyxy
+from spdl_d2.config_files import load_config
 from spdl_d2.data.images import read_image
 from spdl_d2.data.transforms import InputResize
 from spdl_d2.engine.detector import load_detector
@@ -21,7 +23,7 @@ from spdl_d2.export.onnx.grid import grid_proposals
 from spdl_d2.export.onnx.tracing import trace
 from spdl_d2.modeling.meta_arch import SpdlDetector
 from tests.export.conftest import STORED_RUN
-from tests.helpers import ROOT, write
+from tests.helpers import ROOT, TINY, write
 
 IMAGE = STORED_RUN.parent / "picture.png"
 
@@ -140,3 +142,18 @@ def test_someone_elses_file_is_not_replaced(tmp_path, name, message):
     with pytest.raises(SpdlError, match=message):
         export_onnx(STORED_RUN, write(tmp_path / name, "my own model"))
     assert (tmp_path / name).read_text() == "my own model"
+
+
+@pytest.mark.parametrize("tile_patches", [1000, 12])
+def test_the_two_stage_detector_is_exported_exactly_with_and_without_tiles(tile_patches):
+    sizes = ["MODEL.ROI_HEADS.NUM_CLASSES", 2, "SPDL.TILES.PATCHES", tile_patches]
+    torch.manual_seed(0)
+    model = build_model(load_config("default", [*TINY, *sizes])).eval()
+    for layer in model.head.modules():  # Untrained, it would give all boxes the same score.
+        if isinstance(layer, torch.nn.Linear):
+            torch.nn.init.normal_(layer.weight, std=0.1)
+    graph = DetectionGraph(model, [0.01, 0.01])
+    content = trace(graph).SerializeToString()
+    images = [*check.made_up_images(), read_image(IMAGE)[:3], read_image(IMAGE)[:40, :40].copy()]
+    assert graph.grid is None and len(check.detect(check.open_session(content), images[0]))
+    check.check(content, graph, images, check.Tolerance(iou=0.99, score=1e-4, share=0.99))
