@@ -22,6 +22,7 @@ _REDUCED_TENTHS, _ENLARGED_TENTHS = 7, 14
 # A set may have no negatives at all. Plain images then teach that an image can show nothing.
 _PLAIN_GREYS = (0, 64, 128, 192, 255)
 _PLAIN_IMAGE_ODDS = 0.2  # That one joins a training step.
+_VERIFIED_WEIGHT = 4.0  # Of a verified image in the loss, against a model-labelled one.
 
 
 @META_ARCH_REGISTRY.register()
@@ -72,12 +73,15 @@ class SpdlTwoStage(SpdlDetector):
         for weights, image in zip(background_weights, batched_inputs, strict=True):
             if not image.get("verified"):
                 weights[list(image.get("tags", ()))] = self.tagged_background_weight
+        image_weights = torch.tensor(
+            [_VERIFIED_WEIGHT if image.get("verified") else 1.0 for image in batched_inputs]
+        )
         return DenseTargets(
             boxes=padded.boxes / self._stride,
             classes=padded.classes,
             valid=padded.is_object | padded.is_ignored,
             ignore=padded.is_ignored,
-            image_weights=torch.ones(len(features), device=self.device),
+            image_weights=(image_weights / image_weights.mean()).to(self.device),
             background_weights=background_weights.to(self.device),
         )
 
