@@ -1,9 +1,10 @@
 import pytest
 
 from spdl_d2 import SpdlError
+from spdl_d2.api.train import training_config
 from spdl_d2.config_files import find_config, load_config, load_stored_config
 from spdl_d2.engine.validation import unused_settings, validate
-from tests.helpers import write
+from tests.helpers import ROOT, write
 
 
 @pytest.mark.parametrize(
@@ -70,3 +71,16 @@ def test_own_images_get_a_benchmarks_method_without_its_seeding(benchmark, metho
     mine = f"_BASE_: {find_config(benchmark)}\nSPDL:\n  FIRST_BOXES:\n    FIRST_SHARE: 0.1"
     cfg = load_config(str(write(tmp_path / "mine.yaml", mine)), own_images=True)
     assert cfg.SPDL.FIRST_BOXES.FIRST_SHARE == 0.1
+
+
+@pytest.mark.parametrize(
+    ("settings", "model"),
+    [
+        ({"SPDL.ITERATIONS": 1}, "SpdlTwoStage"),
+        ({"DATASETS.PROPOSAL_FILES_TRAIN": ["mine.pkl"]}, "SpdlFastRCNN"),
+        ({"MODEL.ROI_HEADS.NAME": "SpdlPretrainedHead"}, "SpdlFastRCNN"),
+        ({"SPDL.INIT.FROM_RUN": str(ROOT / "tests/stored/format1/run")}, "SpdlFastRCNN"),
+    ],
+)
+def test_settings_that_need_the_fast_rcnn_get_it_without_a_config(settings, model):
+    assert model == training_config("run", None, settings, None).MODEL.META_ARCHITECTURE

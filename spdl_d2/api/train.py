@@ -40,6 +40,22 @@ def _say(*lines: str) -> None:
         print(*lines, sep="\n", flush=True)
 
 
+def _default_recipe(settings: Settings) -> str:
+    """The default, unless the settings ask for what only the Fast R-CNN of "selfpaced" can do."""
+    default, asked = load_config("default"), load_config("default")
+    apply_settings(asked, settings)
+    runs = [RunFolder(asked.SPDL.INIT.FROM_RUN)] if asked.SPDL.INIT.FROM_RUN else []
+    runs += [RunFolder(Path(asked.MODEL.WEIGHTS).parent)] if asked.MODEL.WEIGHTS else []
+    models = [asked.MODEL, *(run.config().MODEL for run in runs if run.has("run.json"))]
+    needs_fast_rcnn = asked.DATASETS.PROPOSAL_FILES_TRAIN or any(
+        model.META_ARCHITECTURE != default.MODEL.META_ARCHITECTURE
+        or model.ROI_HEADS.NAME != default.MODEL.ROI_HEADS.NAME
+        or len(model.ROI_HEADS.IN_FEATURES) > 1
+        for model in models
+    )
+    return "selfpaced" if needs_fast_rcnn else "default"
+
+
 def training_config(
     out: Place, config: Place | None, settings: Settings, origin: RunFolder | None
 ) -> CfgNode:
@@ -55,7 +71,7 @@ def training_config(
         cfg.SPDL.TRAIN_SUBSET = cfg.SPDL.TEST_SUBSET = 0
         cfg.DATASETS.PROPOSAL_FILES_TRAIN = ()
     else:
-        cfg = load_config(os.fspath(config or "default"), own_images=True)
+        cfg = load_config(os.fspath(config or _default_recipe(settings)), own_images=True)
     cfg.DATASETS.TRAIN = (_TRAINING_SET,)
     cfg.DATASETS.TEST = cfg.DATASETS.PROPOSAL_FILES_TEST = ()
     cfg.SPDL.CONTINUE.RUN = str(origin.path.absolute()) if origin else ""

@@ -6,7 +6,7 @@ from typing import Any
 from detectron2.config import CfgNode, get_cfg
 from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, ROI_HEADS_REGISTRY
 
-from ..config_files import flatten
+from ..config_files import flatten, load_config
 from ..errors import SpdlError
 from ..masks.settings import check_mask_settings
 from ..methods.selfpaced.protocols import build_protocol
@@ -68,6 +68,13 @@ _UNUSED = {
 _SGD_KEYS = tuple(
     f"SOLVER.{key}"
     for key in ("MOMENTUM", "NESTEROV", "BIAS_LR_FACTOR", "WEIGHT_DECAY_NORM", "WEIGHT_DECAY_BIAS")
+)
+_FAST_RCNN_KEYS = (
+    *("SPDL.SAMPLING.", "SPDL.TEST.SECOND_LOOK", "SPDL.TEST.REGRESSION"),
+    *("SPDL.SOLVER.SPARE_DROPPED_CLASSES", "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE"),
+    *("MODEL.ROI_HEADS.POSITIVE_FRACTION", "MODEL.ROI_HEADS.IOU_THRESHOLDS"),
+    *("MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION", "MODEL.ROI_BOX_HEAD.BBOX_REG_"),
+    *("MODEL.ROI_BOX_HEAD.SMOOTH_L1_BETA", "MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG"),
 )
 
 
@@ -139,9 +146,15 @@ def unused_settings(cfg: CfgNode) -> list[str]:
         unused[_SGD_KEYS] = "it is for SPDL.SOLVER.NAME sgd"
     if cfg.SPDL.PATCHES:
         unused["INPUT.MIN_SIZE_", "INPUT.MAX_SIZE_"] = "SPDL.PATCHES decides the size, unless 0"
+    if cfg.SPDL.PROTOCOL == "relabel":
+        unused["SPDL.FIRST_RATIO", "SPDL.LAST_RATIO"] = "the protocol 'relabel' takes every image"
+    if cfg.MODEL.META_ARCHITECTURE == "SpdlTwoStage":
+        unused[_FAST_RCNN_KEYS] = "it is for the Fast R-CNN of the config 'selfpaced'"
+    shipped = dict(flatten(load_config("selfpaced")))
+    changed = [key for key, value in flatten(cfg) if value != shipped.get(key, value)]
     return [
         f"{key} has no effect: {reason}."
-        for key in _changed_from_detectron2s(cfg)
+        for key in changed
         for prefixes, reason in unused.items()
         if key.startswith(prefixes)
     ]

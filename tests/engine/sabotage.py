@@ -1,5 +1,9 @@
-"""`python -m tests.engine.sabotage MODULE:FUNCTION CALL SIGNAL ARGUMENTS` runs train_net.py, and
-sends itself SIGNAL on entering that call of the function. Under torchrun only rank 1 does."""
+"""`python -m tests.engine.sabotage TRAPS SIGNAL ARGUMENTS` runs train_net.py, and sends itself
+SIGNAL on entering a function. A trap is MODULE:FUNCTION@CALL. Under torchrun only rank 1 does so.
+
+With several traps, between commas, it is run once for each, and then once left alone. Each run is a
+fork, which saves importing torch again.
+"""
 
 import os
 import pkgutil
@@ -12,17 +16,31 @@ from spdl_d2.cli.train_net import main
 # A shell's background jobs inherit an ignored SIGINT; a terminal's do not.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-if __name__ == "__main__":
-    target, fatal_call, name, *arguments = sys.argv[1:]
+
+def run_into(trap, sent, arguments):
+    target, _, fatal_call = trap.partition("@")
     module, _, path = target.partition(":")
     *owners, attribute = path.split(".")
     owner = pkgutil.resolve_name(f"{module}:{'.'.join(owners)}")
     real, calls = getattr(owner, attribute), count(1)
 
-    def trap(*args, **kwargs):
+    def trapped(*args, **kwargs):
         if next(calls) == int(fatal_call) and os.environ.get("RANK", "1") == "1":
-            os.kill(os.getpid(), signal.Signals[name])
+            os.kill(os.getpid(), sent)
         return real(*args, **kwargs)
 
-    setattr(owner, attribute, trap)
+    setattr(owner, attribute, trapped)
+    main(arguments)
+
+
+if __name__ == "__main__":
+    traps, sent, arguments = sys.argv[1].split(","), signal.Signals[sys.argv[2]], sys.argv[3:]
+    if len(traps) == 1:
+        sys.exit(run_into(traps[0], sent, arguments))
+    import torch._dynamo  # noqa: F401  (Every optimiser imports it, which takes seconds.)
+
+    for trap in traps:
+        if os.fork() == 0:
+            sys.exit(run_into(trap, sent, arguments))
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == -sent, trap
     main(arguments)

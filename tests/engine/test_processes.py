@@ -12,6 +12,7 @@ from tests.helpers import TINY, assert_same_model, python, read_json
 
 TRAIN_NET, SABOTAGE = ["tools/train_net.py"], ["-m", "tests.engine.sabotage"]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1"]
+VOC = ["DATASETS.TRAIN", ["voc_2007_trainval"], "DATASETS.TEST", ["voc_2007_test"]]
 STEP = "detectron2.engine:SimpleTrainer.run_step"
 
 
@@ -23,6 +24,7 @@ def run(toy, tmp_path):
             config,
             *flags,
             *TINY,
+            *VOC,
             "OUTPUT_DIR",
             tmp_path / out,
             *settings,
@@ -64,20 +66,16 @@ def assert_same_boxes(first, second, *names):
                 ("pathlib:Path.replace", 2),  # With a file written but not yet in place.
             ],
         ),
+        ("default", [(STEP, 6), (STEP, 6)]),
         ("disc_voc07", [(STEP, 12), (STEP, 6)]),  # In each net's phase.
     ],
 )
 def test_a_run_killed_in_every_stage_ends_as_one_left_alone(run, tmp_path, config, deaths):
     run = partial(run, config=config)
-    with ThreadPoolExecutor() as pool:
-        alone = pool.submit(run, TRAIN_NET, "alone")
-        for target, call in deaths:
-            result = run(
-                [*SABOTAGE, target, call, "SIGKILL"], "killed", SPDL_CACHE=tmp_path / "cache"
-            )
-            assert result.returncode == -signal.SIGKILL, (target, result.stderr)
-    succeeds(alone.result())
-    assert "Continuing" in succeeds(run(TRAIN_NET, "killed", SPDL_CACHE=tmp_path / "cache")).stdout
+    succeeds(run(TRAIN_NET, "alone"))
+    traps = ",".join(f"{target}@{call}" for target, call in deaths)
+    killed = run([*SABOTAGE, traps, "SIGKILL"], "killed", SPDL_CACHE=tmp_path / "cache")
+    assert "Continuing" in succeeds(killed).stdout
     assert_same_model(tmp_path / "alone", tmp_path / "killed")
     assert_same_boxes(
         tmp_path / "alone", tmp_path / "killed", "labels.json", "pseudo_boxes/W2.json"
@@ -86,7 +84,7 @@ def test_a_run_killed_in_every_stage_ends_as_one_left_alone(run, tmp_path, confi
 
 
 def test_ctrl_c_says_how_to_continue(run, tmp_path):
-    result = run([*SABOTAGE, STEP, 3, "SIGINT"], "run")
+    result = run([*SABOTAGE, f"{STEP}@3", "SIGINT"], "run")
     assert re.search(r"departs from.*ablations/sp\.yaml", (tmp_path / "run/log.txt").read_text())
     assert result.returncode == 130
     assert "same command again" in result.stderr and "Traceback" not in result.stderr
@@ -117,7 +115,7 @@ def test_a_dead_machine_ends_the_job(run):
     place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": url.rpartition(":")[2], "WORLD_SIZE": 2}
     with ThreadPoolExecutor() as pool:
         dying = pool.submit(
-            run, [*SABOTAGE, STEP, 3, "SIGKILL"], "run", RANK=1, LOCAL_RANK=0, **place
+            run, [*SABOTAGE, f"{STEP}@3", "SIGKILL"], "run", RANK=1, LOCAL_RANK=0, **place
         )
         survivor = run(TRAIN_NET, "run", flags=["--num-machines", 2, "--dist-url", url])
     assert dying.result().returncode == -signal.SIGKILL
