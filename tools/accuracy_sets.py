@@ -214,10 +214,13 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--full", action="store_true", help="take whole splits, not samples")
+    parser.add_argument("--test-size", type=int, help="keep so many of each set's test images")
     args = parser.parse_args()
     for name in args.sets:
         try:
             splits, read_boxes = SETS[name](args.downloads, args.full)
+            if args.test_size:
+                splits["test"] = sample(splits["test"], args.test_size)
             lay_out(splits, read_boxes, args.out / name)
         except FileNotFoundError as error:
             parser.exit(1, f"The set '{name}' needs {error.filename}, which is missing.\n")
