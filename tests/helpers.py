@@ -11,6 +11,7 @@ from detectron2.data.datasets import register_pascal_voc
 from detectron2.modeling import build_model
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
+from torchvision.models import get_model
 
 from spdl_d2.boxes import Regions
 from spdl_d2.config_files import load_config
@@ -86,6 +87,35 @@ def write_tiny_dinov2(folder):
     return str(folder)
 
 
+def write_tiny_sam(folder):
+    from transformers import Sam2Config, Sam2Model
+
+    config = Sam2Config(
+        vision_config={
+            "backbone_config": {
+                "model_type": "sam2_hiera_det_model",
+                "hidden_size": 8,
+                "blocks_per_stage": [1, 1, 1, 1],
+                "embed_dim_per_stage": [8, 16, 32, 64],
+                "global_attention_blocks": [],
+            },
+            "backbone_channel_list": [64, 32, 16, 8],
+            "fpn_hidden_size": 32,
+        },
+        prompt_encoder_config={"hidden_size": 32},
+        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 2},
+        initializer_range=0.3,
+    )
+    torch.manual_seed(0)
+    Sam2Model(config).save_pretrained(folder)
+    return str(folder)
+
+
+def tiny_sam_settings(folder):
+    weights = write_tiny_sam(folder)
+    return ["SPDL.MASKS.WEIGHTS", weights, "SPDL.MASKS.INPUT_SIZE", 64, "SPDL.MASKS.POINTS", 4]
+
+
 def register_toy(root, split="trainval"):
     name = f"toy_{uuid.uuid4().hex}"
     register_pascal_voc(name, str(root), split, 2007, TOY_CLASSES)
@@ -100,6 +130,24 @@ def toy_config(root, out, *settings, config="sp_voc07"):
 def tiny_model(*settings, config="sp_voc07"):
     torch.manual_seed(0)
     return build_model(load_config(config, [*TINY, "MODEL.ROI_HEADS.NUM_CLASSES", 2, *settings]))
+
+
+def slim_convnet(name):
+    """torchvision's network, but fc6 and fc7, which are most of its weights, have 16 units."""
+    if name.startswith("resnet"):
+        return get_model(name)
+    with torch.device("meta"):
+        net = get_model(name)
+    for layer in net.features.to_empty(device="cpu"):
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.reset_parameters()
+    for index, layer in enumerate(net.classifier):
+        if isinstance(layer, torch.nn.Linear):
+            sides = (
+                16 if side == 4096 else side for side in (layer.in_features, layer.out_features)
+            )
+            net.classifier[index] = torch.nn.Linear(*sides)
+    return net
 
 
 def python(*arguments, timeout=240, cwd=ROOT, **environment):

@@ -42,7 +42,8 @@ def cut_network(options: CfgNode) -> CutNetwork:
         cut = CutNetwork(body, last[0].conv1.in_channels, top, classifier.in_features)
     else:
         top = nn.Sequential(nn.Flatten(), *net.classifier[:-1])
-        cut = CutNetwork(net.features[:-1], net.features[-3].out_channels, top, 4096)
+        width = net.classifier[-1].in_features
+        cut = CutNetwork(net.features[:-1], net.features[-3].out_channels, top, width)
     cut.body[: _FROZEN_LAYERS[name]].requires_grad_(False)
     return cut
 

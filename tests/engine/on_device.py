@@ -14,7 +14,7 @@ from detectron2.engine.hooks import CallbackHook
 
 from spdl_d2 import Predictor, SelfPacedTrainer, train
 from tests import simdevice
-from tests.helpers import TINY, toy_config, voc_xml, write, write_toy_set
+from tests.helpers import TINY, tiny_sam_settings, toy_config, voc_xml, write, write_toy_set
 
 ON_DEVICE = ["SPDL.PRECISION", "bfloat16", "SPDL.ITERATIONS", 1]
 SHORT = ["SPDL.INIT.MIN_STEPS", 2, "SPDL.MIN_STEPS", 2, "SPDL.EPOCHS", 0, "SPDL.TEST_SUBSET", 2]
@@ -32,6 +32,10 @@ def recipe(config, settings, toy, out):
     torch.load(out / "model_final.pth", lambda storage, place: places.append(place) or storage)
     assert set(places) == {"cpu"}
     assert len(Predictor(out, min_score=0, device=DEVICE)(toy / "JPEGImages/000.jpg")) > 0
+
+
+def accurate(toy, out):
+    recipe("accurate", tiny_sam_settings(out / "sam"), toy, out)
 
 
 def given_boxes_and_continuing(toy, out):
@@ -57,6 +61,7 @@ def operations_in_a_step(toy, out):
 
 CASES = {
     "default": partial(recipe, "default", []),
+    "accurate": accurate,
     "selfpaced": partial(recipe, "sp_voc07", []),
     "algorithm_1": partial(recipe, "ablations/sp", ["SPDL.PROTOCOL", "sp_siml"]),
     "disc": partial(recipe, "disc_voc07", []),

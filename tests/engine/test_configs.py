@@ -4,7 +4,8 @@ from detectron2.data import MetadataCatalog
 from spdl_d2 import SelfPacedTrainer
 from spdl_d2.config_files import load_config
 from spdl_d2.engine.run_folder import RunFolder
-from tests.helpers import ROOT, register_toy, toy_config
+from spdl_d2.modeling import convnets
+from tests.helpers import ROOT, register_toy, slim_convnet, tiny_sam_settings, toy_config
 
 CONFIGS = sorted(
     str(x.relative_to(ROOT / "configs")) for x in (ROOT / "configs").rglob("[!B]*.yaml")
@@ -39,8 +40,11 @@ def test_every_config_runs_for_a_few_steps(name, toy, tmp_path, monkeypatch):
     ):
         assert dataset in MetadataCatalog
     cfg = toy_config(toy, tmp_path, *SHORT, config=name)
+    if cfg.SPDL.MASKS.ENABLED:
+        cfg.merge_from_list(tiny_sam_settings(tmp_path / "sam"))
     if name.startswith("paper"):
-        monkeypatch.setattr(RunFolder, "save", lambda *_: None)  # VGG's are a gigabyte each.
+        monkeypatch.setattr(convnets, "get_model", slim_convnet)
+        monkeypatch.setattr(RunFolder, "save", lambda *_: None)  # They are large.
         cfg.merge_from_list([item for pair in SMALL_NETWORK.items() for item in pair])
         cfg.SPDL.INIT.CLASS_CAPS = [["cat", 1] for _ in cfg.SPDL.INIT.CLASS_CAPS]
         cfg.SPDL.CLASSIFIER.DATASETS = tuple(

@@ -1,9 +1,9 @@
 import cv2
 import numpy as np
 import pytest
-import torch
 
 from spdl_d2.masks.sam import Masks
+from tests.helpers import write_tiny_sam
 
 SIDE = 128
 
@@ -43,25 +43,4 @@ def colour_sam():
 
 @pytest.fixture(scope="session")
 def tiny_weights(tmp_path_factory):
-    from transformers import Sam2Config, Sam2Model
-
-    config = Sam2Config(
-        vision_config={
-            "backbone_config": {
-                "model_type": "sam2_hiera_det_model",
-                "hidden_size": 8,
-                "blocks_per_stage": [1, 1, 1, 1],
-                "embed_dim_per_stage": [8, 16, 32, 64],
-                "global_attention_blocks": [],
-            },
-            "backbone_channel_list": [64, 32, 16, 8],
-            "fpn_hidden_size": 32,
-        },
-        prompt_encoder_config={"hidden_size": 32},
-        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 2},
-        initializer_range=0.3,
-    )
-    torch.manual_seed(0)
-    folder = tmp_path_factory.mktemp("sam")
-    Sam2Model(config).save_pretrained(folder)
-    return str(folder)
+    return write_tiny_sam(tmp_path_factory.mktemp("sam"))

@@ -3,17 +3,17 @@ import pickle
 
 import pytest
 import torch
-import torchvision
 from detectron2.config import CfgNode
 from detectron2.structures import Boxes, Instances
 from hypothesis import given
 
 from spdl_d2 import SpdlError
+from spdl_d2.modeling import convnets
 from spdl_d2.modeling.convnets import cut_network
 from spdl_d2.modeling.pooling import average_pool
 from spdl_d2.modeling.weights import load_matching
 from spdl_d2.seeding.classifier import ClassificationNet
-from tests.helpers import box_arrays, tiny_model, write
+from tests.helpers import box_arrays, slim_convnet, tiny_model, write
 
 
 @pytest.mark.parametrize(
@@ -21,8 +21,11 @@ from tests.helpers import box_arrays, tiny_model, write
     [("alexnet", 6, "3"), ("vgg16", 7, "10"), ("resnet18", 7, "5")],
 )
 @torch.no_grad()
-def test_a_cut_network_computes_what_the_whole_one_does(tmp_path, name, grid, first_trained):
-    whole = torchvision.models.get_model(name).eval()
+def test_a_cut_network_computes_what_the_whole_one_does(
+    tmp_path, monkeypatch, name, grid, first_trained
+):
+    monkeypatch.setattr(convnets, "get_model", slim_convnet)
+    whole = slim_convnet(name).eval()
     torch.save(whole.state_dict(), tmp_path / "w.pth")
     cut, images = (
         cut_network(CfgNode({"CONVNET": name, "WEIGHTS": str(tmp_path / "w.pth"), "REVISION": ""})),
