@@ -16,7 +16,7 @@ SPDL:
   EPOCHS: 1.5
   MIN_STEPS: 120
   INIT:
-    EPOCHS: 3.0
+    EPOCHS: 4.0
     MIN_STEPS: 200
   SOLVER:
     NAME: muon

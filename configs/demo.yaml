@@ -3,8 +3,6 @@ _BASE_: default.yaml
 DATASETS:
   TRAIN: [spdl_synthetic_train]
   TEST: [spdl_synthetic_test]
-  PRECOMPUTED_PROPOSAL_TOPK_TRAIN: 500
-  PRECOMPUTED_PROPOSAL_TOPK_TEST: 500
 SPDL:
   PATCHES: 336
   TRAIN_SUBSET: 200

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from .dense_loss import DenseTargets
 
 _MAX_STRETCH = 1.25  # Of the width against the height.
-_MIN_VISIBLE_SHARE = 0.4  # An object of which a crop shows less is ignored.
+_MIN_VISIBLE_SHARE = 0.65  # An object of which a crop shows less is ignored.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .dense_crops import random_crops
 from .dense_loss import DenseTargets, dense_loss
 from .dense_regions import RegionRefiner, apply_deltas, region_loss, sample_rois
 
-_REGION_SCORE_SHARE = 0.7  # The region head's exponent in the geometric mean of the two scores.
+_REGION_SCORE_SHARE = 0.8  # The region head's exponent in the geometric mean of the two scores.
 
 
 class TwoStageHead(nn.Module):

@@ -12,14 +12,15 @@ _GRID = 6  # The outer ring of this grid lies around the box.
 _MIN_SIDE = 0.2  # In cells.
 _BOX_CODER = Box2BoxTransform(weights=(10.0, 10.0, 5.0, 5.0))
 
-_ROIS_OF_EACH_KIND = 16  # Per image: boxes of the dense head, and jittered objects.
+_ROIS_OF_EACH_KIND = 24  # Per image: boxes of the dense head, and jittered objects.
 _PROPOSAL_JITTER = 0.08
-_OBJECT_JITTERS = (0.05, 0.45)  # From nearly exact to a near miss.
+_OBJECT_JITTERS = (0.05, 0.55)  # From nearly exact to a near miss.
 _SHIFT_PER_JITTER, _LOG_SCALE_PER_JITTER = 0.7, 1.3
-_FOREGROUND_IOU = 0.5
+# Between these IoUs with an object, the score that a RoI should get rises from 0 to 1.
+_FOREGROUND_IOU, _CERTAIN_IOU = 0.35, 0.75
 _NEAR_IOU = 0.3  # A box that overlaps another by this much is about the same object.
 _APART_IOU = 0.1
-_BOX_LOSS_WEIGHT = 0.5
+_BOX_LOSS_WEIGHT = 0.35
 
 
 def _cell_shares(starts: Tensor, ends: Tensor, length: int) -> Tensor:
@@ -116,20 +117,24 @@ def sample_rois(logits: Tensor, boxes: Tensor, targets: DenseTargets, size: int)
 def region_loss(
     logits: Tensor, deltas: Tensor, rois: Tensor, targets: DenseTargets
 ) -> dict[str, Tensor]:
-    """Fast R-CNN's "loss_cls" and "loss_box_reg", for the head's outputs on (N, R, 4) RoIs."""
+    """Fast R-CNN's "loss_cls" and "loss_box_reg", for the head's outputs on (N, R, 4) RoIs.
+
+    The class targets are soft, so that a score also says how well a box fits.
+    """
     ious = broadcast_iou(rois[:, :, None], targets.boxes[:, None]) * targets.valid[:, None]
     object_iou, nearest = (ious * ~targets.ignore[:, None]).max(dim=2)
     ignored_iou = (ious * targets.ignore[:, None]).amax(dim=2)
     is_foreground = object_iou >= _FOREGROUND_IOU
-    background = logits.shape[2] - 1
-    classes = torch.where(is_foreground, targets.classes.gather(1, nearest), background)
+    wanted_score = ((object_iou - _FOREGROUND_IOU) / (_CERTAIN_IOU - _FOREGROUND_IOU)).clamp(0, 1)
+    log_scores = logits.log_softmax(2)
+    as_object = log_scores.gather(2, targets.classes.gather(1, nearest)[..., None])[..., 0]
+    cross_entropy = -wanted_score * as_object - (1 - wanted_score) * log_scores[..., -1]
 
     counts = (object_iou > _NEAR_IOU) | (ignored_iou < _NEAR_IOU)
     # Away from every object, a RoI may show one that the boxes miss.
     background_weights = targets.background_weights.amin(1, keepdim=True)
     weights = torch.where(object_iou < _APART_IOU, background_weights, 1) * counts
     weights = weights * targets.image_weights[:, None]
-    cross_entropy = F.cross_entropy(logits.transpose(1, 2), classes, reduction="none")
 
     wanted = torch.where(is_foreground[..., None], gather_rows(targets.boxes, nearest), rois)
     errors = (deltas - _deltas_between(rois, wanted)).abs().sum(-1) * is_foreground

@@ -19,6 +19,8 @@ from .postprocessing import RegionScores
 # Detection also looks at the features flipped and resized to so many tenths: reduced as a rule,
 # but enlarged where small objects have called for tiles.
 _REDUCED_TENTHS, _ENLARGED_TENTHS = 7, 14
+# In cells. The smaller a box is against this, the less likely it fits, and the lower its score.
+_EDGE_UNCERTAINTY = 1.0
 # A set may have no negatives at all. Plain images then teach that an image can show nothing.
 _PLAIN_GREYS = (0, 64, 128, 192, 255)
 _PLAIN_IMAGE_ODDS = 0.2  # That one joins a training step.
@@ -133,4 +135,6 @@ class SpdlTwoStage(SpdlDetector):
         scores, *flipped = self._score_view(resized, size)
         second = [scores, *(flip_boxes(boxes, size[1]) for boxes in flipped)]
         scores, boxes, own = (torch.cat(pair, dim=1) for pair in zip(first, second, strict=True))
+        sides = areas(boxes).clamp(min=0).sqrt()[..., None] / self._stride
+        scores = scores * sides / (sides + _EDGE_UNCERTAINTY)
         return RegionScores(scores, boxes[:, :, None], own).clipped(size)

@@ -23,7 +23,14 @@ def test_the_deltas_that_lead_to_the_object_have_no_loss():
     right = region_loss(torch.tensor([[[0.0, 30, 0]]]), deltas, rois, targets)
     wrong = region_loss(torch.tensor([[[0.0, 0, 30]]]), 0 * deltas, rois, targets)
     assert max(right.values()) < 1e-5
-    assert wrong["loss_cls"] == pytest.approx(30) and wrong["loss_box_reg"] == pytest.approx(1.05)
+    assert wrong["loss_cls"] == pytest.approx(30) and wrong["loss_box_reg"] == pytest.approx(0.35 * 2.1)
+
+
+def test_a_loose_box_should_get_a_middling_score():
+    logits = torch.tensor([[[-30.0, 0, 0]]], requires_grad=True)
+    rois, targets = torch.tensor([[[0, 0, 5.5, 4]]]), targets_of([[0, 0, 10, 4]], [1])
+    region_loss(logits, torch.zeros(1, 1, 4), rois, targets)["loss_cls"].backward()
+    assert logits.grad.abs().max() < 1e-5
 
 
 def test_both_stages_learn_an_object_and_survive_an_empty_image():

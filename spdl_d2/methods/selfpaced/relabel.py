@@ -13,7 +13,7 @@ from .protocols import Protocol, Round, ScoredImage, register_protocol
 
 # As shares of the tag's best score in the image: what a further box needs to be an object, and
 # what it needs to be kept out of the background.
-_OBJECT_SHARE = 0.7
+_OBJECT_SHARE = 0.65
 _IGNORED_SHARE = 0.25
 _LEAST_OBJECT_SCORE = 0.2  # Of a further box. The tag vouches for the best one, at any score.
 _VOTE_IOU = 0.6
