@@ -37,6 +37,15 @@ def test_corrections_take_the_place_of_the_models_boxes(run):
     assert list(read_corrections(run)) == ["01.png"]
 
 
+def test_a_format_1_file_opens(run):
+    (run.path / "corrections.json").write_text(
+        '{"format": 1, "classes": ["bird", "cat"], "images": {"00.png": {"width": 200, '
+        '"height": 100, "boxes": [{"box": [12.5, 40, 200, 90], "label": 1}]}}}'
+    )
+    found = read_corrections(run)["00.png"]
+    assert (found.boxes.tolist(), found.classes.tolist()) == ([[12.5, 40, 200, 90]], [1])
+
+
 def test_a_stale_change_is_refused_and_a_repeated_one_is_not(run):
     for _ in range(2):
         save_correction(run, "00.png", SIZE, CAT, UNCORRECTED)

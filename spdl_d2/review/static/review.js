@@ -166,6 +166,7 @@ function followRetraining({ retraining, result, images, classes }) {
     if (retraining.error) return notify(`Retraining failed, and nothing was lost. ${retraining.error}`);
     if (!result) return notify("Retraining was interrupted. Your corrections are saved.");
     current = images.find((item) => !isCorrected(item))?.index ?? current;
+    editor.cancel(); // The dialog would swallow the end of a drag.
     showResult(result, classes);
   }
 }
@@ -219,7 +220,8 @@ function renderImage({ classes }) {
   byId("image-status").classList.toggle("corrected", correction !== null);
   const tagged = tags.length ? `Tags: ${tags.map((label) => classes[label].name).join(", ")}.` : "No tags.";
   const missing = "The image file cannot be found; start spdl review with --images DIR.";
-  byId("image-reason").textContent = byId("image-reason").title = `${tagged} ${found ? reason : missing}`;
+  const remark = correction ? "" : reason; // It is about the model's boxes.
+  byId("image-reason").textContent = byId("image-reason").title = `${tagged} ${found ? remark : missing}`;
 }
 
 function renderTools() {
