@@ -12,6 +12,7 @@ from .dense_loss import DenseTargets, dense_loss
 from .dense_regions import RegionRefiner, apply_deltas, region_loss, sample_rois
 
 _REGION_SCORE_SHARE = 0.8  # The region head's exponent in the geometric mean of the two scores.
+_REGION_BOX_SHARE = 0.65  # The heads err differently, so a mean of their boxes beats either.
 
 
 class TwoStageHead(nn.Module):
@@ -83,4 +84,4 @@ class TwoStageHead(nn.Module):
         region_scores, refined = self.refine(features, proposals)
         dense_scores = gather_rows(logits, best_cells).sigmoid()
         scores = dense_scores ** (1 - _REGION_SCORE_SHARE) * region_scores**_REGION_SCORE_SHARE
-        return scores, refined, proposals
+        return scores, proposals + _REGION_BOX_SHARE * (refined - proposals), proposals

@@ -16,9 +16,7 @@ from .dense_loss import DenseTargets
 from .meta_arch import Features, Input, Size, SpdlDetector
 from .postprocessing import RegionScores
 
-# Detection also looks at the features flipped and resized to so many tenths: reduced as a rule,
-# but enlarged where small objects have called for tiles.
-_REDUCED_TENTHS, _ENLARGED_TENTHS = 7, 14
+_SECOND_VIEW_TENTHS = 14  # Detection also looks at the features flipped, and enlarged to this.
 # In cells. The smaller a box is against this, the less likely it fits, and the lower its score.
 _EDGE_UNCERTAINTY = 1.0
 # A set may have no negatives at all. Plain images then teach that an image can show nothing.
@@ -128,8 +126,7 @@ class SpdlTwoStage(SpdlDetector):
         if proposals is not None:
             return self.score_boxes(features, proposals, size)
         maps = features[self._level]
-        tenths = _ENLARGED_TENTHS if self.tiles_per_side > 1 else _REDUCED_TENTHS
-        second_size = [(side * tenths + 9) // 10 for side in maps.shape[2:]]
+        second_size = [(side * _SECOND_VIEW_TENTHS + 9) // 10 for side in maps.shape[2:]]
         resized = F.interpolate(maps.flip(3), second_size, mode="bilinear")
         first = self._score_view(maps, size)
         scores, *flipped = self._score_view(resized, size)

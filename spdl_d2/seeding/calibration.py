@@ -17,7 +17,7 @@ _CORRECT_IOU = 0.5
 # As if so many more pairs had shown no error, which keeps two or three pairs from deciding.
 _PRIOR_PAIRS = 2
 _FEWEST_SEEDS = 3  # With fewer, a class's seed boxes keep their trust.
-_TRUSTED_PRECISION = 0.3  # Low, since given boxes outweigh the seed boxes in training.
+_TRUSTED_PRECISION = 0.5
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SeedCalibration:
     """
     Attributes:
         shifts: (K, 4), how far to move x1, y1, x2 and y2, in the box's own widths and heights.
-        trusted: (K,), False for a class whose seed boxes are rarely right.
+        trusted: (K,), False for a class whose seed boxes are mostly wrong.
     """
 
     shifts: np.ndarray
