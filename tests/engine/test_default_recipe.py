@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from detectron2.engine import HookBase
 
 from spdl_d2 import SelfPacedTrainer
 from spdl_d2.engine.detector import load_detector
 from spdl_d2.engine.run_folder import RunFolder
-from tests.helpers import toy_config, write_toy_set
+from tests.helpers import assert_same_model, toy_config, write_toy_set
 
 
 @pytest.fixture(scope="module")
@@ -33,3 +34,23 @@ def test_parts_of_the_default_recipe_can_be_replaced(toy_set, tmp_path, settings
     cfg = toy_config(toy_set, tmp_path, "SPDL.ITERATIONS", 1, *settings, config="default")
     stages = SelfPacedTrainer(cfg).train()["stages"]
     assert len(stages) == 2 and stages[-1]["selected_images"] > 0
+
+
+def test_a_resumed_run_keeps_the_resolution_that_it_chose(toy_set, tmp_path):
+    class Interrupt(HookBase):
+        def after_step(self):
+            if self.trainer.iter == 5:
+                raise KeyboardInterrupt
+
+    settings = ["SPDL.PATCHES", 6, "SPDL.TILES.PATCHES", 12, "SPDL.ITERATIONS", 1]
+    whole = toy_config(toy_set, tmp_path / "whole", *settings, config="default")
+    SelfPacedTrainer(whole).train()
+    resumed = whole.clone()
+    resumed.defrost()
+    resumed.OUTPUT_DIR = str(tmp_path / "resumed")
+    interrupted = SelfPacedTrainer(resumed)
+    interrupted.register_hooks([Interrupt()])
+    with pytest.raises(KeyboardInterrupt):
+        interrupted.train()
+    SelfPacedTrainer(resumed).train()
+    assert_same_model(tmp_path / "whole", tmp_path / "resumed")
