@@ -91,8 +91,11 @@ def make_seed_boxes(
     else:
         seeds = _seed_from_tags(cfg, model, data, source)
     seeds = _apply_verified(seeds, data.train)
-    content = {"made_from": _made_from(data.train, model), "boxes": pack(seeds)}
-    content["patches"] = model.resize.patches  # A resumed run must have the same.
+    content = {
+        "made_from": _made_from(data.train, model),
+        "boxes": pack(seeds),
+        "patches": model.resize.patches,  # A resumed run must have the same.
+    }
     on_main_rank(partial(RunFolder(cfg.OUTPUT_DIR).save, FIRST_BOXES, content))
     return seeds
 
