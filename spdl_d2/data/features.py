@@ -29,7 +29,7 @@ class FeatureStore:
 
     def __init__(self, model: SpdlDetector, cache: Cache) -> None:
         self._model, self._cache = model, cache
-        identity = [
+        identity: list[object] = [
             type(model.backbone).__name__,
             weights_digest(model.backbone),
             model.strides,

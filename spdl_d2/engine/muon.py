@@ -51,7 +51,7 @@ class Muon(torch.optim.AdamW):
         self._dtype = dtype
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         matrices, others = self.param_groups
         nn.utils.clip_grad_norm_(matrices["params"] + others["params"], _MAX_GRADIENT_NORM)
         for weight in matrices["params"]:
