@@ -70,6 +70,7 @@ def training_config(
         cfg.MODEL.WEIGHTS = cfg.SPDL.INIT.FROM_RUN = cfg.SPDL.BACKBONE.ARCHITECTURE = ""
         cfg.SPDL.TRAIN_SUBSET = cfg.SPDL.TEST_SUBSET = 0
         cfg.DATASETS.PROPOSAL_FILES_TRAIN = ()
+        cfg.SPDL.SCORE_EVERY_STAGE = False  # Without --val, there is nothing to score them on.
     else:
         cfg = load_config(os.fspath(config or _default_recipe(settings)), own_images=True)
     cfg.DATASETS.TRAIN = (_TRAINING_SET,)

@@ -19,7 +19,7 @@ def test_check_as_json_and_as_text(tmp_path, spdl):
     summary = json.loads(spdl("check", tmp_path, "--json"))
     assert (summary["images"], summary["classes"]) == (3, {"x": 2, "y": 2})
     assert [item["file"] for item in summary["skipped"]] == ["d.jpg"]
-    assert len(summary["warnings"]) == 2
+    assert ["too few" in warning for warning in summary["warnings"]] == [True, True, False]
     assert "Spaces separate tags" in spdl("check", tmp_path)
     assert "x y " in spdl("check", tmp_path, "--tag-separator", "none")
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 
-from spdl_d2 import Predictor, ScoredBoxes, SpdlError, train
+from spdl_d2 import Predictor, ScoredBoxes, SpdlError, evaluate, train
 from spdl_d2.api.train import retrain
 from spdl_d2.config_files import load_config
 from spdl_d2.data.records import ImageRecord
@@ -106,3 +106,5 @@ def test_val_scores_every_stage_as_eval_does_and_never_trains(toy, toy_run, tmp_
     assert all(stage["mAP"] is not None and stage["AP75"] is not None for stage in stages)
     assert read_json(tmp_path / "labels.json") == read_json(toy_run / "labels.json")
     assert (tmp_path / "evaluations/val.json").is_file()
+    evaluated = evaluate(tmp_path, toy / "JPEGImages", toy / "Annotations")
+    assert stages[-1]["mAP"] == pytest.approx(evaluated["mAP"], abs=1)
