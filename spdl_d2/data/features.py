@@ -13,7 +13,7 @@ from ..utils.cache import Arrays, Cache
 from .records import ImageRecord
 
 # On a CPU the system's file cache serves the rest nearly as fast, so a small share is enough.
-_CPU_MEMORY_BYTES = 150e6
+_CPU_MEMORY_BYTES = 64e6
 _GPU_MEMORY_SHARE = 0.5  # Of what is free.
 _OTHER_DEVICE_BYTES = 1e9
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..boxes import Regions, ScoredBoxes
 from ..data.records import ImageRecord
@@ -13,6 +14,9 @@ from ..data.source import ImageSource
 from ..modeling.box_ops import pad_rows
 from ..modeling.meta_arch import Features, Size, SpdlDetector, stack_features, to_instances
 from ..modeling.postprocessing import RegionScores
+
+# A CPU compiles and keeps a kernel for every shape of matrix, so the shapes should be few.
+_BOXES_MULTIPLE = 40
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,8 @@ class Scorer:
             torch.tensor(np.reshape(own, (-1, 4)) / self._to_image(record), dtype=torch.float32)
             for own, record in zip(boxes, self.records, strict=True)
         ]
-        return pad_rows(scaled).to(self.model.device)
+        padded = pad_rows(scaled)
+        return F.pad(padded, (0, 0, 0, -padded.shape[1] % _BOXES_MULTIPLE)).to(self.model.device)
 
     def to_regions(self, scored: RegionScores, given: Sequence[np.ndarray] | None) -> list[Regions]:
         """The network's outputs by image. `given` are the boxes that it scored, unless its own."""

@@ -7,6 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+# A CPU compiles and keeps a kernel for every shape of matrix, so the shapes should be few.
+_CELLS_MULTIPLE = 256
+
 
 def enlarge_xyxy(boxes: Tensor, factor: float) -> Tensor:
     """(..., 4) boxes with their sides multiplied by `factor`, around their centres."""
@@ -52,10 +55,12 @@ def stack_padded(maps: Sequence[Tensor], per_cell: Callable[[Tensor], Tensor]) -
     Returns:
         (N, greatest H, greatest W, D).
     """
-    cells = per_cell(torch.cat([x.permute(1, 2, 0).flatten(0, 1) for x in maps]))
+    flat = [x.permute(1, 2, 0).flatten(0, 1) for x in maps]
     sizes = [tuple(x.shape[1:]) for x in maps]
     if len(set(sizes)) == 1:
-        return cells.view(len(maps), *sizes[0], -1)
+        return per_cell(torch.cat(flat)).view(len(maps), *sizes[0], -1)
+    filler = flat[0].new_zeros(-sum(map(len, flat)) % _CELLS_MULTIPLE, flat[0].shape[1])
+    cells = per_cell(torch.cat([*flat, filler]))
     # One lookup places all cells. The padding points at a row of zeros after them.
     rows, first = np.full((len(maps), *np.max(sizes, axis=0)), len(cells)), 0
     for image_rows, (height, width) in zip(rows, sizes, strict=True):

@@ -23,7 +23,9 @@ def test_the_deltas_that_lead_to_the_object_have_no_loss():
     right = region_loss(torch.tensor([[[0.0, 30, 0]]]), deltas, rois, targets)
     wrong = region_loss(torch.tensor([[[0.0, 0, 30]]]), 0 * deltas, rois, targets)
     assert max(right.values()) < 1e-5
-    assert wrong["loss_cls"] == pytest.approx(30) and wrong["loss_box_reg"] == pytest.approx(0.35 * 2.1)
+    assert wrong["loss_cls"] == pytest.approx(30) and wrong["loss_box_reg"] == pytest.approx(
+        0.35 * 2.1
+    )
 
 
 def test_a_loose_box_should_get_a_middling_score():

@@ -11,7 +11,7 @@ from spdl_d2 import SpdlError
 from spdl_d2.modeling import convnets
 from spdl_d2.modeling.convnets import cut_network
 from spdl_d2.modeling.pooling import average_pool
-from spdl_d2.modeling.weights import load_matching
+from spdl_d2.modeling.weights import load_matching, load_tensors
 from spdl_d2.seeding.classifier import ClassificationNet
 from tests.helpers import box_arrays, slim_convnet, tiny_model, write
 
@@ -108,3 +108,11 @@ def test_the_conditional_nets_samples_differ_by_its_noise(noise, distinct):
     (scores,), (offsets,) = net([{"tokens": torch.randn(64, 4, 5)}], boxes)
     assert (scores.shape, offsets.shape) == ((distinct, 3, 3), (distinct, 3, 4))
     assert len(scores.unique(dim=0)) == distinct
+
+
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.99])
+def test_a_checkpoint_that_is_cut_short_anywhere_is_called_that(tmp_path, kept):
+    torch.save({"model": {"x": torch.zeros(20000)}}, tmp_path / "whole.pth")
+    data = (tmp_path / "whole.pth").read_bytes()
+    with pytest.raises(SpdlError, match=r"cut\.pth is damaged or cut short"):
+        load_tensors(write(tmp_path / "cut.pth", data[: int(kept * len(data))]))
