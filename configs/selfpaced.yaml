@@ -2,6 +2,7 @@
 _BASE_: Base-DINOv2.yaml
 SPDL:
   FIRST_BOXES:
+    EPOCHS: 20.0
     # For DINOv2-small's layers 5 to 12, a row each. sp_voc07.yaml learns them from tags alone and
     # logs them; a small set may have too few images to learn its own.
     HEAD_WEIGHTS: [

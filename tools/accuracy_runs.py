@@ -96,7 +96,8 @@ def random_images(coco: Coco, count: int, draw: int) -> set[str]:
 def images_per_class(coco: Coco, count: int, draw: int) -> set[str]:
     """For each class in turn, `count` random images that are tagged with it and not yet chosen."""
     names = {image["id"]: image["file_name"] for image in coco["images"]}
-    random, chosen = np.random.default_rng(draw), set()
+    random = np.random.default_rng(draw)
+    chosen: set[int] = set()
     for category in coco["categories"]:
         showing = {
             names[item["image_id"]]

@@ -70,7 +70,7 @@ class ImageSource:
 
         All boxes refer to the file as it is. `PseudoBoxMapper` describes the further keys.
         """
-        entry = {
+        entry: dict[str, Any] = {
             "file_name": record.file_name,
             "image_id": record.image_id,
             "width": record.width,

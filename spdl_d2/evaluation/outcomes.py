@@ -77,7 +77,7 @@ def confusion_matrix(outcomes: Sequence[Outcome], class_count: int) -> np.ndarra
             taken_for[row], paired[column] = alarms.classes[column], True
             ious[row, :] = ious[:, column] = 0
         np.add.at(matrix, (missed, taken_for), 1)
-        np.add.at(matrix, (none, alarms.classes[~paired]), 1)
+        np.add.at(matrix[none], alarms.classes[~paired], 1)
     return matrix
 
 

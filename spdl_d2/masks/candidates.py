@@ -61,7 +61,7 @@ def _pool(features: np.ndarray, regions: np.ndarray) -> np.ndarray:
 
 def _wholeness(mask: np.ndarray) -> float:
     areas = cv2.connectedComponentsWithStats(mask.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
-    return areas.max() / areas.sum()
+    return float(areas.max() / areas.sum())
 
 
 def measure_candidates(masks: Masks, features: np.ndarray) -> Candidates | None:

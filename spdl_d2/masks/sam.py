@@ -69,15 +69,16 @@ def _load_model(source: str, input_size: int) -> Any:
         # The published file describes the video model, of which these are the parts for images.
         stored, _ = Sam2Config.get_config_dict(folder)
         parts = ("vision_config", "prompt_encoder_config", "mask_decoder_config")
-        config = Sam2Config(**{part: stored[part] for part in parts})
+        config: Any = Sam2Config(**{part: stored[part] for part in parts})
         config.prompt_encoder_config.image_size = input_size
         config.vision_config.backbone_config.image_size = [input_size] * 2
         config.vision_config.backbone_feature_sizes = [
             [input_size // stride] * 2 for stride in _FEATURE_STRIDES
         ]
-        model, report = Sam2Model.from_pretrained(
+        loaded: Any = Sam2Model.from_pretrained(
             folder, config=config, use_safetensors=True, output_loading_info=True
         )
+        model, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"they lack {min(report['missing_keys'])}.")
     except Exception as error:  # Nor do those of transformers and safetensors.

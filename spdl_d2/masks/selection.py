@@ -64,7 +64,7 @@ def pick_objects(candidates: Candidates, scores: np.ndarray, tags: Sequence[int]
     same_mask = np.minimum(*both_ways) > _SAME_MASK_OVERLAP
     left, picked = scores.copy(), []
     while left.max() > _DOUBTFUL_SCORE:
-        row, mask = np.unravel_index(left.argmax(), left.shape)
+        row, mask = divmod(int(left.argmax()), left.shape[1])
         box = vote_xyxy(candidates.boxes[[mask]], candidates.boxes, scores[row] ** 2, _VOTE_IOU)
         picked.append(ScoredBoxes(box, tags[row], scores[row, mask]))
         left[row, touching[mask]] = 0

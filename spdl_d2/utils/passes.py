@@ -119,7 +119,7 @@ def on_main_rank(function: Callable[[], Result]) -> Result:
     except SpdlError as error:
         all_gather(SpdlError(str(error)))
         raise
-    shared = all_gather(outcome)[0]
+    shared: Any = all_gather(outcome)[0]
     if isinstance(shared, SpdlError):
         raise shared
     return shared

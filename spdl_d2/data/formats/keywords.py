@@ -2,9 +2,10 @@
 
 import xml.etree.ElementTree as ET
 from pathlib import Path
+from typing import cast
 
 from bs4 import UnicodeDammit
-from PIL import IptcImagePlugin
+from PIL import ImageFile, IptcImagePlugin
 
 from ...errors import SpdlError
 from ..images import UnreadableImage, open_image
@@ -29,7 +30,9 @@ def _keywords(path: Path) -> list[str]:
         if image.format == "PNG":
             image.load()  # Its text chunks may follow the pixels.
         packet = image.info.get("xmp")
-        iptc = (IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_KEYWORDS, [])
+        iptc = (IptcImagePlugin.getiptcinfo(cast(ImageFile.ImageFile, image)) or {}).get(
+            _IPTC_KEYWORDS, []
+        )
     if packet and (subjects := _subjects(ET.fromstring(packet.strip(b"\0 \r\n")))):
         return subjects
     words = filter(None, [iptc] if isinstance(iptc, bytes) else iptc)
