@@ -97,7 +97,7 @@ def images_per_class(coco: Coco, count: int, draw: int) -> set[str]:
     """For each class in turn, `count` random images that are tagged with it and not yet chosen."""
     names = {image["id"]: image["file_name"] for image in coco["images"]}
     random = np.random.default_rng(draw)
-    chosen: set[int] = set()
+    chosen: set[str] = set()
     for category in coco["categories"]:
         showing = {
             names[item["image_id"]]
