@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from .box_ops import broadcast_iou, gather_rows
 from .dense_loss import DenseTargets
+from .pooling import average_pool, enlarge_xyxy
 
 _GRID = 6  # The outer ring of this grid lies around the box.
 _MIN_SIDE = 0.2  # In cells.
@@ -21,32 +22,6 @@ _FOREGROUND_IOU, _CERTAIN_IOU = 0.35, 0.75
 _NEAR_IOU = 0.3  # A box that overlaps another by this much is about the same object.
 _APART_IOU = 0.1
 _BOX_LOSS_WEIGHT = 0.35
-
-
-def _cell_shares(starts: Tensor, ends: Tensor, length: int) -> Tensor:
-    """(N, R, grid, length): along one axis, the weight of each cell of the map in each bin."""
-    bin_side = (ends - starts).clamp(min=_MIN_SIDE)[..., None, None] / (_GRID - 2)
-    steps = torch.arange(-1, _GRID, device=starts.device)[:, None]
-    edges = starts[..., None, None] + bin_side * steps
-    covered = (edges - torch.arange(length, device=starts.device)).clamp(0, 1)
-    return (covered[:, :, 1:] - covered[:, :, :-1]) / bin_side
-
-
-def pool_with_context(features: Tensor, boxes: Tensor) -> Tensor:
-    """The exact means of features over a 4x4 grid on each box, and over a ring of bins around it.
-
-    Args:
-        features: (N, H, W, C). What lies outside the map counts as zero.
-        boxes: (N, R, 4) xyxy, in cells.
-
-    Returns:
-        (N, R, 6, 6, C), indexed by column and then by row.
-    """
-    images, height, width, channels = features.shape
-    across = _cell_shares(boxes[..., 0], boxes[..., 2], width).to(features.dtype)
-    down = _cell_shares(boxes[..., 1], boxes[..., 3], height).to(features.dtype)
-    columns = across.flatten(1, 2) @ features.transpose(1, 2).flatten(2)
-    return down[:, :, None] @ columns.reshape(images, -1, _GRID, height, channels)
 
 
 class RegionRefiner(nn.Module):
@@ -77,7 +52,10 @@ class RegionRefiner(nn.Module):
         Returns:
             (N, R, K + 1) logits with the background last, and (N, R, 4) deltas, both float32.
         """
-        pooled = pool_with_context(self.reduce(features.permute(0, 2, 3, 1)), boxes)
+        top_left = boxes[..., :2]
+        boxes = torch.cat([top_left, torch.maximum(boxes[..., 2:], top_left + _MIN_SIDE)], dim=-1)
+        with_ring = enlarge_xyxy(boxes, _GRID / (_GRID - 2))
+        pooled = average_pool(self.reduce(features.permute(0, 2, 3, 1)), with_ring, _GRID)
         vectors = self.layers(pooled.flatten(2))
         return self.classify(vectors).float(), self.regress(vectors).float()
 

@@ -5,16 +5,18 @@ import torch
 from torchvision.ops import box_iou, roi_align
 
 from spdl_d2.modeling.dense_detector import TwoStageHead
-from spdl_d2.modeling.dense_regions import apply_deltas, pool_with_context, region_loss
+from spdl_d2.modeling.dense_regions import RegionRefiner, apply_deltas, region_loss
 from tests.modeling.test_dense import targets_of
 
 
-def test_pooling_averages_the_bins_on_and_around_a_box():
-    features = torch.randn(1, 14, 16, 3, generator=torch.Generator().manual_seed(0))
-    pooled = pool_with_context(features, torch.tensor([[[3.0, 2, 11, 10]]]))
-    with_ring = [torch.tensor([[1.0, 0, 13, 12]])]
-    expected = roi_align(features.permute(0, 3, 1, 2), with_ring, 6, aligned=True)
-    torch.testing.assert_close(pooled[0].permute(0, 3, 2, 1), expected)
+def test_the_region_head_sees_the_bins_on_and_around_a_box():
+    features = torch.randn(1, 3, 14, 16, generator=torch.Generator().manual_seed(0))
+    head, seen = RegionRefiner(3, 1, channels=3, width=4), []
+    head.reduce = torch.nn.Identity()
+    head.layers.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    head(features, torch.tensor([[[3.0, 2, 11, 10]]]))
+    expected = roi_align(features, [torch.tensor([[1.0, 0, 13, 12]])], 6, aligned=True)
+    torch.testing.assert_close(seen[0].view(1, 6, 6, 3).permute(0, 3, 2, 1), expected)
 
 
 def test_the_deltas_that_lead_to_the_object_have_no_loss():
