@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from .images import IMAGE_SUFFIXES
 
 MAX_CLASSES = 2000
+_LONGEST_SHOWN = 160  # Characters of a name in a message.
 IMAGE_FOLDERS = {"images", "jpegimages", "image", "imgs", "img"}
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
 _NOTHING = {
@@ -49,10 +50,16 @@ def means_nothing(tag: str) -> bool:
     return class_key(tag.replace("_", " ")) in _NOTHING
 
 
+def _shortened(name: str) -> str:
+    """A long name loses its middle, since paths differ at their ends."""
+    half = _LONGEST_SHOWN // 2
+    return name if len(name) <= _LONGEST_SHOWN else f"{name[:half]}...{name[-half:]}"
+
+
 def quoted(names: Iterable[str], limit: int = 8) -> str:
     """'a', 'b' and 3 more."""
     names = list(names)
-    shown = ", ".join(f"'{name[:80]}'" for name in names[:limit])
+    shown = ", ".join(f"'{_shortened(name)}'" for name in names[:limit])
     return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
 
 

@@ -111,15 +111,15 @@ def write_video(
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream(codec, rate.limit_denominator(1001))
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt = "yuv420p"
-        stream.codec_context.time_base = _TICK
-        stream.options = {"preset": "veryfast"}
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.time_base = "yuv420p", _TICK
+        encoder.options = {"preset": "veryfast"}
         ticks = -1
         for seconds, rgb in frames:
             # Colour is stored for blocks of 2 x 2 pixels, so both sides must be even.
             even = np.pad(rgb, [(0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)], "edge")
             if ticks < 0:
-                stream.height, stream.width = even.shape[:2]
+                encoder.height, encoder.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, format="rgb24")
             ticks = max(ticks + 1, round(seconds / _TICK))
             frame.pts, frame.time_base = ticks, _TICK

@@ -160,10 +160,11 @@ def test_classes_that_only_look_like_something_else(tmp_path, images, classes):
     assert read_tagged_folder(lay_out(tmp_path, images)).classes == classes
 
 
-def test_two_files_that_could_hold_the_tags_need_a_choice(tmp_path):
-    lay_out(tmp_path, "1.jpg 2.jpg", {"first.csv": TABLE, "second.csv": OTHER_TABLE})
+@pytest.mark.parametrize("name", ["photos", "long " * 40 + "name"], ids=["short", "long"])
+def test_two_files_that_could_hold_the_tags_need_a_choice(tmp_path, name):
+    lay_out(tmp_path / name, "1.jpg 2.jpg", {"first.csv": TABLE, "second.csv": OTHER_TABLE})
     with pytest.raises(SpdlError, match=r"first\.csv.*second\.csv.*--tags"):
-        read_tagged_folder(tmp_path)
+        read_tagged_folder(tmp_path / name)
 
 
 def test_yolos_path_is_followed_and_an_image_with_no_file_is_a_background(tmp_path):
