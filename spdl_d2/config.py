@@ -52,6 +52,9 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # The dense head's width, and how many of its boxes in each view go on to the region head.
     spdl.DENSE.CHANNELS = 128
     spdl.DENSE.PROPOSALS = 200
+    # It reads a mix of DINOv2's middle and last layers, which doubles the cached features.
+    # False, or another backbone, leaves it the one map of MODEL.ROI_HEADS.IN_FEATURES.
+    spdl.DENSE.MIX_LAYERS = True
     # It trains on random crops of the features, which have this many cells on a side.
     spdl.DENSE.CROP_SIZE = 20
     # How much a place outside the model-labelled boxes counts as background of a tagged class.

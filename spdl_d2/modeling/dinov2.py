@@ -4,6 +4,7 @@ It reads the model hub's weights but has its own modules: checkpoints then keep 
 `transformers` renames, and attention can take the path that is fastest on a CPU.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -13,6 +14,9 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from .packed_linear import PackedLinear
+
+MIXED_LAYERS = "mixed_layers"
+_MIXED_DEPTHS = (0.5, 0.75, 1.0)  # As shares of the backbone's depth.
 
 
 class _Block(nn.Module):
@@ -47,6 +51,8 @@ class _Block(nn.Module):
 class DinoV2(Backbone):
     """The last layer's normalised patch tokens, as the features "tokens".
 
+    The features "mixed_layers" add two middle layers to it, which keep more of texture and edges.
+
     Args:
         width, depth, heads, mlp_ratio: the transformer's sizes.
         patch: a patch's side in pixels, and so the features' stride.
@@ -76,9 +82,10 @@ class DinoV2(Backbone):
         # The lowest third of the layers says little about which patches form an object.
         self._affinity_layers = 2 * depth // 3
         self.affinity_heads = self._affinity_layers * heads
-        self._out_features = ["tokens"]
-        self._out_feature_channels = {"tokens": width}
-        self._out_feature_strides = {"tokens": patch}
+        self._mixed_depths = {math.ceil(share * depth) for share in _MIXED_DEPTHS}
+        self._out_features = ["tokens", MIXED_LAYERS]
+        self._out_feature_channels = dict.fromkeys(self._out_features, width)
+        self._out_feature_strides = dict.fromkeys(self._out_features, patch)
 
     @property
     def size_divisibility(self) -> int:
@@ -103,15 +110,18 @@ class DinoV2(Backbone):
         return torch.cat([leading.expand(images.shape[0], -1, -1), tokens], dim=1)
 
     def _as_map(self, tokens: Tensor, height: int, width: int) -> Tensor:
-        """(N, C, rows, columns) from the last block's tokens, for an image of that many pixels."""
+        """(N, C, rows, columns) from a block's tokens, for an image of that many pixels."""
         patches = self.norm(tokens[:, self.leading_tokens :]).transpose(1, 2)
         return patches.reshape(*patches.shape[:2], height // self.patch, width // self.patch)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        tokens = self._tokenize(images)
-        for block in self.blocks:
+        tokens, maps = self._tokenize(images), []
+        for depth, block in enumerate(self.blocks, 1):
             tokens = block(tokens, None)[0]
-        return {"tokens": self._as_map(tokens, images.shape[2], images.shape[3])}
+            if depth in self._mixed_depths:
+                maps.append(self._as_map(tokens, images.shape[2], images.shape[3]))
+        # The root keeps the sum about as large as one layer's tokens.
+        return {"tokens": maps[-1], MIXED_LAYERS: sum(maps[1:], maps[0]) / math.sqrt(len(maps))}
 
     def forward_with_affinity(self, images: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
         """One pass over images of any sizes, (3, H, W) each.

@@ -59,7 +59,7 @@ class SpdlDetector(nn.Module):
     A subclass implements `losses`, `score_boxes` and `score_regions`.
 
     Args:
-        strides: the backbone's features that the head reads, with their strides.
+        strides: the backbone's features that the head and the seeding read, with their strides.
         frozen: whether the backbone stays as it is, so that its features can be cached.
         dtype: what the networks compute in.
         resize: how images are resized for it.

@@ -13,6 +13,7 @@ from ..errors import SpdlError
 from .box_ops import PaddedTargets, areas, flip_boxes
 from .dense_detector import TwoStageHead
 from .dense_loss import DenseTargets
+from .dinov2 import MIXED_LAYERS
 from .meta_arch import Features, Input, Size, SpdlDetector
 from .postprocessing import RegionScores
 
@@ -29,7 +30,8 @@ _VERIFIED_WEIGHT = 4.0  # Of a verified image in the loss, against a model-label
 class SpdlTwoStage(SpdlDetector):
     """
     Args:
-        head: both stages, on the backbone's one feature map.
+        head: both stages.
+        level: the name of the one feature map that they read.
         tagged_background_weight: how much it counts as background of a tagged class that a place
             lies outside that class's boxes. Model-labelled boxes miss some objects.
         common: the arguments of `SpdlDetector`.
@@ -39,11 +41,11 @@ class SpdlTwoStage(SpdlDetector):
 
     @configurable
     def __init__(
-        self, *, head: TwoStageHead, tagged_background_weight: float, **common: Any
+        self, *, head: TwoStageHead, level: str, tagged_background_weight: float, **common: Any
     ) -> None:
         super().__init__(**common)
         self.head, self.tagged_background_weight = head, tagged_background_weight
-        ((self._level, self._stride),) = self.strides.items()
+        self._level, self._stride = level, self.strides[level]
         self._plain_features: dict[int, Tensor] = {}
 
     @classmethod
@@ -54,9 +56,12 @@ class SpdlTwoStage(SpdlDetector):
                 "SpdlTwoStage reads one feature map. Name one in MODEL.ROI_HEADS.IN_FEATURES, or "
                 "use the config 'selfpaced', whose Fast R-CNN reads several."
             )
-        (level,) = common["strides"]
+        (level,), shapes = common["strides"], common["backbone"].output_shape()
+        if options.MIX_LAYERS and MIXED_LAYERS in shapes:
+            level = MIXED_LAYERS
+            common["strides"][level] = shapes[level].stride  # Seeding still reads the first map.
         head = TwoStageHead(
-            common["backbone"].output_shape()[level].channels,
+            shapes[level].channels,
             cfg.MODEL.ROI_HEADS.NUM_CLASSES,
             channels=options.CHANNELS,
             region_channels=cfg.MODEL.ROI_BOX_HEAD.CONV_DIM,
@@ -65,7 +70,7 @@ class SpdlTwoStage(SpdlDetector):
             num_proposals=options.PROPOSALS,
         )
         weight = options.TAGGED_BACKGROUND_WEIGHT
-        return common | {"head": head, "tagged_background_weight": weight}
+        return common | {"head": head, "level": level, "tagged_background_weight": weight}
 
     def _targets(self, batched_inputs: list[Input], features: list[Tensor]) -> DenseTargets:
         padded = PaddedTargets.from_instances([x["instances"] for x in batched_inputs], self.device)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 import torch
-from detectron2.modeling import build_backbone
+from detectron2.modeling import build_backbone, build_model
 
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.config_files import load_config
@@ -35,6 +35,33 @@ def test_the_default_backbone_equals_the_transformers_model():
     torch.testing.assert_close(ours(images)["tokens"].flatten(2).mT, expected, atol=2e-3, rtol=0)
     rounded = ours.bfloat16()(images.bfloat16())["tokens"].flatten(2).mT
     assert torch.cosine_similarity(rounded.float(), expected, dim=2).mean() > 0.99
+
+
+@torch.no_grad()
+def test_the_mixed_layers_are_the_sixth_the_ninth_and_the_last():
+    from transformers import Dinov2Model
+
+    theirs, images = Dinov2Model.from_pretrained("facebook/dinov2-small"), torch.randn(1, 3, 28, 42)
+    layers = theirs(images, output_hidden_states=True).hidden_states
+    expected = sum(theirs.layernorm(layers[depth][:, 1:]) for depth in (6, 9, 12)) / 3**0.5
+    ours = backbone("facebook/dinov2-small")(images)["mixed_layers"].flatten(2).mT
+    torch.testing.assert_close(ours, expected, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mix", "read"),
+    [("dinov2", True, "mixed_layers"), ("dinov2", False, "tokens"), ("vit", True, "tokens")],
+)
+@torch.no_grad()
+def test_the_two_stage_detector_reads_the_mixed_layers_where_it_can(tmp_path, kind, mix, read):
+    save_transformers_model(tmp_path, kind, patch_size=8)
+    settings = ["SPDL.BACKBONE.WEIGHTS", str(tmp_path), "SPDL.DENSE.MIX_LAYERS", mix]
+    model = build_model(load_config("default", settings)).eval()
+    features = model.embed(255 * torch.rand(1, 3, 32, 32))
+    assert set(features) == {"tokens", read}
+    from_all = model.score_regions(features, None, (32, 32))
+    from_one = model.score_regions({read: features[read]}, None, (32, 32))
+    torch.testing.assert_close(from_one.scores, from_all.scores)
 
 
 @pytest.mark.parametrize("kind", ["dinov2", "dinov2_with_registers"])
