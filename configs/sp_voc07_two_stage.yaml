@@ -1,0 +1,10 @@
+# default.yaml on VOC 2007: the two-stage detector, with no weights trained on boxes or masks.
+_BASE_: default.yaml
+DATASETS:
+  TRAIN: [voc_2007_trainval]
+  TEST: [voc_2007_test]
+SPDL:
+  FIRST_BOXES:  # As in sp_voc07.yaml.
+    FIRST_SHARE: 0.02
+    HEAD_WEIGHTS: []
+OUTPUT_DIR: output/sp_voc07_two_stage
