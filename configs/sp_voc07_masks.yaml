@@ -7,4 +7,6 @@ SPDL:
   FIRST_BOXES:  # As in sp_voc07.yaml.
     FIRST_SHARE: 0.02
     HEAD_WEIGHTS: []
+  DENSE:
+    MIX_LAYERS: false  # It gains nothing on VOC, and this way the cache is sp_voc07's.
 OUTPUT_DIR: output/sp_voc07_masks
