@@ -15,7 +15,11 @@ from .errors import SpdlError
 from .utils.files import read_text
 
 # Seeding settings that a shipped benchmark config has for the sake of its data set alone.
-_DATA_SET_KEYS = ("FIRST_SHARE", "HEAD_WEIGHTS")
+_DATA_SET_KEYS = (
+    ("FIRST_BOXES", "FIRST_SHARE"),
+    ("FIRST_BOXES", "HEAD_WEIGHTS"),
+    ("DENSE", "MIX_LAYERS"),
+)
 
 
 def _shipped_folder() -> Path:
@@ -39,8 +43,8 @@ class _MethodOnly(CfgNode):
         if path.resolve().is_relative_to(_shipped_folder()):
             values = yaml.safe_load(text)
             if "TRAIN" in values.get("DATASETS", {}):
-                for key in _DATA_SET_KEYS:
-                    values.get("SPDL", {}).get("FIRST_BOXES", {}).pop(key, None)
+                for section, key in _DATA_SET_KEYS:
+                    values.get("SPDL", {}).get(section, {}).pop(key, None)
             text = yaml.safe_dump(values)
         return io.StringIO(text)
 
@@ -145,7 +149,7 @@ def load_config(
 
     Args:
         own_images: True takes only the method from a benchmark's config such as "disc_voc07",
-            without the seeding settings that suit its data set alone.
+            without the settings that suit its data set alone.
     """
     cfg, path = default_config(), find_config(name_or_file)
     _assign_all(cfg, read_config_values(path, own_images=own_images), path)

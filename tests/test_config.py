@@ -63,7 +63,13 @@ def test_a_key_that_the_trainer_has_no_use_for_is_named():
 
 
 @pytest.mark.parametrize(
-    ("benchmark", "method"), [("disc_voc07", "disc"), ("sp_voc07", "selfpaced")]
+    ("benchmark", "method"),
+    [
+        ("disc_voc07", "disc"),
+        ("sp_voc07", "selfpaced"),
+        ("sp_voc07_two_stage", "default"),
+        ("sp_voc07_masks", "accurate"),
+    ],
 )
 def test_own_images_get_a_benchmarks_method_without_its_seeding(benchmark, method, tmp_path):
     assert load_config(benchmark).SPDL.FIRST_BOXES.FIRST_SHARE == 0.02
