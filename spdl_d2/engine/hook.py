@@ -19,6 +19,7 @@ from ..errors import SpdlError
 from ..masks.labels import MaskLabelsHook
 from ..methods.base import Phase, Selection, build_method
 from ..modeling.meta_arch import SpdlDetector
+from ..utils.memory import release_freed_memory
 from ..utils.packing import pack, unpack
 from ..utils.passes import on_main_rank
 from ..utils.threads import progress
@@ -139,6 +140,7 @@ class SelfPacedHook(HookBase):
         for group in self.trainer.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
         self.trainer.storage.put_scalar("lr", group["lr"], smoothing_hint=False)
+        release_freed_memory(self.step)
         self.step += 1
 
     def after_step(self) -> None:

@@ -12,6 +12,7 @@ import torch.distributed as dist
 from detectron2.utils import comm
 
 from ..errors import SpdlError
+from .memory import release_freed_memory
 from .threads import progress, read_ahead, usable_cores
 
 Item = TypeVar("Item")
@@ -48,7 +49,10 @@ def stream_network(
             return function(item)
 
     try:
-        yield from read_ahead(on_one_core, items, torch_threads if gpu is None else usable_cores())
+        results = read_ahead(on_one_core, items, torch_threads if gpu is None else usable_cores())
+        for step, result in enumerate(results):
+            release_freed_memory(step)
+            yield result
     finally:
         torch.set_num_threads(torch_threads)
 
