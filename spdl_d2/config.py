@@ -59,6 +59,10 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.DENSE.CROP_SIZE = 20
     # How much a place outside the model-labelled boxes counts as background of a tagged class.
     spdl.DENSE.TAGGED_BACKGROUND_WEIGHT = 0.4
+    # It looks at small objects again, in up to this many enlarged windows of an image: in mining,
+    # and in testing and predicting. Each window is a further pass of the backbone.
+    spdl.DENSE.MINING_ZOOMS = 0
+    spdl.DENSE.TEST_ZOOMS = 0
 
     spdl.BACKBONE = CfgNode()
     # A model hub name, a folder, a file, or torchvision://NAME. Empty for random weights.

@@ -48,7 +48,7 @@ class Detector:
             boxes = selective_search(rgb, width, height)[: model.top_k] * to_input
             proposals = torch.from_numpy(boxes)[None].to(model.device)
         features = model.embed(model.resize.pixels(rgb, (input_width, input_height))[None])
-        (found,) = model.detect(features, proposals, (input_height, input_width))
+        (found,) = model.detect(features, proposals, (input_height, input_width), [lambda: rgb])
         return to_instances(found, (input_height, input_width), (height, width)).to("cpu")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,9 +12,11 @@ from torch.nn import functional as F
 from ..boxes import Regions, ScoredBoxes
 from ..data.records import ImageRecord
 from ..data.source import ImageSource
+from ..data.transforms import read_record
 from ..modeling.box_ops import pad_rows
 from ..modeling.meta_arch import Features, Size, SpdlDetector, stack_features, to_instances
 from ..modeling.postprocessing import RegionScores
+from ..modeling.zooming import ReadImage, zoom_in
 
 # A CPU compiles and keeps a kernel for every shape of matrix, so the shapes should be few.
 _BOXES_MULTIPLE = 40
@@ -75,6 +78,13 @@ class Scorer:
             return None
         return [x for x in map(self.source.proposals, self.records) if x is not None]
 
+    def _read(self, record: ImageRecord) -> np.ndarray:
+        rgb = read_record(record, self.model.resize.decode_side(record.width, record.height))
+        return rgb[:, ::-1] if record.flipped else rgb
+
+    def _readers(self) -> list[ReadImage]:
+        return [partial(self._read, record) for record in self.records]
+
     @torch.no_grad()
     def score_boxes(self, boxes: Sequence[np.ndarray]) -> list[Regions]:
         """The network on any xyxy boxes of each image."""
@@ -86,16 +96,21 @@ class Scorer:
         """Eq. 1, f(I, B(I)), for each image."""
         proposals = self._proposals()
         padded = None if proposals is None else self.to_input(proposals)
-        return self.to_regions(
-            self.model.score_regions(self.features, padded, self.size), proposals
-        )
+        scored = self.model.score_regions(self.features, padded, self.size)
+        if not (limit := self.model.mining_zooms):
+            return self.to_regions(scored, proposals)
+        zoomed = [
+            zoom_in(self.model, own, self.size, read, limit)
+            for own, read in zip(scored.by_image(), self._readers(), strict=True)
+        ]
+        return [self.only(row).to_regions(own, None)[0] for row, own in enumerate(zoomed)]
 
     @torch.no_grad()
     def detect(self) -> list[ScoredBoxes]:
         """Each image's detections, as at test time."""
         proposals = self._proposals()
         padded = None if proposals is None else self.to_input(proposals)
-        found = self.model.detect(self.features, padded, self.size)
+        found = self.model.detect(self.features, padded, self.size, self._readers())
         return [
             ScoredBoxes.from_instances(to_instances(own, self.size, (record.height, record.width)))
             for own, record in zip(found, self.records, strict=True)

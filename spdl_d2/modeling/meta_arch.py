@@ -3,8 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.modeling import Backbone, build_backbone
@@ -22,6 +24,7 @@ from .postprocessing import Detections, Postprocessing, RegionScores
 from .precision import compute_dtype
 from .tiling import embed_in_tiles, tiles_per_side
 from .weights import load_exactly, weights_digest
+from .zooming import ReadImage, zoom_in
 
 Features = dict[str, Tensor]  # By name: (C, H, W) for one image, (N, C, H, W) for a batch.
 Input = dict[str, Any]  # One image, as a mapper gives it.
@@ -69,6 +72,8 @@ class SpdlDetector(nn.Module):
 
     method = "SelfPaced"  # The name, in `METHOD_REGISTRY`, of the method that trains it.
     needs_proposals = True  # False for a detector that makes its own.
+    # In how many windows of an image such a detector looks at small objects again.
+    mining_zooms = test_zooms = 0
     pixel_mean: Tensor
     pixel_std: Tensor
 
@@ -192,15 +197,26 @@ class SpdlDetector(nn.Module):
                 features[index] = {name: maps[row] for name, maps in batch.items()}
         return [features[index] for index in range(len(batched_inputs))]
 
-    def detect(self, features: Features, proposals: Tensor | None, size: Size) -> list[Detections]:
+    def detect(
+        self,
+        features: Features,
+        proposals: Tensor | None,
+        size: Size,
+        readers: Sequence[ReadImage] | None = None,
+    ) -> list[Detections]:
         """The one path to detections, for testing, predicting and export alike.
 
         Args:
             features: (N, C, H, W), of N inputs that all have this `size`.
             proposals: (N, R, 4) xyxy in the inputs' pixels, padded with empty boxes; None for a
                 detector that makes its own.
+            readers: for each input, a function that gives its image. Zooming needs them.
         """
         regions = self.score_regions(features, proposals, size, testing=True)
+        if readers and self.test_zooms:
+            pairs = zip(regions.by_image(), readers, strict=True)
+            zoomed = [zoom_in(self, own, size, read, self.test_zooms) for own, read in pairs]
+            return [self.postprocessing(own.scores[0], own.boxes[0]) for own in zoomed]
         images = zip(regions.scores.unbind(0), regions.boxes.unbind(0), strict=True)
         return [self.postprocessing(scores, boxes) for scores, boxes in images]
 
@@ -221,6 +237,11 @@ class SpdlDetector(nn.Module):
             image["proposals"] = Instances((height, width), proposal_boxes=Boxes(boxes))
         return image
 
+    def _as_rgb(self, image: Input) -> np.ndarray:
+        """An input's "image" as (H, W, 3) uint8 RGB."""
+        pixels = image["image"].flip(0) if self.resize.bgr else image["image"]
+        return pixels.permute(1, 2, 0).to("cpu", torch.uint8).numpy()
+
     @torch.no_grad()
     def inference(self, batched_inputs: list[Input]) -> list[dict[str, Instances]]:
         inputs = [self._complete(image) for image in batched_inputs]
@@ -232,7 +253,11 @@ class SpdlDetector(nn.Module):
                 boxes = [inputs[index]["proposals"].proposal_boxes.tensor for index in indices]
                 proposals = pad_rows(boxes).to(self.device)
             batch = stack_features([features[index] for index in indices])
-            for index, found in zip(indices, self.detect(batch, proposals, size), strict=True):
+            readers = None
+            if all("image" in inputs[index] for index in indices):
+                readers = [partial(self._as_rgb, batched_inputs[index]) for index in indices]
+            detections = self.detect(batch, proposals, size, readers)
+            for index, found in zip(indices, detections, strict=True):
                 image = inputs[index]
                 image_size = image.get("height", size[0]), image.get("width", size[1])
                 results[index] = {"instances": to_instances(found, size, image_size)}

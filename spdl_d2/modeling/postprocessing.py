@@ -18,6 +18,10 @@ class RegionScores(NamedTuple):
     boxes: Tensor  # (N, R, K or 1, 4) xyxy, regressed.
     proposals: Tensor  # (N, R, 4) xyxy, the regions themselves.
 
+    def by_image(self) -> list["RegionScores"]:
+        """Each image's, as a batch of one."""
+        return [RegionScores(*rows) for rows in zip(*(x.split(1) for x in self), strict=True)]
+
     def clipped(self, size: tuple[int, int]) -> "RegionScores":
         """With the regressed boxes kept inside an input of this height and width."""
         left, top, right, bottom = self.boxes.clamp(min=0).unbind(-1)

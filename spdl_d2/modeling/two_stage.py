@@ -34,6 +34,7 @@ class SpdlTwoStage(SpdlDetector):
         level: the name of the one feature map that they read.
         tagged_background_weight: how much it counts as background of a tagged class that a place
             lies outside that class's boxes. Model-labelled boxes miss some objects.
+        mining_zooms, test_zooms: the most windows of an image for `zoom_in`.
         common: the arguments of `SpdlDetector`.
     """
 
@@ -41,10 +42,18 @@ class SpdlTwoStage(SpdlDetector):
 
     @configurable
     def __init__(
-        self, *, head: TwoStageHead, level: str, tagged_background_weight: float, **common: Any
+        self,
+        *,
+        head: TwoStageHead,
+        level: str,
+        tagged_background_weight: float,
+        mining_zooms: int = 0,
+        test_zooms: int = 0,
+        **common: Any,
     ) -> None:
         super().__init__(**common)
         self.head, self.tagged_background_weight = head, tagged_background_weight
+        self.mining_zooms, self.test_zooms = mining_zooms, test_zooms
         self._level, self._stride = level, self.strides[level]
         self._plain_features: dict[int, Tensor] = {}
 
@@ -69,8 +78,13 @@ class SpdlTwoStage(SpdlDetector):
             crop_size=min(options.CROP_SIZE, math.isqrt(cfg.SPDL.PATCHES) or options.CROP_SIZE),
             num_proposals=options.PROPOSALS,
         )
-        weight = options.TAGGED_BACKGROUND_WEIGHT
-        return common | {"head": head, "level": level, "tagged_background_weight": weight}
+        return common | {
+            "head": head,
+            "level": level,
+            "tagged_background_weight": options.TAGGED_BACKGROUND_WEIGHT,
+            "mining_zooms": options.MINING_ZOOMS,
+            "test_zooms": options.TEST_ZOOMS,
+        }
 
     def _targets(self, batched_inputs: list[Input], features: list[Tensor]) -> DenseTargets:
         padded = PaddedTargets.from_instances([x["instances"] for x in batched_inputs], self.device)

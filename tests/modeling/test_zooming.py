@@ -1,0 +1,93 @@
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+import torch
+
+from spdl_d2.boxes import inside_xyxy
+from spdl_d2.data.transforms import InputResize
+from spdl_d2.modeling.postprocessing import Postprocessing, RegionScores
+from spdl_d2.modeling.zooming import choose_windows, shown_whole, zoom_in
+
+CELL = 4
+GRID = np.array([30.0, 20.0])
+
+
+@dataclass
+class WhiteFinder:
+    """A detector that boxes the cells with any white in them, and so is as exact as its cells."""
+
+    tiles_per_side: int = 1
+    resize: InputResize = field(default_factory=lambda: InputResize(CELL, 600, 0, 0, bgr=False))
+    postprocessing: Postprocessing = field(default_factory=lambda: Postprocessing(0.02, 0.4, 9, 0))
+    strides: dict = field(default_factory=lambda: {"map": CELL})
+    score: float = 0.9
+
+    def embed(self, pixels):
+        return torch.nn.functional.max_pool2d(pixels.float(), CELL)
+
+    def score_regions(self, features, proposals, size):
+        cells = (features[0, 0] > 127).nonzero().flip(1)
+        box = CELL * torch.cat([cells.amin(0), cells.amax(0) + 1]).float().view(1, 1, 4)
+        return RegionScores(torch.full((1, 1, 1), self.score), box[:, :, None], box)
+
+    def detect(self, rgb, limit, read=None):
+        """The boxes in the pixels of `rgb`."""
+        pixels = self.resize.pixels(rgb)[None]
+        size = tuple(pixels.shape[2:])
+        first = self.score_regions(self.embed(pixels), None, size)
+        regions = zoom_in(self, first, size, read or (lambda: rgb), limit)
+        found = self.postprocessing(regions.scores[0], regions.boxes[0])
+        return found.boxes.numpy() * np.tile(np.divide(rgb.shape[:2], size)[::-1], 2)
+
+
+def image_with(box, width=600, height=400):
+    rgb = np.zeros((height, width, 3), np.uint8)
+    rgb[box[1] : box[3], box[0] : box[2]] = 255
+    return rgb
+
+
+@pytest.mark.parametrize("box", [(411, 111, 469, 189), (0, 351, 49, 400), (551, 0, 600, 69)])
+def test_a_window_halves_the_error_of_a_small_box(box):
+    rgb, finder = image_with(box), WhiteFinder()  # A cell is 20 pixels, and a window's is 10.
+    (coarse,), (fine,) = finder.detect(rgb, 0), finder.detect(rgb, 1)
+    assert np.abs(coarse - box).max() == pytest.approx(11, abs=0.01)
+    assert np.abs(fine - box).max() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("finder", "box"),
+    [
+        (WhiteFinder(), (100, 100, 300, 300)),
+        (WhiteFinder(), (100, 100, 400, 120)),
+        (WhiteFinder(score=0.1), (100, 100, 140, 140)),
+        (WhiteFinder(tiles_per_side=2), (100, 100, 140, 140)),
+    ],
+    ids=["large", "long", "unlikely", "tiled"],
+)
+def test_the_image_is_not_read_again_without_need(finder, box):
+    found = finder.detect(image_with(box), 3, read=lambda: pytest.fail("It was read."))
+    np.testing.assert_allclose(found, [box])
+
+
+def test_neighbours_share_a_window_and_the_limit_keeps_the_first():
+    boxes = np.array([[4.0, 4, 6, 6], [7, 7, 9, 9], [27, 17, 29, 19], [14, 9, 16, 11]])
+    assert choose_windows(boxes, GRID, 2).tolist() == [[0, 0, 10, 10], [20, 10, 30, 20]]
+
+
+def test_windows_lie_in_the_image_and_show_every_small_box_whole():
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        grid = random.integers(1, 40, 2).astype(float)
+        sides = random.uniform(0.2, np.minimum(grid, 6.9), (5, 2))
+        corners = random.uniform(0, grid - sides)
+        boxes = np.hstack([corners, corners + sides])
+        windows = choose_windows(boxes, grid, len(boxes))
+        assert inside_xyxy(windows, np.array([[0, 0, *grid]])).min() == pytest.approx(1)
+        assert np.any([shown_whole(boxes, window, grid) for window in windows], axis=0).all()
+
+
+def test_a_box_at_a_windows_side_is_cut_unless_that_is_the_images_side():
+    boxes = np.array([[0.0, 7, 2, 9], [8, 7, 10, 9], [4, 5, 6, 7], [4, 7, 6, 9]])
+    shown = shown_whole(boxes, np.array([0.0, 5, 10, 15]), GRID)
+    assert shown.tolist() == [True, False, False, True]
