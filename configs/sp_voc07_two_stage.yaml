@@ -1,4 +1,4 @@
-# default.yaml on VOC 2007: the two-stage detector, with no weights trained on boxes or masks.
+# default.yaml on VOC 2007, with zooming. It uses no weights trained on boxes or masks.
 _BASE_: default.yaml
 DATASETS:
   TRAIN: [voc_2007_trainval]
@@ -9,4 +9,7 @@ SPDL:
     HEAD_WEIGHTS: []
   DENSE:
     MIX_LAYERS: false  # It gains nothing on VOC, and this way the cache is sp_voc07's.
+    ZOOMS: 3
+  RELABEL:
+    OBJECT_SHARE: 0.75  # VOC has few crowds.
 OUTPUT_DIR: output/sp_voc07_two_stage

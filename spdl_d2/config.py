@@ -59,10 +59,13 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.DENSE.CROP_SIZE = 20
     # How much a place outside the model-labelled boxes counts as background of a tagged class.
     spdl.DENSE.TAGGED_BACKGROUND_WEIGHT = 0.4
-    # It looks at small objects again, in up to this many enlarged windows of an image: in mining,
-    # and in testing and predicting. Each window is a further pass of the backbone.
-    spdl.DENSE.MINING_ZOOMS = 0
-    spdl.DENSE.TEST_ZOOMS = 0
+    # Mining and detection look at small objects again, in up to this many enlarged windows of an
+    # image. Each is a further pass of the backbone. Runs with tiles and ONNX exports do without.
+    spdl.DENSE.ZOOMS = 0
+
+    spdl.RELABEL = CfgNode()
+    # With that protocol, a tag's further box is an object if it has this share of the best's score.
+    spdl.RELABEL.OBJECT_SHARE = 0.65
 
     spdl.BACKBONE = CfgNode()
     # A model hub name, a folder, a file, or torchvision://NAME. Empty for random weights.

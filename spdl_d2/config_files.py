@@ -14,11 +14,13 @@ from .config import add_spdl_config
 from .errors import SpdlError
 from .utils.files import read_text
 
-# Seeding settings that a shipped benchmark config has for the sake of its data set alone.
+# Settings that a shipped benchmark config has for the sake of its data set alone.
 _DATA_SET_KEYS = (
     ("FIRST_BOXES", "FIRST_SHARE"),
     ("FIRST_BOXES", "HEAD_WEIGHTS"),
     ("DENSE", "MIX_LAYERS"),
+    ("DENSE", "ZOOMS"),
+    ("RELABEL", "OBJECT_SHARE"),
 )
 
 

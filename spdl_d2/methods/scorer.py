@@ -97,10 +97,10 @@ class Scorer:
         proposals = self._proposals()
         padded = None if proposals is None else self.to_input(proposals)
         scored = self.model.score_regions(self.features, padded, self.size)
-        if not (limit := self.model.mining_zooms):
+        if not self.model.zooms:
             return self.to_regions(scored, proposals)
         zoomed = [
-            zoom_in(self.model, own, self.size, read, limit)
+            zoom_in(self.model, own, self.size, read, self.model.zooms)
             for own, read in zip(scored.by_image(), self._readers(), strict=True)
         ]
         return [self.only(row).to_regions(own, None)[0] for row, own in enumerate(zoomed)]

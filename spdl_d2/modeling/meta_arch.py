@@ -72,8 +72,7 @@ class SpdlDetector(nn.Module):
 
     method = "SelfPaced"  # The name, in `METHOD_REGISTRY`, of the method that trains it.
     needs_proposals = True  # False for a detector that makes its own.
-    # In how many windows of an image such a detector looks at small objects again.
-    mining_zooms = test_zooms = 0
+    zooms = 0  # In how many windows of an image such a detector looks at small objects again.
     pixel_mean: Tensor
     pixel_std: Tensor
 
@@ -213,9 +212,9 @@ class SpdlDetector(nn.Module):
             readers: for each input, a function that gives its image. Zooming needs them.
         """
         regions = self.score_regions(features, proposals, size, testing=True)
-        if readers and self.test_zooms:
+        if readers and self.zooms:
             pairs = zip(regions.by_image(), readers, strict=True)
-            zoomed = [zoom_in(self, own, size, read, self.test_zooms) for own, read in pairs]
+            zoomed = [zoom_in(self, own, size, read, self.zooms) for own, read in pairs]
             return [self.postprocessing(own.scores[0], own.boxes[0]) for own in zoomed]
         images = zip(regions.scores.unbind(0), regions.boxes.unbind(0), strict=True)
         return [self.postprocessing(scores, boxes) for scores, boxes in images]

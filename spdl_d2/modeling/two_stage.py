@@ -34,7 +34,7 @@ class SpdlTwoStage(SpdlDetector):
         level: the name of the one feature map that they read.
         tagged_background_weight: how much it counts as background of a tagged class that a place
             lies outside that class's boxes. Model-labelled boxes miss some objects.
-        mining_zooms, test_zooms: the most windows of an image for `zoom_in`.
+        zooms: in how many windows of an image it looks at small objects again.
         common: the arguments of `SpdlDetector`.
     """
 
@@ -47,13 +47,12 @@ class SpdlTwoStage(SpdlDetector):
         head: TwoStageHead,
         level: str,
         tagged_background_weight: float,
-        mining_zooms: int = 0,
-        test_zooms: int = 0,
+        zooms: int = 0,
         **common: Any,
     ) -> None:
         super().__init__(**common)
         self.head, self.tagged_background_weight = head, tagged_background_weight
-        self.mining_zooms, self.test_zooms = mining_zooms, test_zooms
+        self.zooms = zooms
         self._level, self._stride = level, self.strides[level]
         self._plain_features: dict[int, Tensor] = {}
 
@@ -82,8 +81,7 @@ class SpdlTwoStage(SpdlDetector):
             "head": head,
             "level": level,
             "tagged_background_weight": options.TAGGED_BACKGROUND_WEIGHT,
-            "mining_zooms": options.MINING_ZOOMS,
-            "test_zooms": options.TEST_ZOOMS,
+            "zooms": options.ZOOMS,
         }
 
     def _targets(self, batched_inputs: list[Input], features: list[Tensor]) -> DenseTargets:
