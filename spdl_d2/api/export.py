@@ -34,6 +34,7 @@ class OnnxResult:
         images: how many training images it was checked on, besides two made-up ones.
         agreement: on those, the share of its own and `predict`'s detections that both find, by
             score and at IoU 0.5. None if the training images are gone.
+        omits_zooming: whether the run looks at small objects again, which the file does not.
     """
 
     out: Path
@@ -41,6 +42,7 @@ class OnnxResult:
     uses_grid: bool
     images: int
     agreement: float | None
+    omits_zooming: bool
 
 
 def _require_free(out: Path) -> None:
@@ -119,4 +121,5 @@ def export_onnx(
     agreement = check.agreement(pairs, _SAME_OBJECT_IOU) if sample else None
     with atomic_write(out) as file:
         file.write(content)
-    return OnnxResult(out, classes, graph.grid is not None, len(sample), agreement)
+    uses_grid, omits_zooming = graph.grid is not None, detector.model.zooms > 0
+    return OnnxResult(out, classes, uses_grid, len(sample), agreement, omits_zooming)

@@ -29,6 +29,8 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {result.out} ({megabytes:.0f} MB), checked against the run.")
     if result.uses_grid:
         print("A fixed grid of boxes stands in for Selective Search.")
+    if result.omits_zooming:
+        print("Unlike `spdl predict`, the file does not zoom in, so it finds fewer small objects.")
     if result.agreement is None:
         print("The training images are gone, so the check used made-up ones; see --images.")
         return

@@ -100,7 +100,7 @@ class Scorer:
         if not self.model.zooms:
             return self.to_regions(scored, proposals)
         zoomed = [
-            zoom_in(self.model, own, self.size, read, self.model.zooms)
+            zoom_in(self.model, own, self.size, read)
             for own, read in zip(scored.by_image(), self._readers(), strict=True)
         ]
         return [self.only(row).to_regions(own, None)[0] for row, own in enumerate(zoomed)]

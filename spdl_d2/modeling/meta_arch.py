@@ -72,7 +72,6 @@ class SpdlDetector(nn.Module):
 
     method = "SelfPaced"  # The name, in `METHOD_REGISTRY`, of the method that trains it.
     needs_proposals = True  # False for a detector that makes its own.
-    zooms = 0  # In how many windows of an image such a detector looks at small objects again.
     pixel_mean: Tensor
     pixel_std: Tensor
 
@@ -156,6 +155,11 @@ class SpdlDetector(nn.Module):
     def tiles_per_side(self) -> int:
         return tiles_per_side(self.resize.patches, self.tile_patches)
 
+    @property
+    def zooms(self) -> int:
+        """In how many windows of an image it looks at small objects again; see `zoom_in`."""
+        return 0
+
     def input_size(self, record: ImageRecord) -> Size:
         width, height = self.resize.input_size(record.width, record.height)
         return height, width
@@ -214,7 +218,7 @@ class SpdlDetector(nn.Module):
         regions = self.score_regions(features, proposals, size, testing=True)
         if readers and self.zooms:
             pairs = zip(regions.by_image(), readers, strict=True)
-            zoomed = [zoom_in(self, own, size, read, self.zooms) for own, read in pairs]
+            zoomed = [zoom_in(self, own, size, read) for own, read in pairs]
             return [self.postprocessing(own.scores[0], own.boxes[0]) for own in zoomed]
         images = zip(regions.scores.unbind(0), regions.boxes.unbind(0), strict=True)
         return [self.postprocessing(scores, boxes) for scores, boxes in images]

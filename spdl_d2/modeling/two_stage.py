@@ -52,7 +52,7 @@ class SpdlTwoStage(SpdlDetector):
     ) -> None:
         super().__init__(**common)
         self.head, self.tagged_background_weight = head, tagged_background_weight
-        self.zooms = zooms
+        self._zooms = zooms
         self._level, self._stride = level, self.strides[level]
         self._plain_features: dict[int, Tensor] = {}
 
@@ -83,6 +83,10 @@ class SpdlTwoStage(SpdlDetector):
             "tagged_background_weight": options.TAGGED_BACKGROUND_WEIGHT,
             "zooms": options.ZOOMS,
         }
+
+    @property
+    def zooms(self) -> int:
+        return 0 if self.tiles_per_side > 1 else self._zooms  # Tiles show the detail already.
 
     def _targets(self, batched_inputs: list[Input], features: list[Tensor]) -> DenseTargets:
         padded = PaddedTargets.from_instances([x["instances"] for x in batched_inputs], self.device)

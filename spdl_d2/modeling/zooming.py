@@ -58,7 +58,7 @@ def choose_windows(boxes: np.ndarray, grid: np.ndarray, limit: int) -> np.ndarra
 
 
 def shown_whole(boxes: np.ndarray, window: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """(N,): which boxes keep clear of those sides of the window that cut the image. All in cells."""
+    """(N,): which boxes keep clear of those sides of the window that cut the image, in cells."""
     at_border = np.isclose(window, [0, 0, *grid])
     inner = np.where(at_border, window, window - _CUT_MARGIN * _OUTWARDS)
     return inside_xyxy(boxes, inner[None])[:, 0] >= _WHOLLY
@@ -81,23 +81,21 @@ def _score_window(
 
 
 def zoom_in(
-    model: "SpdlDetector", regions: RegionScores, size: "Size", read_image: ReadImage, limit: int
+    model: "SpdlDetector", regions: RegionScores, size: "Size", read_image: ReadImage
 ) -> RegionScores:
-    """One image's regions, joined by those of up to `limit` windows around its small detections.
+    """One image's regions, joined by those of `model.zooms` windows at most.
 
     Args:
         model: a detector that makes its own proposals, with one box for all classes.
         regions: what it found in the whole image, as a batch of one.
         size: the height and width of that input.
     """
-    if not limit or model.tiles_per_side > 1:  # Tiles show the detail already.
-        return regions
     cell = min(model.strides.values())
     grid = np.array(size[::-1]) / cell
     found = replace(model.postprocessing, min_score=_LEAST_SCORE)(
         regions.scores[0], regions.boxes[0]
     )
-    windows = choose_windows(found.boxes.cpu().numpy() / cell, grid, limit)
+    windows = choose_windows(found.boxes.cpu().numpy() / cell, grid, model.zooms)
     if not len(windows):
         return regions
 

@@ -8,6 +8,7 @@ import tempfile
 import traceback
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import torch
 from detectron2.engine.hooks import CallbackHook
@@ -38,6 +39,11 @@ def accurate(toy, out):
     recipe("accurate", tiny_sam_settings(out / "sam"), toy, out)
 
 
+def zooming(toy, out):
+    with mock.patch("spdl_d2.modeling.zooming._LEAST_SCORE", 0):  # So that there are windows.
+        recipe("default", ["SPDL.DENSE.ZOOMS", 1, "SPDL.TILES.MAX_IMAGE_PATCHES", 0], toy, out)
+
+
 def given_boxes_and_continuing(toy, out):
     boxes = write(out / "boxes/000.xml", voc_xml([("bird", (6, 7, 50, 60), 0)])).parent
     settings = [*TINY, *ON_DEVICE, *SHORT]
@@ -62,6 +68,7 @@ def operations_in_a_step(toy, out):
 CASES = {
     "default": partial(recipe, "default", []),
     "accurate": accurate,
+    "zooming": zooming,
     "selfpaced": partial(recipe, "sp_voc07", []),
     "algorithm_1": partial(recipe, "ablations/sp", ["SPDL.PROTOCOL", "sp_siml"]),
     "disc": partial(recipe, "disc_voc07", []),

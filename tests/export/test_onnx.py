@@ -11,8 +11,9 @@ from detectron2.modeling import build_model
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spdl_d2 import ScoredBoxes, SpdlError, export_onnx
+from spdl_d2 import ScoredBoxes, SelfPacedTrainer, SpdlError, export_onnx
 from spdl_d2.boxes import NO_BOXES, iou_xyxy
+from spdl_d2.cli.main import main
 from spdl_d2.config_files import load_config
 from spdl_d2.data.images import read_image
 from spdl_d2.data.transforms import InputResize
@@ -23,7 +24,7 @@ from spdl_d2.export.onnx.grid import grid_proposals
 from spdl_d2.export.onnx.tracing import trace
 from spdl_d2.modeling.meta_arch import SpdlDetector
 from tests.export.conftest import STORED_RUN
-from tests.helpers import ROOT, TINY, write
+from tests.helpers import ROOT, TINY, toy_config, write, write_toy_set
 
 IMAGE = STORED_RUN.parent / "picture.png"
 
@@ -157,3 +158,11 @@ def test_the_two_stage_detector_is_exported_exactly_with_and_without_tiles(tile_
     images = [*check.made_up_images(), read_image(IMAGE)[:3], read_image(IMAGE)[:40, :40].copy()]
     assert graph.grid is None and len(check.detect(check.open_session(content), images[0]))
     check.check(content, graph, images, check.Tolerance(iou=0.99, score=1e-4, share=0.99))
+
+
+def test_a_run_that_zooms_is_exported_with_a_word_on_what_is_lost(tmp_path, capsys):
+    settings = ["SPDL.DENSE.ZOOMS", 1, "SPDL.TILES.MAX_IMAGE_PATCHES", 0, "SPDL.ITERATIONS", 0]
+    toy, run = write_toy_set(tmp_path / "toy"), tmp_path / "run"
+    SelfPacedTrainer(toy_config(toy, run, *settings, config="default")).train()
+    main(["export", str(run), "--out", str(tmp_path / "toy.onnx")])
+    assert "does not zoom in" in capsys.readouterr().out

@@ -1,13 +1,19 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
 import torch
 
 from spdl_d2.boxes import inside_xyxy
-from spdl_d2.data.transforms import InputResize
+from spdl_d2.data.records import ImageRecord
+from spdl_d2.data.source import ImageSource
+from spdl_d2.data.transforms import InputResize, read_record
+from spdl_d2.engine.detector import Detector
+from spdl_d2.methods.scorer import Scorer
+from spdl_d2.modeling import zooming
 from spdl_d2.modeling.postprocessing import Postprocessing, RegionScores
 from spdl_d2.modeling.zooming import choose_windows, shown_whole, zoom_in
+from tests.helpers import tiny_model, write_image
 
 CELL = 4
 GRID = np.array([30.0, 20.0])
@@ -17,7 +23,7 @@ GRID = np.array([30.0, 20.0])
 class WhiteFinder:
     """A detector that boxes the cells with any white in them, and so is as exact as its cells."""
 
-    tiles_per_side: int = 1
+    zooms: int = 3
     resize: InputResize = field(default_factory=lambda: InputResize(CELL, 600, 0, 0, bgr=False))
     postprocessing: Postprocessing = field(default_factory=lambda: Postprocessing(0.02, 0.4, 9, 0))
     strides: dict = field(default_factory=lambda: {"map": CELL})
@@ -31,12 +37,12 @@ class WhiteFinder:
         box = CELL * torch.cat([cells.amin(0), cells.amax(0) + 1]).float().view(1, 1, 4)
         return RegionScores(torch.full((1, 1, 1), self.score), box[:, :, None], box)
 
-    def detect(self, rgb, limit, read=None):
+    def detect(self, rgb, read=None):
         """The boxes in the pixels of `rgb`."""
         pixels = self.resize.pixels(rgb)[None]
         size = tuple(pixels.shape[2:])
         first = self.score_regions(self.embed(pixels), None, size)
-        regions = zoom_in(self, first, size, read or (lambda: rgb), limit)
+        regions = zoom_in(self, first, size, read or (lambda: rgb))
         found = self.postprocessing(regions.scores[0], regions.boxes[0])
         return found.boxes.numpy() * np.tile(np.divide(rgb.shape[:2], size)[::-1], 2)
 
@@ -49,8 +55,8 @@ def image_with(box, width=600, height=400):
 
 @pytest.mark.parametrize("box", [(411, 111, 469, 189), (0, 351, 49, 400), (551, 0, 600, 69)])
 def test_a_window_halves_the_error_of_a_small_box(box):
-    rgb, finder = image_with(box), WhiteFinder()  # A cell is 20 pixels, and a window's is 10.
-    (coarse,), (fine,) = finder.detect(rgb, 0), finder.detect(rgb, 1)
+    rgb = image_with(box)  # A cell is 20 pixels, and a window's is 10.
+    (coarse,), (fine,) = WhiteFinder(zooms=0).detect(rgb), WhiteFinder().detect(rgb)
     assert np.abs(coarse - box).max() == pytest.approx(11, abs=0.01)
     assert np.abs(fine - box).max() == pytest.approx(1, abs=0.01)
 
@@ -61,12 +67,11 @@ def test_a_window_halves_the_error_of_a_small_box(box):
         (WhiteFinder(), (100, 100, 300, 300)),
         (WhiteFinder(), (100, 100, 400, 120)),
         (WhiteFinder(score=0.1), (100, 100, 140, 140)),
-        (WhiteFinder(tiles_per_side=2), (100, 100, 140, 140)),
     ],
-    ids=["large", "long", "unlikely", "tiled"],
+    ids=["large", "long", "unlikely"],
 )
 def test_the_image_is_not_read_again_without_need(finder, box):
-    found = finder.detect(image_with(box), 3, read=lambda: pytest.fail("It was read."))
+    found = finder.detect(image_with(box), read=lambda: pytest.fail("It was read."))
     np.testing.assert_allclose(found, [box])
 
 
@@ -91,3 +96,38 @@ def test_a_box_at_a_windows_side_is_cut_unless_that_is_the_images_side():
     boxes = np.array([[0.0, 7, 2, 9], [8, 7, 10, 9], [4, 5, 6, 7], [4, 7, 6, 9]])
     shown = shown_whole(boxes, np.array([0.0, 5, 10, 15]), GRID)
     assert shown.tolist() == [True, False, False, True]
+
+
+def zooming_model(*settings, zooms=2):
+    settings = "SPDL.DENSE.ZOOMS", zooms, "SPDL.PRECISION", "float32", *settings
+    return tiny_model(*settings, config="default").eval()
+
+
+def test_a_detector_with_tiles_does_not_zoom():
+    assert zooming_model().zooms == 2
+    assert zooming_model("SPDL.TILES.PATCHES", 12).zooms == 0
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+@pytest.mark.parametrize("channels", ["RGB", "BGR"])
+def test_every_way_to_detect_zooms_alike(tmp_path, monkeypatch, channels, flipped):
+    monkeypatch.setattr(zooming, "_LEAST_SCORE", 0)  # An untrained head believes in nothing.
+    model = zooming_model("INPUT.FORMAT", channels)
+    width, height = model.resize.input_size(4, 3)  # So that no way has to resize it.
+    path = str(write_image(tmp_path / "a.png", (width, height)))
+    record = ImageRecord(
+        file_name=path, name="a.png", image_id=0, digest="", width=width, height=height, tags=()
+    )
+    rgb = read_record(record)[:, ::-1] if flipped else read_record(record)
+
+    source = ImageSource(model.resize, None, None, 0)
+    scorer = Scorer.load(model, source, [replace(record, flipped=flipped)])
+    (tested,), (mined,) = scorer.detect(), scorer.score_proposals()
+    predicted = Detector(model, [], []).detect_array(rgb)
+    by_detectron2 = model([{"image": model.resize.pixels(rgb).float()}])[0]["instances"]
+    for found in (predicted, by_detectron2):
+        np.testing.assert_allclose(found.pred_boxes.tensor, tested.boxes, atol=0.01)
+    assert mined.scores.max() == pytest.approx(tested.scores[0])
+
+    plain = Detector(zooming_model("INPUT.FORMAT", channels, zooms=0), [], []).detect_array(rgb)
+    assert plain.scores.tolist() != pytest.approx(predicted.scores.tolist())

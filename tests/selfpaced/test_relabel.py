@@ -35,3 +35,9 @@ def test_boxes_snap_to_near_seeds_of_their_own_class():
     seeds = ScoredBoxes([[0, 0, 11, 10], [20, 0, 31, 10], [20, 0, 45, 10]], [0, 1, 0], [1, 1, 1])
     found = relabel().mine(image_of([[0.8, 0.6, 0, 0, 0], [0] * 5], [0], seeds))
     np.testing.assert_allclose(found.boxes, [[0, 0, 11, 10], BOXES[1]])
+
+
+def test_a_stricter_share_ignores_what_the_default_takes_for_an_object():
+    strict = build_protocol(load_config("default", ["SPDL.RELABEL.OBJECT_SHARE", 0.8]))
+    found = strict.mine(image_of([[0.8, 0.6, 0.3, 0.1, 0.7], [0] * 5], [0]))
+    assert found.ignore.tolist() == [False, True, True]
