@@ -27,6 +27,14 @@ def read_record(record: ImageRecord, at_least: int | None = None) -> np.ndarray:
     return rgb
 
 
+def crop_window(rgb: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An xyxy window in fractions of the image, widened to whole pixels, and what it shows."""
+    size = np.tile(rgb.shape[1::-1], 2)
+    exact = np.minimum(window, 1) * size
+    x1, y1, x2, y2 = corners = np.append(np.floor(exact[:2]), np.ceil(exact[2:])).astype(int)
+    return corners / size, rgb[y1:y2, x1:x2]
+
+
 @dataclass(frozen=True)
 class InputResize:
     """How an image is resized for the backbone. It keeps its shape, to within one cell.
@@ -78,7 +86,10 @@ class InputResize:
         pixels = torch.from_numpy(resize(rgb, *size)).permute(2, 0, 1)
         return pixels.flip(0) if self.bgr else pixels
 
+    def decode(self, record: ImageRecord) -> np.ndarray:
+        """A record's (H, W, 3) RGB image at `decode_side`, unflipped."""
+        return read_record(record, self.decode_side(record.width, record.height))
+
     def read(self, record: ImageRecord) -> Tensor:
         """`pixels` of a record's image, unflipped."""
-        rgb = read_record(record, self.decode_side(record.width, record.height))
-        return self.pixels(rgb, self.input_size(record.width, record.height))
+        return self.pixels(self.decode(record), self.input_size(record.width, record.height))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ..boxes import ScoredBoxes, inside_xyxy
+from ..data.transforms import crop_window
 from ..engine.run_folder import RunFolder
 from .geometry import Rle, encode_mask
 from .prompts import best_answers
@@ -75,16 +76,12 @@ class Segmenter:
             width: of the full image, and of the masks.
             height: likewise.
         """
-        full_size, rgb_size = np.array([width, height] * 2), np.tile(rgb.shape[1::-1], 2)
+        full_size = np.array([width, height] * 2)
         masks: list[Rle | None] = [None] * len(found)
         boxes = np.clip(found.boxes / full_size, 0, 1)
         for planned, rows in plan_windows(boxes, self._max_zooms):
-            pixels = planned * rgb_size
-            x1, y1, x2, y2 = pixels = np.append(np.floor(pixels[:2]), np.ceil(pixels[2:])).astype(
-                int
-            )
-            window = pixels / rgb_size
-            features = self._sam.embed(rgb[y1:y2, x1:x2])
+            window, crop = crop_window(rgb, planned)
+            features = self._sam.embed(crop)
             origin, sides = np.tile(window[:2], 2), np.tile(window[2:] - window[:2], 2)
             answers = best_answers(self._sam, features, (boxes[rows] - origin) / sides)
             for row, answer in zip(rows, answers, strict=True):

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 from ..boxes import Regions, ScoredBoxes
 from ..data.records import ImageRecord
 from ..data.source import ImageSource
-from ..data.transforms import read_record
 from ..modeling.box_ops import pad_rows
 from ..modeling.meta_arch import Features, Size, SpdlDetector, stack_features, to_instances
 from ..modeling.postprocessing import RegionScores
@@ -79,7 +78,7 @@ class Scorer:
         return [x for x in map(self.source.proposals, self.records) if x is not None]
 
     def _read(self, record: ImageRecord) -> np.ndarray:
-        rgb = read_record(record, self.model.resize.decode_side(record.width, record.height))
+        rgb = self.model.resize.decode(record)
         return rgb[:, ::-1] if record.flipped else rgb
 
     def _readers(self) -> list[ReadImage]:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from ..boxes import area_xyxy, inside_xyxy
+from ..data.transforms import crop_window
 from .postprocessing import RegionScores
 
 if TYPE_CHECKING:
@@ -68,13 +69,11 @@ def _score_window(
     model: "SpdlDetector", rgb: np.ndarray, window: np.ndarray, size: "Size"
 ) -> RegionScores:
     """The regions in a window, which is xyxy in fractions, in the whole input's pixels."""
-    rgb_size = np.tile(rgb.shape[1::-1], 2)
-    exact = window * rgb_size
-    x1, y1, x2, y2 = corners = np.append(np.floor(exact[:2]), np.ceil(exact[2:])).astype(int)
-    pixels = replace(model.resize, patches=_WINDOW_PATCHES).pixels(rgb[y1:y2, x1:x2])
+    window, crop = crop_window(rgb, window)
+    pixels = replace(model.resize, patches=_WINDOW_PATCHES).pixels(crop)
     height, width = pixels.shape[1:]
     scores, boxes, proposals = model.score_regions(model.embed(pixels[None]), None, (height, width))
-    in_input = np.minimum(corners / rgb_size, 1) * np.tile(size[::-1], 2)
+    in_input = window * np.tile(size[::-1], 2)
     scale = boxes.new_tensor(np.tile((in_input[2:] - in_input[:2]) / [width, height], 2))
     shift = boxes.new_tensor(np.tile(in_input[:2], 2))
     return RegionScores(scores, boxes * scale + shift, proposals * scale + shift)

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..boxes import ScoredBoxes, area_xyxy, inside_xyxy, nms_xyxy
 from ..data.records import ImageRecord, TaggedSet
 from ..data.source import ImageSource
-from ..data.transforms import read_record
+from ..data.transforms import crop_window, read_record
 from ..modeling.dinov2 import DinoV2
 from ..modeling.meta_arch import SpdlDetector
 from ..modeling.weights import weights_digest
@@ -183,13 +183,11 @@ class ClassMapSeeder(Seeder):
 
     def _crop(self, rgb: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, Tensor]:
         """The window widened to whole pixels, and its (3, H, W) pixels for the backbone."""
-        size = np.array([rgb.shape[1], rgb.shape[0]] * 2)
-        corners = np.append(np.floor(window * size)[:2], np.ceil(window * size)[2:]).astype(int)
         share = np.clip(area_xyxy(window[None])[0] / _FULL_DETAIL_AREA, _LEAST_PATCH_SHARE, 1)
         cells_per_patch = (self.model.strides[self._level] / self.model.resize.unit) ** 2
         cells = max(round(share * self._options.ZOOM_PATCHES * cells_per_patch), 1)
-        x1, y1, x2, y2 = corners
-        return corners / size, replace(self.model.resize, patches=cells).pixels(rgb[y1:y2, x1:x2])
+        widened, crop = crop_window(rgb, window)
+        return widened, replace(self.model.resize, patches=cells).pixels(crop)
 
     def _embed_crops(self, crops: Sequence[tuple[np.ndarray, Tensor]]) -> list[_View]:
         model, pixels = self.model, [crop for _, crop in crops]
