@@ -17,12 +17,12 @@ __version__ = "0.2.0"
 
 # Each public name, and its module. They load on first use, so that `spdl --help` needs no torch.
 _PUBLIC = {
-    "Predictor": ".engine.predictor",
+    "Predictor": ".inference.predictor",
     "Protocol": ".methods.selfpaced.protocols",
     "PseudoBoxMapper": ".data.mapper",
-    "ScoredBoxes": ".boxes",
+    "ScoredBoxes": ".structures.boxes",
     "SelfPacedHook": ".engine.hook",
-    "SelfPacedLoader": ".engine.loader",
+    "SelfPacedLoader": ".data.loader",
     "SelfPacedTrainer": ".engine.trainer",
     "SpdlError": ".errors",
     "add_spdl_config": ".config",
@@ -45,13 +45,13 @@ if TYPE_CHECKING:
     from .api.label import label as label
     from .api.predict import predict as predict
     from .api.proposals import write_proposals as write_proposals
-    from .boxes import ScoredBoxes as ScoredBoxes
+    from .data.loader import SelfPacedLoader as SelfPacedLoader
     from .engine.hook import SelfPacedHook as SelfPacedHook
-    from .engine.loader import SelfPacedLoader as SelfPacedLoader
-    from .engine.predictor import Predictor as Predictor
     from .engine.trainer import SelfPacedTrainer as SelfPacedTrainer
     from .errors import SpdlError as SpdlError
+    from .inference.predictor import Predictor as Predictor
     from .methods.selfpaced.protocols import Protocol as Protocol
+    from .structures.boxes import ScoredBoxes as ScoredBoxes
 
 
 def __getattr__(name: str) -> Any:

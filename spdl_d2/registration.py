@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
-from .data.ilsvrc import register_ilsvrc
-from .data.synthetic import register_synthetic
-from .data.voc import register_voc
+from .datasets.ilsvrc import register_ilsvrc
+from .datasets.synthetic import register_synthetic
+from .datasets.voc import register_voc
 from .methods.disc import method as _disc  # noqa: F401
 from .methods.selfpaced import method, per_class, relabel  # noqa: F401
-from .modeling import fast_rcnn, two_stage, vit  # noqa: F401
+from .modeling.backbones import vit  # noqa: F401
+from .modeling.fast_rcnn import model as fast_rcnn  # noqa: F401
+from .modeling.two_stage import model as two_stage  # noqa: F401
 
 _root = Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
 register_voc(_root)

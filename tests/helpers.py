@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 from torchvision.models import get_model
 
-from spdl_d2.boxes import Regions
 from spdl_d2.config_files import load_config
+from spdl_d2.structures.boxes import Regions
 
 ROOT = Path(__file__).parents[1]
 TOY_CLASSES = ["bird", "cat"]

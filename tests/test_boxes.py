@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from spdl_d2.boxes import (
+from spdl_d2.structures.boxes import (
     NO_BOXES,
     ScoredBoxes,
     drop_nested,
@@ -11,7 +11,7 @@ from spdl_d2.boxes import (
     iou_xyxy,
     vote_xyxy,
 )
-from spdl_d2.utils.packing import pack, unpack
+from spdl_d2.structures.packing import pack, unpack
 from tests.helpers import box_arrays
 
 

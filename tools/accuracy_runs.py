@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 import spdl_d2
-from spdl_d2.boxes import NO_BOXES, ScoredBoxes
-from spdl_d2.data.ground_truth import GroundTruth, read_boxed_folder
 from spdl_d2.evaluation.metrics import FALSE_ALARM, HIT, corloc, detection_scores, match
+from spdl_d2.readers.ground_truth import GroundTruth, read_boxed_folder
+from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.utils.files import read_json, write_json
 
 MODES = {

@@ -8,9 +8,9 @@ from scipy.stats import mannwhitneyu
 from tabulate import tabulate
 
 from spdl_d2 import ScoredBoxes, SpdlError
-from spdl_d2.data.registered import load_ground_truth, load_tagged_set
-from spdl_d2.engine.run_folder import RunFolder
+from spdl_d2.datasets.registered import load_ground_truth, load_tagged_set
 from spdl_d2.evaluation.metrics import is_correct
+from spdl_d2.runs.folder import RunFolder
 from spdl_d2.utils.command import as_command
 
 

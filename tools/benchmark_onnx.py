@@ -17,11 +17,11 @@ import torch
 from tabulate import tabulate
 
 from spdl_d2 import ScoredBoxes, export_onnx
-from spdl_d2.data.ground_truth import BoxedFolder, read_boxed_folder
-from spdl_d2.data.images import read_image
-from spdl_d2.engine.detector import Detector, load_detector
 from spdl_d2.evaluation.metrics import average_precisions, mean_or_none
 from spdl_d2.export.onnx.check import detect, open_session
+from spdl_d2.inference.detector import Detector, load_detector
+from spdl_d2.readers.ground_truth import BoxedFolder, read_boxed_folder
+from spdl_d2.readers.images import read_image
 
 Detect = Callable[[str], ScoredBoxes]
 _COLUMNS = ("", "AP50", "AP75", "AP50 at the thresholds", "ms an image", "MB")

@@ -13,9 +13,9 @@ from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 
 from spdl_d2 import SpdlError
 from spdl_d2.config_files import load_config
-from spdl_d2.data.records import ImageRecord
-from spdl_d2.data.transforms import InputResize
+from spdl_d2.modeling.inputs import InputResize
 from spdl_d2.modeling.precision import compute_dtype
+from spdl_d2.structures.records import ImageRecord
 
 _PATCH = 14
 _TIMED_IMAGES = 24

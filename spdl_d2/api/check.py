@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ..data.folder import TaggedFolder, read_tagged_folder
-from ..data.formats.options import TagOptions
-from ..data.health import find_warnings
+from ..readers.folder import TaggedFolder, read_tagged_folder
+from ..readers.formats.options import TagOptions
+from ..readers.health import find_warnings
 
 _SKIPPED_SHOWN = 50
 

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..boxes import ScoredBoxes
-from ..data.ground_truth import read_boxed_folder
-from ..engine.predictor import Predictor
-from ..engine.run_folder import RunFolder
 from ..evaluation.record import record_evaluation
+from ..inference.predictor import Predictor
+from ..readers.ground_truth import read_boxed_folder
+from ..runs.folder import RunFolder
+from ..structures.boxes import ScoredBoxes
 from ..utils.files import value_digest
 from ..utils.passes import map_network
 

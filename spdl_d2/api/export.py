@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..boxes import ScoredBoxes
-from ..data.images import UnreadableImage, read_image
-from ..engine.detector import load_detector
-from ..engine.predictor import Predictor
-from ..engine.run_folder import RunFolder
 from ..errors import SpdlError
 from ..export.onnx import check, tracing
 from ..export.onnx.graph import DetectionGraph
+from ..inference.detector import load_detector
+from ..inference.predictor import Predictor
+from ..readers.images import UnreadableImage, read_image
+from ..runs.folder import RunFolder
+from ..structures.boxes import ScoredBoxes
 from ..utils.files import atomic_write
 
 _SAMPLE_IMAGES = 4

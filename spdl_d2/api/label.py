@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from ..engine.run_folder import RunFolder
 from ..errors import SpdlError
 from ..export.exporter import Exporter, ExportResult
 from ..export.folder import ExportFolder
 from ..export.labelled import LabelledImage, LabelledSet, file_stems
-from ..review.corrections import corrected_labels, verified_names
 from ..review.hardest import hardest_images
+from ..runs.corrections import corrected_labels, verified_names
+from ..runs.folder import RunFolder
 
 
 def label(

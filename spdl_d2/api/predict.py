@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import __version__
-from ..data.folder import list_images
-from ..data.images import IMAGE_SUFFIXES
-from ..engine.predictor import Predictor
-from ..engine.run_folder import FINAL_MODEL, RunFolder
 from ..errors import SpdlError
 from ..export.detect import DetectionPass
 from ..export.exporter import Exporter, ExportResult
 from ..export.folder import ExportFolder
 from ..export.saved_detections import SavedDetections
 from ..export.video import Video, is_video
+from ..inference.predictor import Predictor
+from ..readers.folder import list_images
+from ..readers.images import IMAGE_SUFFIXES
+from ..runs.folder import FINAL_MODEL, RunFolder
 from ..utils.files import file_digest, value_digest
 
 

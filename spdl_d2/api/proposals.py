@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..data.folder import list_images, open_images
+from ..data.proposals import SearchedProposals
 from ..errors import SpdlError
 from ..proposals import files
-from ..proposals.source import SearchedProposals
+from ..readers.folder import list_images, open_images
 from ..utils.cache import Cache
 from ..utils.threads import map_threads
 

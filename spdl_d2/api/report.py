@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from ..engine.run_folder import RunFolder
 from ..report.page import render_report
+from ..runs.folder import RunFolder
 from ..utils.files import write_text
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ..engine.run_folder import RunFolder
 from ..review.server import HOST, open_server
 from ..review.workspace import Workspace
+from ..runs.folder import RunFolder
 from .train import retrain
 
 

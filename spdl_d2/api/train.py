@@ -11,21 +11,21 @@ from detectron2.config import CfgNode
 from detectron2.engine.hooks import CallbackHook
 from detectron2.utils import comm
 
-from ..boxes import ScoredBoxes
 from ..config_files import apply_settings, load_config
-from ..data.folder import TaggedFolder, read_tagged_folder
-from ..data.formats.options import TagOptions
-from ..data.ground_truth import read_boxed_folder
-from ..data.in_memory import registered_as
-from ..data.names import class_key
-from ..data.records import ImageRecord, TaggedSet
+from ..datasets.in_memory import registered_as
 from ..engine.continuing import match_images
-from ..engine.resuming import begun_by
-from ..engine.run_folder import RunFolder
 from ..engine.trainer import SelfPacedTrainer
 from ..engine.validation import validate
 from ..errors import SpdlError
-from ..review.corrections import read_corrections
+from ..readers.folder import TaggedFolder, read_tagged_folder
+from ..readers.formats.options import TagOptions
+from ..readers.ground_truth import read_boxed_folder
+from ..readers.names import class_key
+from ..runs.corrections import read_corrections
+from ..runs.folder import RunFolder
+from ..runs.resuming import begun_by
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import file_digest
 from .check import describe
 

@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from ..data.formats.options import UNCERTAIN_CHOICES, TagOptions
+from ..readers.formats.options import UNCERTAIN_CHOICES, TagOptions
 
 
 def add_tag_options(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,1 @@
-"""Images and tags in, Detectron2 records out."""
+"""What the network is fed: the feature cache, the mapper and the loader."""

@@ -9,8 +9,8 @@ import torch
 
 from ..modeling.meta_arch import Features, SpdlDetector
 from ..modeling.weights import weights_digest
+from ..structures.records import ImageRecord
 from ..utils.cache import Arrays, Cache
-from .records import ImageRecord
 
 # On a CPU the system's file cache serves the rest nearly as fast, so a small share is enough.
 _CPU_MEMORY_BYTES = 64e6

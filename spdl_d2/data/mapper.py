@@ -9,8 +9,8 @@ from detectron2.config import CfgNode, configurable
 from detectron2.data import transforms as T
 from detectron2.structures import Boxes, BoxMode, Instances
 
-from .images import displayed_size, read_image
-from .transforms import InputResize
+from ..modeling.inputs import InputResize
+from ..readers.images import displayed_size, read_image
 
 _FLIPS = (T.RandomFlip, T.HFlipTransform, T.VFlipTransform, T.NoOpTransform)
 _FLIPPED_AXES = {T.HFlipTransform: -1, T.VFlipTransform: -2}

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from detectron2.structures import BoxMode
 
-from ..boxes import ScoredBoxes, flip_xyxy
+from ..modeling.inputs import InputResize
 from ..modeling.meta_arch import Features, SpdlDetector
+from ..structures.boxes import ScoredBoxes, flip_xyxy
+from ..structures.records import ImageRecord
 from .features import FeatureStore
-from .records import ImageRecord
-from .transforms import InputResize
 
 
 def _annotations(labels: ScoredBoxes) -> list[dict[str, Any]]:

@@ -1,1 +1,1 @@
-"""The trainer, its hooks, the run folder and the predictor."""
+"""Training: preparing, the trainer and its hooks."""

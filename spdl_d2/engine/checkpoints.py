@@ -8,9 +8,9 @@ from detectron2.utils import comm
 from detectron2.utils.events import JSONWriter, TensorboardXWriter
 
 from ..modeling.meta_arch import SpdlDetector
+from ..runs.folder import CHECKPOINT, RunFolder
 from ..utils.passes import on_main_rank
 from .prepare import Prepared
-from .run_folder import CHECKPOINT, RunFolder
 from .stages import Stage, StageHook
 
 

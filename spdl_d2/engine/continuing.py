@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from ..boxes import ScoredBoxes
-from ..data.records import ImageRecord
 from ..errors import SpdlError
 from ..modeling.meta_arch import SpdlDetector
 from ..modeling.weights import read_model_state
-from ..utils.packing import unpack
-from .run_folder import FINAL_MODEL, FIRST_BOXES, RunFolder
+from ..runs.folder import FINAL_MODEL, FIRST_BOXES, RunFolder
+from ..structures.boxes import ScoredBoxes
+from ..structures.packing import unpack
+from ..structures.records import ImageRecord
 
 
 def match_images(earlier: Sequence[ImageRecord], records: Sequence[ImageRecord]) -> dict[int, int]:

@@ -2,9 +2,9 @@
 
 from detectron2.config import CfgNode
 
-from ..data.records import TaggedSet
-from ..data.registered import check_registered_set, load_tagged_set
+from ..datasets.registered import check_registered_set, load_tagged_set
 from ..errors import SpdlError
+from ..structures.records import TaggedSet
 from ..utils.cache import Cache
 from ..utils.files import file_digest, value_digest
 

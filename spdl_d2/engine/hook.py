@@ -14,22 +14,22 @@ from detectron2.engine import HookBase, SimpleTrainer
 from detectron2.utils import comm
 from torch.nn.parallel import DistributedDataParallel
 
-from ..boxes import ScoredBoxes
+from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
-from ..masks.labels import MaskLabelsHook
 from ..methods.base import Phase, Selection, build_method
 from ..modeling.meta_arch import SpdlDetector
+from ..runs.folder import INIT_MODEL, RunFolder
+from ..structures.boxes import ScoredBoxes
+from ..structures.packing import pack, unpack
 from ..utils.memory import release_freed_memory
-from ..utils.packing import pack, unpack
 from ..utils.passes import on_main_rank
 from ..utils.threads import progress
 from .continuing import warm_start
 from .datasets import RunData
-from .loader import SelfPacedLoader
+from .mask_labels import MaskLabelsHook
 from .mining import mine_samples
 from .prepare import prepare
 from .results import ResultsHook, stage_table
-from .run_folder import INIT_MODEL, RunFolder
 from .schedule import learning_rate_factor, steps_for
 from .scoring import HeldOutHook, ScoringHook
 from .stages import Stage, StageHook

@@ -7,12 +7,12 @@ from typing import TypeVar
 import numpy as np
 from detectron2.evaluation import inference_context
 
-from ..boxes import Regions, ScoredBoxes
-from ..data.records import ImageRecord
 from ..data.source import ImageSource
 from ..methods.base import Method, Mined, MiningBatch, Phase
 from ..methods.scorer import Scorer
 from ..modeling.meta_arch import SpdlDetector
+from ..structures.boxes import Regions, ScoredBoxes
+from ..structures.records import ImageRecord
 from ..utils.passes import gather_shards, map_batches, my_shard
 from .prepare import Prepared
 

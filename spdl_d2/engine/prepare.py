@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 
 from detectron2.config import CfgNode
 
-from ..boxes import ScoredBoxes
 from ..data.features import FeatureStore
-from ..data.records import ImageRecord
+from ..data.proposals import ListedProposals, SearchedProposals
 from ..data.source import ImageSource
 from ..modeling.meta_arch import SpdlDetector
-from ..proposals.source import ListedProposals, SearchedProposals
+from ..runs.folder import FIRST_BOXES, RunFolder
 from ..seeding.class_maps import ClassMapSeeder
 from ..seeding.resolution import can_enlarge, patches_for, useful_patches
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord
 from ..utils.passes import map_batches, my_shard, on_main_rank
 from .datasets import RunData
-from .run_folder import FIRST_BOXES, RunFolder
 from .seed_boxes import load_seed_boxes, make_seed_boxes
 
 logger = logging.getLogger(__name__)

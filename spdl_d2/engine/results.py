@@ -8,12 +8,12 @@ import numpy as np
 from detectron2.utils.events import get_event_storage
 from tabulate import tabulate
 
-from ..boxes import NO_BOXES, ScoredBoxes
-from ..data.records import ImageRecord
 from ..evaluation.thresholds import thresholds_from_tags
+from ..runs.folder import SETTINGS, RunFolder
+from ..structures.boxes import NO_BOXES, ScoredBoxes
+from ..structures.records import ImageRecord
 from ..utils.passes import on_main_rank
 from .prepare import Prepared
-from .run_folder import SETTINGS, RunFolder
 from .stages import Stage, StageHook
 
 logger = logging.getLogger(__name__)

@@ -9,19 +9,19 @@ import numpy as np
 from detectron2.data import MetadataCatalog
 from detectron2.utils import comm
 
-from ..boxes import ScoredBoxes
-from ..data.ground_truth import GroundTruth
-from ..data.registered import load_ground_truth
 from ..data.source import ImageSource
+from ..datasets.registered import load_ground_truth
 from ..evaluation.datasets import score_dataset
 from ..evaluation.metrics import corloc, precision, proposal_recall
 from ..evaluation.record import record_evaluation
 from ..modeling.meta_arch import SpdlDetector
+from ..readers.ground_truth import GroundTruth
+from ..runs.folder import RunFolder
+from ..structures.boxes import ScoredBoxes
 from ..utils.passes import on_main_rank
 from .datasets import RunData
 from .mining import map_scorers
 from .prepare import Prepared
-from .run_folder import RunFolder
 from .stages import Stage, StageHook
 
 logger = logging.getLogger(__name__)

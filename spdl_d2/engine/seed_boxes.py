@@ -5,21 +5,21 @@ from functools import partial
 
 from detectron2.config import CfgNode
 
-from ..boxes import NO_BOXES, ScoredBoxes
-from ..data.records import TaggedSet
-from ..data.registered import load_tagged_set
 from ..data.source import ImageSource
+from ..datasets.registered import load_tagged_set
 from ..errors import SpdlError
-from ..masks.seeding import refine_seeds
 from ..modeling.meta_arch import SpdlDetector
+from ..runs.folder import FIRST_BOXES, INIT_MODEL, RunFolder
 from ..seeding.calibration import calibrate
 from ..seeding.class_maps import ClassMapSeeder
 from ..seeding.crops import CropSeeder
-from ..utils.packing import pack, unpack
+from ..seeding.masks import refine_seeds
+from ..structures.boxes import NO_BOXES, ScoredBoxes
+from ..structures.packing import pack, unpack
+from ..structures.records import TaggedSet
 from ..utils.passes import on_main_rank
 from .continuing import inherited_seeds
 from .datasets import RunData
-from .run_folder import FIRST_BOXES, INIT_MODEL, RunFolder
 
 logger = logging.getLogger(__name__)
 SEEDERS = {"class_maps": ClassMapSeeder, "crops": CropSeeder}

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..boxes import ScoredBoxes
 from ..methods.base import Mined, Selection
+from ..structures.boxes import ScoredBoxes
 from .mining import Findings
 from .prepare import Prepared
 

@@ -14,19 +14,19 @@ from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
 from torch.nn.parallel import DistributedDataParallel
 
+from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
 from ..modeling.weights import load_matching, read_model_state
+from ..runs.folder import CHECKPOINT, CLASSIFIER, FINAL_MODEL, INIT_MODEL, RunFolder
+from ..runs.resuming import claim, settings_of_earlier_release
 from ..utils.files import file_digest
 from ..utils.logs import log_to
 from ..utils.passes import on_main_rank
 from .checkpoints import CheckpointHook, MetricsHook
 from .datasets import RunData
 from .hook import SelfPacedHook, default_stage_hooks
-from .loader import SelfPacedLoader
 from .prepare import open_sources
 from .results import stage_table
-from .resuming import claim, settings_of_earlier_release
-from .run_folder import CHECKPOINT, CLASSIFIER, FINAL_MODEL, INIT_MODEL, RunFolder
 from .schedule import build_optimizer
 from .scoring import detect_test_sets, score_test_sets
 from .validation import unused_settings, validate

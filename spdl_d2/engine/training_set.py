@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from detectron2.config import CfgNode
 
-from ..boxes import NO_BOXES, ScoredBoxes
-from ..data.records import ImageRecord
 from ..errors import SpdlError
 from ..methods.base import Selection
 from ..methods.selfpaced.init_set import cap_class
+from ..structures.boxes import NO_BOXES, ScoredBoxes
+from ..structures.records import ImageRecord
 from .prepare import Prepared
 
 _MOST_REPEATS = 20  # Of a verified image in one pass; beyond that, it is only memorised.

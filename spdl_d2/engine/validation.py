@@ -10,7 +10,7 @@ from ..config_files import flatten, load_config
 from ..errors import SpdlError
 from ..masks.settings import check_mask_settings
 from ..methods.selfpaced.protocols import build_protocol
-from ..modeling.heads import RegionHead
+from ..modeling.fast_rcnn.heads import RegionHead
 from ..modeling.meta_arch import SpdlDetector
 from ..modeling.precision import check_device
 from .seed_boxes import SEEDERS

@@ -12,11 +12,11 @@ from detectron2.data import MetadataCatalog
 from detectron2.evaluation import COCOEvaluator
 from detectron2.evaluation.pascal_voc_evaluation import parse_rec, voc_eval
 
-from ..boxes import ScoredBoxes
-from ..data.ground_truth import GroundTruth
-from ..data.records import ImageRecord, TaggedSet
-from ..data.registered import load_ground_truth
-from ..data.voc import has_voc_layout
+from ..datasets.registered import load_ground_truth
+from ..datasets.voc import has_voc_layout
+from ..readers.ground_truth import GroundTruth
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import write_text
 from .metrics import average_precisions, mean_or_none
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..boxes import area_xyxy
-from ..data.records import ImageRecord
+from ..structures.boxes import area_xyxy
+from ..structures.records import ImageRecord
 from .outcomes import Outcome
 
 _PER_CLASS = 3

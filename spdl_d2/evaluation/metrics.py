@@ -11,8 +11,8 @@ from detectron2.evaluation.pascal_voc_evaluation import voc_ap
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from ..boxes import ScoredBoxes, inside_xyxy, iou_xyxy
-from ..data.ground_truth import GroundTruth
+from ..readers.ground_truth import GroundTruth
+from ..structures.boxes import ScoredBoxes, inside_xyxy, iou_xyxy
 
 MATCH_IOU = 0.5
 HIT, FALSE_ALARM, NOT_COUNTED = 1, 0, -1

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..boxes import ScoredBoxes, inside_xyxy, iou_xyxy
-from ..data.ground_truth import GroundTruth
+from ..readers.ground_truth import GroundTruth
+from ..structures.boxes import ScoredBoxes, inside_xyxy, iou_xyxy
 from .metrics import FALSE_ALARM, HIT, MATCH_IOU, match
 
 CAUSES = ("wrong_class", "duplicate", "several_objects", "badly_placed", "background")

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from ..boxes import ScoredBoxes
-from ..data.ground_truth import GroundTruth
-from ..data.records import ImageRecord
-from ..engine.run_folder import RunFolder
 from ..errors import SpdlError
+from ..readers.ground_truth import GroundTruth
+from ..runs.folder import RunFolder
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord
 from .examples import choose_examples
 from .metrics import average_precisions, coco_average_precisions, mean_or_none
 from .outcomes import CAUSES, Outcome, confusion_matrix, counts, judge

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..boxes import NO_BOXES, ScoredBoxes, area_xyxy, inside_xyxy, iou_xyxy
-from ..data.records import ImageRecord
-from ..engine.run_folder import FIRST_BOXES, RunFolder
-from ..utils.packing import unpack
+from ..runs.folder import FIRST_BOXES, RunFolder
+from ..structures.boxes import NO_BOXES, ScoredBoxes, area_xyxy, inside_xyxy, iou_xyxy
+from ..structures.packing import unpack
+from ..structures.records import ImageRecord
 
 FILLING_SHARE = 0.6  # A box over this share of the image fills most of it.
 _PART_INSIDE = 0.8  # A part lies this much inside its box,

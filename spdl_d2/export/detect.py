@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..boxes import ScoredBoxes
-from ..data.images import UnreadableImage, read_image
-from ..engine.predictor import Predictor
 from ..errors import SpdlError
+from ..inference.predictor import Predictor
+from ..readers.images import UnreadableImage, read_image
+from ..structures.boxes import ScoredBoxes
 from ..utils.passes import stream_network
 from ..utils.threads import progress
 from .exporter import Skipped

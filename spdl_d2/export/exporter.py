@@ -6,10 +6,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from ..data.images import DRAWINGS_MARK, UnreadableImage
 from ..errors import SpdlError
+from ..inference.draw import draw_boxes
+from ..readers.images import DRAWINGS_MARK, UnreadableImage
 from ..utils.threads import progress, read_ahead
-from .draw import draw_boxes
 from .folder import ExportFolder
 from .formats import FORMATS
 from .images import DRAWINGS, drawing_file, image_file, image_path, write_drawing, write_image

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import ExifTags, Image
 
-from ..data.images import UnreadableImage, read_image
-from .draw import draw_boxes
+from ..inference.draw import draw_boxes
+from ..readers.images import UnreadableImage, read_image
 from .folder import ExportFolder
 from .labelled import LabelledImage
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..boxes import ScoredBoxes
-from ..data.names import image_id
+from ..readers.names import image_id
+from ..structures.boxes import ScoredBoxes
 from ..utils.files import value_digest
 
 if TYPE_CHECKING:

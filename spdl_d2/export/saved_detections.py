@@ -5,8 +5,8 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from ..boxes import ScoredBoxes
 from ..errors import SpdlError
+from ..structures.boxes import ScoredBoxes
 from .labelled import LabelledImage
 
 FILE = ".spdl-predict.sqlite"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..boxes import iou_xyxy
+from ..structures.boxes import iou_xyxy
 from .geometry import mask_boxes
 from .prompts import on_grid
 from .sam import Masks

@@ -6,8 +6,8 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from ..data.records import ImageRecord
-from ..data.transforms import read_record
+from ..modeling.inputs import read_record
+from ..structures.records import ImageRecord
 from ..utils.cache import Arrays, Cache
 from ..utils.files import file_digest
 from ..utils.passes import my_shard

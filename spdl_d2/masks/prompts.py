@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from torch import Tensor
 
-from ..boxes import ScoredBoxes, iou_xyxy, nms_xyxy
+from ..structures.boxes import ScoredBoxes, iou_xyxy, nms_xyxy
 from .geometry import mask_boxes
 from .sam import Masks, Sam
 

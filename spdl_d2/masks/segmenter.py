@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from ..boxes import ScoredBoxes, inside_xyxy
-from ..data.transforms import crop_window
-from ..engine.run_folder import RunFolder
+from ..modeling.inputs import crop_window
+from ..runs.folder import RunFolder
+from ..structures.boxes import ScoredBoxes, inside_xyxy
 from .geometry import Rle, encode_mask
 from .prompts import best_answers
 from .sam import Sam

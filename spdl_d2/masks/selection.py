@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..boxes import ScoredBoxes, iou_xyxy, nms_xyxy, vote_xyxy
+from ..structures.boxes import ScoredBoxes, iou_xyxy, nms_xyxy, vote_xyxy
 from .candidates import Candidates
 
 # What each cue adds to a mask's log-odds of being one whole object of a class.

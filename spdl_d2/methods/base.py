@@ -8,9 +8,9 @@ import numpy as np
 from detectron2.config import CfgNode
 from detectron2.utils.registry import Registry
 
-from ..boxes import Regions, ScoredBoxes
-from ..data.records import ImageRecord
 from ..modeling.meta_arch import SpdlDetector
+from ..structures.boxes import Regions, ScoredBoxes
+from ..structures.records import ImageRecord
 from .scorer import Scorer
 
 METHOD_REGISTRY = Registry("SPDL_METHOD")

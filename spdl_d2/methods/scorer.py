@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..boxes import Regions, ScoredBoxes
-from ..data.records import ImageRecord
 from ..data.source import ImageSource
 from ..modeling.box_ops import pad_rows
 from ..modeling.meta_arch import Features, Size, SpdlDetector, stack_features, to_instances
 from ..modeling.postprocessing import RegionScores
 from ..modeling.zooming import ReadImage, zoom_in
+from ..structures.boxes import Regions, ScoredBoxes
+from ..structures.records import ImageRecord
 
 # A CPU compiles and keeps a kernel for every shape of matrix, so the shapes should be few.
 _BOXES_MULTIPLE = 40

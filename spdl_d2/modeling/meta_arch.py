@@ -15,14 +15,14 @@ from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..data.records import ImageRecord
-from ..data.transforms import InputResize
 from ..errors import SpdlError
 from ..proposals.generator import search_pixels
+from ..structures.records import ImageRecord
+from .backbones.tiling import embed_in_tiles, tiles_per_side
 from .box_ops import pad_rows
+from .inputs import InputResize
 from .postprocessing import Detections, Postprocessing, RegionScores
 from .precision import compute_dtype
-from .tiling import embed_in_tiles, tiles_per_side
 from .weights import load_exactly, weights_digest
 from .zooming import ReadImage, zoom_in
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from ..boxes import area_xyxy, inside_xyxy
-from ..data.transforms import crop_window
+from ..structures.boxes import area_xyxy, inside_xyxy
+from .inputs import crop_window
 from .postprocessing import RegionScores
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import numpy as np
 from detectron2.structures import BoxMode
 from scipy.io import loadmat
 
-from ..data.names import ImageIndex, quoted
 from ..errors import SpdlError
+from ..readers.names import ImageIndex, quoted
 from ..utils.files import atomic_write, read_bytes
 from ..utils.pickles import load_arrays_only
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..boxes import ScoredBoxes, iou_xyxy
-from ..data.images import UnreadableImage
-from ..data.records import ImageRecord
-from ..engine.predictor import Predictor
-from ..engine.run_folder import RunFolder
 from ..evaluation.examples import evenly_spaced
 from ..evaluation.metrics import MATCH_IOU
 from ..evaluation.signs import ImageSigns
-from ..review.corrections import read_corrections
+from ..inference.predictor import Predictor
+from ..readers.images import UnreadableImage
+from ..runs.corrections import read_corrections
+from ..runs.folder import RunFolder
+from ..structures.boxes import ScoredBoxes, iou_xyxy
+from ..structures.records import ImageRecord
 from .thumbnails import SMALL, Figure, Overlay, overlays
 from .verdicts import CAUSE_WORDS
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..engine.run_folder import RunFolder
 from ..evaluation.record import read_evaluations
 from ..evaluation.signs import read_signs
-from ..review.corrections import given_names, original_run, read_box_lists
 from ..review.retraining import latest_run
+from ..runs.corrections import given_names, original_run, read_box_lists
+from ..runs.folder import RunFolder
 from .galleries import EvaluationGalleries, TrainingGalleries
 from .stages import Stages
 from .thumbnails import Figure

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..boxes import ScoredBoxes, iou_xyxy
-from ..data.records import ImageRecord
-from ..engine.run_folder import RunFolder
+from ..runs.folder import RunFolder
+from ..structures.boxes import ScoredBoxes, iou_xyxy
+from ..structures.records import ImageRecord
 from .curves import chart_svg
 from .thumbnails import SMALL, Figure, overlays
 

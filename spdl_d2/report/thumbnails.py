@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ..data.images import UnreadableImage, read_image
-from ..data.records import ImageRecord
+from ..readers.images import UnreadableImage, read_image
+from ..structures.records import ImageRecord
 
 LARGE, SMALL = 640, 280  # The longer side, in pixels.
 _JPEG_QUALITY = 70

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..boxes import ScoredBoxes
-from ..data.ground_truth import GroundTruth
 from ..evaluation.metrics import average_precisions, detection_scores, mean_or_none
 from ..evaluation.outcomes import confusion_matrix, counts, judge
+from ..readers.ground_truth import GroundTruth
+from ..structures.boxes import ScoredBoxes
 from ..utils.files import value_digest
 
 HELD_OUT_ONE_IN = 4

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.records import ImageRecord
-from ..engine.run_folder import RunFolder
 from ..evaluation.signs import FILLING_SHARE, ImageSigns, TagSigns, read_signs
-from .corrections import verified_names
+from ..runs.corrections import verified_names
+from ..runs.folder import RunFolder
+from ..structures.records import ImageRecord
 
 # Each kind of mistake, and how the review page says it of a class.
 _KINDS = {

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ..boxes import ScoredBoxes
-from ..data.records import ImageRecord
-from ..engine.predictor import Predictor
-from ..engine.run_folder import RunFolder
 from ..errors import SpdlError
-from .comparison import as_ground_truth, choose_held_out, score, verdict
-from .corrections import (
+from ..inference.predictor import Predictor
+from ..runs.corrections import (
     CORRECTIONS,
     RETRAINED,
     given_names,
     read_corrections,
     to_box_list,
 )
+from ..runs.folder import RunFolder
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord
+from .comparison import as_ground_truth, choose_held_out, score, verdict
 from .hardest import hardest_images
 
 RESULT = "retraining.json"  # Written last, so it marks the folder as complete.

@@ -10,9 +10,9 @@ from PIL import Image
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
-from ..data.images import UnreadableImage, read_image
 from ..errors import SpdlError
-from .corrections import StaleCorrection
+from ..readers.images import UnreadableImage, read_image
+from ..runs.corrections import StaleCorrection
 from .workspace import Workspace
 
 HOST = "127.0.0.1"

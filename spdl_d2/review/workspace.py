@@ -6,11 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..engine.run_folder import RunFolder
 from ..errors import SpdlError
-from ..export.draw import class_colour
-from ..utils.files import value_digest
-from .corrections import (
+from ..inference.draw import class_colour
+from ..runs.corrections import (
     BoxList,
     check_box_list,
     original_run,
@@ -19,6 +17,8 @@ from .corrections import (
     save_correction,
     to_box_list,
 )
+from ..runs.folder import RunFolder
+from ..utils.files import value_digest
 from .hardest import rank_images
 from .retraining import RESULT, Retrain, describe_result, latest_run, retrain_and_compare
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from detectron2.config import CfgNode
 
-from ..boxes import ScoredBoxes
-from ..data.records import ImageRecord, TaggedSet
 from ..data.source import ImageSource
 from ..modeling.meta_arch import SpdlDetector
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.cache import Cache, CacheNamespace
 from ..utils.passes import gather_shards, map_batches, my_shard
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..boxes import ScoredBoxes, iou_xyxy
-from ..data.records import ImageRecord
+from ..structures.boxes import ScoredBoxes, iou_xyxy
+from ..structures.records import ImageRecord
 
 _SAME_OBJECT_IOU = 0.3
 _CORRECT_IOU = 0.5

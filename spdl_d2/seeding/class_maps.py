@@ -10,13 +10,13 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from ..boxes import ScoredBoxes, area_xyxy, inside_xyxy, nms_xyxy
-from ..data.records import ImageRecord, TaggedSet
 from ..data.source import ImageSource
-from ..data.transforms import crop_window, read_record
-from ..modeling.dinov2 import DinoV2
+from ..modeling.backbones.dinov2 import DinoV2
+from ..modeling.inputs import crop_window, read_record
 from ..modeling.meta_arch import SpdlDetector
 from ..modeling.weights import weights_digest
+from ..structures.boxes import ScoredBoxes, area_xyxy, inside_xyxy, nms_xyxy
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.cache import Cache
 from ..utils.files import value_digest
 from ..utils.passes import on_main_rank

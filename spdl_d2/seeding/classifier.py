@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..modeling.heads import SpdlPretrainedHead
+from ..modeling.fast_rcnn.heads import SpdlPretrainedHead
 from ..modeling.meta_arch import Features, SpdlDetector
 
 

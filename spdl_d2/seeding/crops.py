@@ -8,13 +8,13 @@ from detectron2.evaluation import inference_context
 from torch import Tensor
 from torchvision.ops import roi_align
 
-from ..boxes import ScoredBoxes
-from ..data.records import ImageRecord, TaggedSet
-from ..data.registered import load_tagged_set
-from ..data.transforms import read_record
-from ..engine.run_folder import CLASSIFIER, RunFolder
+from ..datasets.registered import load_tagged_set
 from ..errors import SpdlError
+from ..modeling.inputs import read_record
 from ..modeling.weights import weights_digest
+from ..runs.folder import CLASSIFIER, RunFolder
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import value_digest
 from ..utils.passes import on_main_rank
 from ..utils.threads import progress, read_ahead

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from ..config_files import find_config, read_config_values
-from ..data.records import ImageRecord, TaggedSet
 from ..errors import SpdlError
-from ..modeling.dinov2 import DinoV2
+from ..modeling.backbones.dinov2 import DinoV2
 from ..modeling.meta_arch import SpdlDetector
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.threads import progress
 from . import affinity
 

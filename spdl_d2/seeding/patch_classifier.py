@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..boxes import ScoredBoxes
-from ..data.records import ImageRecord
 from ..modeling.pooling import stack_padded
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord
 from ..utils.threads import progress
 
 _LAST_SHARE = 0.02

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..boxes import area_xyxy
-from ..data.records import ImageRecord
+from ..structures.boxes import area_xyxy
+from ..structures.records import ImageRecord
 from .peaks import box_peaks
 
 # Pairs of a typical side in patches, and how many times the patches smaller objects get.

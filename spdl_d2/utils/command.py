@@ -15,7 +15,7 @@ def _tune_process() -> None:
     """Process-wide settings, which are a command's to make and never an import's."""
     from PIL import Image
 
-    from ..data.images import MAX_PIXELS
+    from ..readers.images import MAX_PIXELS
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every class name.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,8 +3,8 @@ from detectron2.data import MetadataCatalog
 
 from spdl_d2 import SelfPacedTrainer
 from spdl_d2.config_files import load_config
-from spdl_d2.engine.run_folder import RunFolder
-from spdl_d2.modeling import convnets
+from spdl_d2.modeling.backbones import convnets
+from spdl_d2.runs.folder import RunFolder
 from tests.helpers import ROOT, register_toy, slim_convnet, tiny_sam_settings, toy_config
 
 CONFIGS = sorted(

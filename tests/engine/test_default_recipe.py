@@ -3,8 +3,8 @@ import pytest
 from detectron2.engine import HookBase
 
 from spdl_d2 import SelfPacedTrainer
-from spdl_d2.engine.detector import load_detector
-from spdl_d2.engine.run_folder import RunFolder
+from spdl_d2.inference.detector import load_detector
+from spdl_d2.runs.folder import RunFolder
 from tests.helpers import assert_same_model, toy_config, write_toy_set
 
 

@@ -8,10 +8,10 @@ import torch
 from spdl_d2 import Predictor, ScoredBoxes, SpdlError, evaluate, train
 from spdl_d2.api.train import retrain
 from spdl_d2.config_files import load_config
-from spdl_d2.data.records import ImageRecord
-from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.engine.training_set import one_pass
-from spdl_d2.review.corrections import revision, save_correction
+from spdl_d2.runs.corrections import revision, save_correction
+from spdl_d2.runs.folder import RunFolder
+from spdl_d2.structures.records import ImageRecord
 from tests.helpers import TINY, read_json, voc_xml, write, write_image
 
 GIVEN = [5, 6, 50, 60]

@@ -56,8 +56,8 @@ def assert_same_boxes(first, second, *names):
         (
             "sp_voc07",
             [
-                ("spdl_d2.proposals.source:selective_search", 6),
-                ("spdl_d2.modeling.dinov2:DinoV2.forward", 6),
+                ("spdl_d2.data.proposals:selective_search", 6),
+                ("spdl_d2.modeling.backbones.dinov2:DinoV2.forward", 6),
                 ("spdl_d2.seeding.class_maps:ClassMapSeeder._seed_batch", 6),
                 (STEP, 6),  # In Init.
                 ("spdl_d2.methods.selfpaced.method:SelfPaced.mine", 6),

@@ -15,11 +15,11 @@ from spdl_d2 import (
     SpdlError,
     register_protocol,
 )
-from spdl_d2.boxes import NO_BOXES
-from spdl_d2.engine.run_folder import RunFolder
+from spdl_d2.data import proposals as source
 from spdl_d2.engine.trainer import evaluate_only
-from spdl_d2.modeling.dinov2 import DinoV2
-from spdl_d2.proposals import source
+from spdl_d2.modeling.backbones.dinov2 import DinoV2
+from spdl_d2.runs.folder import RunFolder
+from spdl_d2.structures.boxes import NO_BOXES
 from tests.helpers import assert_same_model, read_json, toy_config, write, write_image
 
 

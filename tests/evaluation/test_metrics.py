@@ -4,12 +4,12 @@ from detectron2.data import MetadataCatalog
 from detectron2.evaluation import PascalVOCDetectionEvaluator
 
 from spdl_d2 import ScoredBoxes
-from spdl_d2.boxes import NO_BOXES
-from spdl_d2.data.ground_truth import GroundTruth
-from spdl_d2.data.registered import load_ground_truth, load_tagged_set
+from spdl_d2.datasets.registered import load_ground_truth, load_tagged_set
 from spdl_d2.evaluation.datasets import score_dataset
 from spdl_d2.evaluation.metrics import average_precisions, corloc, precision, proposal_recall
 from spdl_d2.evaluation.thresholds import thresholds_from_tags
+from spdl_d2.readers.ground_truth import GroundTruth
+from spdl_d2.structures.boxes import NO_BOXES
 from tests.helpers import register_toy
 
 A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 90, 50]

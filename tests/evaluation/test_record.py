@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from spdl_d2.boxes import ScoredBoxes
-from spdl_d2.data.coco_boxes import to_coco
-from spdl_d2.data.records import ImageRecord
 from spdl_d2.evaluation.metrics import average_precisions, detection_scores
 from spdl_d2.evaluation.outcomes import confusion_matrix, judge
 from spdl_d2.evaluation.record import read_evaluations, record_evaluation
+from spdl_d2.structures.boxes import ScoredBoxes
+from spdl_d2.structures.coco_boxes import to_coco
+from spdl_d2.structures.records import ImageRecord
 from tests.evaluation.test_metrics import truth
 from tests.helpers import box_arrays
 from tests.review.runs import BOTH, LEFT, RIGHT, boxes, write_run

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_masks
 
-from spdl_d2.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.export.exporter import Exporter
 from spdl_d2.export.folder import ExportFolder
 from spdl_d2.export.labelled import LabelledImage, LabelledSet, file_stems
+from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from tests.helpers import ROOT, write_image
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spdl_d2.boxes import ScoredBoxes
 from spdl_d2.export.formats import FORMATS
+from spdl_d2.structures.boxes import ScoredBoxes
 from tests.export.conftest import FOUND, MODEL_BOXES, encode
 from tests.helpers import ROOT
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ImageColor
 
-from spdl_d2.boxes import ScoredBoxes
-from spdl_d2.export.draw import class_colour, draw_boxes, place_captions
+from spdl_d2.inference.draw import class_colour, draw_boxes, place_captions
+from spdl_d2.structures.boxes import ScoredBoxes
 from tests.helpers import box_arrays
 
 

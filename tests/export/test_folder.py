@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from spdl_d2 import SpdlError
-from spdl_d2.boxes import NO_BOXES
 from spdl_d2.export.folder import ExportFolder
+from spdl_d2.structures.boxes import NO_BOXES
 from spdl_d2.utils.files import file_digest
 from tests.export.conftest import FOUND, MODEL_BOXES, files_in
 from tests.helpers import write, write_image

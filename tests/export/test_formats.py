@@ -9,9 +9,9 @@ import yaml
 from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 
-from spdl_d2.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.export.labelled import split_for_training
 from spdl_d2.export.polygons import mask_outline
+from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from tests.export.conftest import CLASSES, MODEL_BOXES, encode, files_in
 from tests.helpers import read_json, write
 

@@ -12,17 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spdl_d2 import ScoredBoxes, SelfPacedTrainer, SpdlError, export_onnx
-from spdl_d2.boxes import NO_BOXES, iou_xyxy
 from spdl_d2.cli.main import main
 from spdl_d2.config_files import load_config
-from spdl_d2.data.images import read_image
-from spdl_d2.data.transforms import InputResize
-from spdl_d2.engine.detector import load_detector
 from spdl_d2.export.onnx import check
 from spdl_d2.export.onnx.graph import DetectionGraph, input_size
 from spdl_d2.export.onnx.grid import grid_proposals
 from spdl_d2.export.onnx.tracing import trace
+from spdl_d2.inference.detector import load_detector
+from spdl_d2.modeling.inputs import InputResize
 from spdl_d2.modeling.meta_arch import SpdlDetector
+from spdl_d2.readers.images import read_image
+from spdl_d2.structures.boxes import NO_BOXES, iou_xyxy
 from tests.export.conftest import STORED_RUN
 from tests.helpers import ROOT, TINY, toy_config, write, write_toy_set
 
@@ -54,7 +54,7 @@ def test_it_finds_what_the_run_finds_with_the_same_proposals(session, monkeypatc
     def grid(rgb, width, height):
         return grid_proposals().numpy() * np.float32([width, height] * 2)
 
-    monkeypatch.setattr("spdl_d2.engine.detector.selective_search", grid)
+    monkeypatch.setattr("spdl_d2.inference.detector.selective_search", grid)
     detector = load_detector(STORED_RUN, "cpu")
     detector.model.top_k = None
     rgb = np.ascontiguousarray(read_image(IMAGE)[:, :70])

@@ -13,7 +13,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from spdl_d2 import ScoredBoxes, SpdlError, predict
-from spdl_d2.data.images import read_image
+from spdl_d2.readers.images import read_image
 from tests.export.conftest import STORED_RUN, encode, files_in
 from tests.helpers import read_json, write
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from spdl_d2.data.folder import list_images, read_tagged_folder
 from spdl_d2.export.formats import FORMATS
+from spdl_d2.readers.folder import list_images, read_tagged_folder
 from tests.export.conftest import CLASSES, FOUND, MODEL_BOXES
 from tests.helpers import read_json, write, write_image
 

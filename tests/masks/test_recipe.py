@@ -5,10 +5,10 @@ import pytest
 from pycocotools import mask as coco_mask
 
 import spdl_d2
-from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.errors import SpdlError
 from spdl_d2.masks.sam import Sam
 from spdl_d2.masks.segmenter import Segmenter
+from spdl_d2.runs.folder import RunFolder
 from tests.helpers import TINY, read_json, write
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from spdl_d2.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.masks.geometry import encode_mask, mask_box
 from spdl_d2.masks.segmenter import Segmenter, plan_windows
+from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 
 
 def disc(shape, x, y, radius):

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from spdl_d2.boxes import ScoredBoxes, iou_xyxy
-from spdl_d2.data.records import ImageRecord
+from spdl_d2.engine.mask_labels import mask_labels
 from spdl_d2.masks.candidates import measure_candidates
-from spdl_d2.masks.labels import mask_labels
 from spdl_d2.masks.prompts import GRID, Answer, propose_masks
 from spdl_d2.masks.sam import Masks
 from spdl_d2.masks.selection import choose_objects
+from spdl_d2.structures.boxes import ScoredBoxes, iou_xyxy
+from spdl_d2.structures.records import ImageRecord
 
 
 def paint(*boxes, side=GRID):

@@ -6,7 +6,7 @@ from detectron2.modeling import build_backbone, build_model
 
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.config_files import load_config
-from spdl_d2.modeling.packed_linear import PackedLinear
+from spdl_d2.modeling.backbones.packed_linear import PackedLinear
 from tests.helpers import TINY
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 64}

@@ -2,9 +2,9 @@ import pytest
 import torch
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from spdl_d2.modeling.dense import DenseHead, attended_extent, cell_centers
-from spdl_d2.modeling.dense_crops import random_crops
-from spdl_d2.modeling.dense_loss import DenseTargets, assign_cells, dense_loss
+from spdl_d2.modeling.two_stage.crops import random_crops
+from spdl_d2.modeling.two_stage.dense import DenseHead, attended_extent, cell_centers
+from spdl_d2.modeling.two_stage.dense_loss import DenseTargets, assign_cells, dense_loss
 
 CENTERS = cell_centers(torch.zeros(6, 8))
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torchvision.ops import box_iou, roi_align
 
-from spdl_d2.modeling.dense_detector import TwoStageHead
-from spdl_d2.modeling.dense_regions import RegionRefiner, apply_deltas, region_loss
+from spdl_d2.modeling.two_stage.head import TwoStageHead
+from spdl_d2.modeling.two_stage.regions import RegionRefiner, apply_deltas, region_loss
 from tests.modeling.test_dense import targets_of
 
 

@@ -11,12 +11,12 @@ from hypothesis import given
 from torch.nn import functional as F
 
 from spdl_d2 import Predictor, ScoredBoxes
-from spdl_d2.boxes import iou_xyxy
-from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.modeling.box_ops import PaddedTargets, pad_rows
-from spdl_d2.modeling.fast_rcnn import fast_rcnn_loss
+from spdl_d2.modeling.fast_rcnn.model import fast_rcnn_loss
+from spdl_d2.modeling.fast_rcnn.sampling import RoiSampler
 from spdl_d2.modeling.postprocessing import Postprocessing
-from spdl_d2.modeling.sampling import RoiSampler
+from spdl_d2.runs.folder import RunFolder
+from spdl_d2.structures.boxes import iou_xyxy
 from tests.helpers import ROOT, box_arrays, tiny_model
 
 

@@ -8,8 +8,8 @@ from detectron2.structures import Boxes, Instances
 from hypothesis import given
 
 from spdl_d2 import SpdlError
-from spdl_d2.modeling import convnets
-from spdl_d2.modeling.convnets import cut_network
+from spdl_d2.modeling.backbones import convnets
+from spdl_d2.modeling.backbones.convnets import cut_network
 from spdl_d2.modeling.pooling import average_pool
 from spdl_d2.modeling.weights import load_matching, load_tensors
 from spdl_d2.seeding.classifier import ClassificationNet

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from spdl_d2.modeling.tiling import embed_in_tiles, tiles_per_side
+from spdl_d2.modeling.backbones.tiling import embed_in_tiles, tiles_per_side
 
 STRIDES = {"fine": 2, "coarse": 4}
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from spdl_d2.boxes import inside_xyxy
-from spdl_d2.data.records import ImageRecord
 from spdl_d2.data.source import ImageSource
-from spdl_d2.data.transforms import InputResize, read_record
-from spdl_d2.engine.detector import Detector
+from spdl_d2.inference.detector import Detector
 from spdl_d2.methods.scorer import Scorer
 from spdl_d2.modeling import zooming
+from spdl_d2.modeling.inputs import InputResize, read_record
 from spdl_d2.modeling.postprocessing import Postprocessing, RegionScores
 from spdl_d2.modeling.zooming import choose_windows, shown_whole, zoom_in
+from spdl_d2.structures.boxes import inside_xyxy
+from spdl_d2.structures.records import ImageRecord
 from tests.helpers import tiny_model, write_image
 
 CELL = 4

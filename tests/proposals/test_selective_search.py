@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from spdl_d2.boxes import iou_xyxy
-from spdl_d2.data.images import read_image
 from spdl_d2.proposals.grouping import describe_regions, group_regions
 from spdl_d2.proposals.segmentation import segment, sorted_edges
 from spdl_d2.proposals.selective_search import selective_search
+from spdl_d2.readers.images import read_image
+from spdl_d2.structures.boxes import iou_xyxy
 
 
 def test_segmentation_joins_shades_by_k_and_absorbs_specks():

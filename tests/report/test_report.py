@@ -5,8 +5,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 from spdl_d2 import write_report
-from spdl_d2.engine.run_folder import RunFolder
-from spdl_d2.review.corrections import revision, save_correction
+from spdl_d2.runs.corrections import revision, save_correction
+from spdl_d2.runs.folder import RunFolder
 from tests.evaluation.test_record import record_example
 from tests.helpers import ROOT, write_image
 from tests.review.browser import MARKUP, chromium

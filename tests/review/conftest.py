@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.review import retraining
+from spdl_d2.runs.folder import RunFolder
 from tests.review.runs import LEFT, RIGHT, boxes
 
 

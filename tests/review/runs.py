@@ -1,9 +1,9 @@
 """Run folders that are written out, not trained, so that a test can state every box."""
 
-from spdl_d2.boxes import ScoredBoxes
-from spdl_d2.data.records import ImageRecord
-from spdl_d2.engine.run_folder import FINAL_MODEL, FIRST_BOXES, RunFolder
-from spdl_d2.utils.packing import pack
+from spdl_d2.runs.folder import FINAL_MODEL, FIRST_BOXES, RunFolder
+from spdl_d2.structures.boxes import ScoredBoxes
+from spdl_d2.structures.packing import pack
+from spdl_d2.structures.records import ImageRecord
 from tests.helpers import ROOT, write, write_image
 
 SIZE = (200, 100)

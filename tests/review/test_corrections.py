@@ -4,8 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spdl_d2 import SpdlError
-from spdl_d2.engine.run_folder import RunFolder
-from spdl_d2.review.corrections import (
+from spdl_d2.runs.corrections import (
     StaleCorrection,
     check_box_list,
     corrected_labels,
@@ -14,6 +13,7 @@ from spdl_d2.review.corrections import (
     save_correction,
     verified_names,
 )
+from spdl_d2.runs.folder import RunFolder
 from tests.review.runs import LEFT, RIGHT, SIZE, boxes, write_run
 
 CAT = [{"box": [1.5, 2.0, 30.25, 40.0], "label": 1}]

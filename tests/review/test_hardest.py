@@ -1,10 +1,10 @@
 import numpy as np
 from hypothesis import given
 
-from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.evaluation.signs import count_separate
-from spdl_d2.review.corrections import revision, save_correction
 from spdl_d2.review.hardest import hardest_images, rank_images
+from spdl_d2.runs.corrections import revision, save_correction
+from spdl_d2.runs.folder import RunFolder
 from tests.helpers import ROOT, box_arrays
 from tests.review.runs import BOTH, LEFT, RIGHT, SIZE, boxes, write_run
 

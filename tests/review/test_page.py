@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from spdl_d2.review.corrections import read_box_lists
 from spdl_d2.review.server import open_server
 from spdl_d2.review.workspace import Workspace
+from spdl_d2.runs.corrections import read_box_lists
 from tests.review.browser import MARKUP, chromium
 from tests.review.runs import LEFT, RIGHT, boxes, write_run
 

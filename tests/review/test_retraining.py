@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spdl_d2 import SpdlError
-from spdl_d2.engine.run_folder import RunFolder
 from spdl_d2.review.comparison import as_ground_truth, choose_held_out, verdict
-from spdl_d2.review.corrections import read_corrections, revision, save_correction
 from spdl_d2.review.retraining import describe_result, latest_run, retrain_and_compare
+from spdl_d2.runs.corrections import read_corrections, revision, save_correction
+from spdl_d2.runs.folder import RunFolder
 from tests.review.runs import LEFT, RIGHT, SIZE, boxes, write_run
 
 

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from spdl_d2 import SpdlError
-from spdl_d2.review.corrections import read_corrections, revision
 from spdl_d2.review.server import create_app, open_server
 from spdl_d2.review.workspace import Workspace
+from spdl_d2.runs.corrections import read_corrections, revision
 from tests.review.runs import LEFT, SIZE, boxes, write_run
 
 EMPTY = {"boxes": [], "revision": revision(None)}

@@ -4,7 +4,6 @@ import torch
 
 from spdl_d2 import ScoredBoxes, SpdlError
 from spdl_d2.config_files import load_config
-from spdl_d2.data.records import ImageRecord
 from spdl_d2.seeding import affinity
 from spdl_d2.seeding.blobs import Blobs, class_maps
 from spdl_d2.seeding.calibration import calibrate
@@ -12,6 +11,7 @@ from spdl_d2.seeding.class_maps import zoom_windows
 from spdl_d2.seeding.crops import best_crops, map_classes
 from spdl_d2.seeding.instances import cheapest_cut, find_objects
 from spdl_d2.seeding.patch_classifier import patch_labels, train_patch_classifier
+from spdl_d2.structures.records import ImageRecord
 
 
 def record(index=0, tags=(), verified=None):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from spdl_d2 import ScoredBoxes
-from spdl_d2.boxes import NO_BOXES, Regions
 from spdl_d2.config_files import load_config
 from spdl_d2.methods.selfpaced.protocols import Round, ScoredImage, build_protocol
+from spdl_d2.structures.boxes import NO_BOXES, Regions
 from tests.helpers import regions_of
 
 # Six images, as (tags, scores of two boxes for four classes).

@@ -1,8 +1,8 @@
 import numpy as np
 
-from spdl_d2.boxes import NO_BOXES, Regions, ScoredBoxes
 from spdl_d2.config_files import load_config
 from spdl_d2.methods.selfpaced.protocols import ScoredImage, build_protocol
+from spdl_d2.structures.boxes import NO_BOXES, Regions, ScoredBoxes
 
 BOXES = [[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10], [60, 0, 70, 10], [1, 1, 4, 4]]
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spdl_d2.boxes import ScoredBoxes
-from spdl_d2.data.ground_truth import GroundTruth
+from spdl_d2.readers.ground_truth import GroundTruth
+from spdl_d2.structures.boxes import ScoredBoxes
 from tests.helpers import ROOT, TINY, read_json, write
 
 

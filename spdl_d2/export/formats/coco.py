@@ -7,7 +7,7 @@ from typing import Any
 
 from pycocotools import mask as coco_masks
 
-from ...data.coco_boxes import to_coco
+from ...structures.coco_boxes import to_coco
 from ..folder import ExportFolder
 from ..labelled import LabelledSet
 from .text import write_json_list

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ..draw import class_colour
+from ...inference.draw import class_colour
 from ..folder import ExportFolder
 from ..images import image_file
 from ..labelled import LabelledImage, LabelledSet

@@ -7,9 +7,9 @@ import numpy as np
 import onnxruntime
 import torch
 
-from ...boxes import ScoredBoxes, iou_xyxy
-from ...data.images import resize
 from ...modeling.meta_arch import to_instances
+from ...readers.images import resize
+from ...structures.boxes import ScoredBoxes, iou_xyxy
 from .graph import PUBLIC_OUTPUTS, DetectionGraph, GraphOutputs
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...data.transforms import InputResize
+from ...modeling.inputs import InputResize
 from ...modeling.meta_arch import SpdlDetector
 from .grid import grid_proposals
 

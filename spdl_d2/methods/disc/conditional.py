@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ...modeling.heads import RegionHead
+from ...modeling.fast_rcnn.heads import RegionHead
 from ...modeling.meta_arch import Features
 
 

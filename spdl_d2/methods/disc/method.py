@@ -10,8 +10,8 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.utils.events import get_event_storage
 
-from ...boxes import NO_BOXES, ScoredBoxes
-from ...data.records import ImageRecord
+from ...structures.boxes import NO_BOXES, ScoredBoxes
+from ...structures.records import ImageRecord
 from ..base import METHOD_REGISTRY, Method, Mined, MiningBatch, Phase, Selection
 from ..selfpaced.method import scored_images
 from ..selfpaced.protocols import build_protocol

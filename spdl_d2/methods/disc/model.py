@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...errors import SpdlError
 from ...modeling.box_ops import PaddedTargets
-from ...modeling.fast_rcnn import SpdlFastRCNN
+from ...modeling.fast_rcnn.model import SpdlFastRCNN
 from ...modeling.meta_arch import Input
 from .conditional import ConditionalNet
 from .objective import Dissimilarity, Diversities

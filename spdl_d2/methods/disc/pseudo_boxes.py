@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
+from ...structures.boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
 
 _SAME_BOX_IOU = 0.5
 _NMS_IOU = 0.3

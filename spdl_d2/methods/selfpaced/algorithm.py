@@ -30,7 +30,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ...boxes import NO_BOXES, Regions, ScoredBoxes
+from ...structures.boxes import NO_BOXES, Regions, ScoredBoxes
 from ..base import Selection
 
 Tags = Sequence[int]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...boxes import ScoredBoxes
+from ...structures.boxes import ScoredBoxes
 
 
 def cap_class(found: Sequence[ScoredBoxes], label: int, limit: int) -> list[ScoredBoxes]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from detectron2.config import CfgNode
 
-from ...boxes import NO_BOXES, ScoredBoxes
-from ...data.records import ImageRecord
 from ...modeling.meta_arch import SpdlDetector
+from ...structures.boxes import NO_BOXES, ScoredBoxes
+from ...structures.records import ImageRecord
 from ..base import METHOD_REGISTRY, Method, Mined, MiningBatch, Phase, Selection
 from .algorithm import pace
 from .protocols import Protocol, Round, ScoredImage, build_protocol

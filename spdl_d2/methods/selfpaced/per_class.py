@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from ...boxes import ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
 from ...seeding.instances import CANDIDATES_PER_OBJECT
+from ...structures.boxes import ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
 from ..base import Selection
 from .protocols import Protocol, Round, ScoredImage, register_protocol
 

@@ -8,8 +8,8 @@ import numpy as np
 from detectron2.config import CfgNode
 from detectron2.utils.registry import Registry
 
-from ...boxes import Regions, ScoredBoxes, drop_nested
 from ...errors import SpdlError
+from ...structures.boxes import Regions, ScoredBoxes, drop_nested
 from ..base import Selection
 from . import algorithm
 from .algorithm import Tags

@@ -8,7 +8,7 @@ for one. The tags rule out the other classes, and the seed boxes keep the edges 
 import numpy as np
 from detectron2.config import CfgNode
 
-from ...boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
+from ...structures.boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
 from ..base import Selection
 from .protocols import Protocol, Round, ScoredImage, register_protocol
 

@@ -1,0 +1,1 @@
+"""Detectron2's registered data sets: VOC, COCO, ILSVRC and the synthetic set."""

@@ -1,0 +1,1 @@
+"""A run's detector on new images."""

@@ -1,0 +1,1 @@
+"""A Fast R-CNN on precomputed proposals."""

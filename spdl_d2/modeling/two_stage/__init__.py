@@ -1,0 +1,1 @@
+"""A detector that makes its own proposals."""

@@ -1,0 +1,158 @@
+"""A detector that makes its own proposals: a dense first stage, and a region head behind it."""
+
+import math
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...errors import SpdlError
+from ..backbones.dinov2 import MIXED_LAYERS
+from ..box_ops import PaddedTargets, areas, flip_boxes
+from ..meta_arch import Features, Input, Size, SpdlDetector
+from ..postprocessing import RegionScores
+from .dense_loss import DenseTargets
+from .head import TwoStageHead
+
+_SECOND_VIEW_TENTHS = 14  # Detection also looks at the features flipped, and enlarged to this.
+# In cells. The smaller a box is against this, the less likely it fits, and the lower its score.
+_EDGE_UNCERTAINTY = 1.0
+# A set may have no negatives at all. Plain images then teach that an image can show nothing.
+_PLAIN_GREYS = (0, 64, 128, 192, 255)
+_PLAIN_IMAGE_ODDS = 0.2  # That one joins a training step.
+_VERIFIED_WEIGHT = 4.0  # Of a verified image in the loss, against a model-labelled one.
+
+
+@META_ARCH_REGISTRY.register()
+class SpdlTwoStage(SpdlDetector):
+    """
+    Args:
+        head: both stages.
+        level: the name of the one feature map that they read.
+        tagged_background_weight: how much it counts as background of a tagged class that a place
+            lies outside that class's boxes. Model-labelled boxes miss some objects.
+        zooms: in how many windows of an image it looks at small objects again.
+        common: the arguments of `SpdlDetector`.
+    """
+
+    needs_proposals = False
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        head: TwoStageHead,
+        level: str,
+        tagged_background_weight: float,
+        zooms: int = 0,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        self.head, self.tagged_background_weight = head, tagged_background_weight
+        self._zooms = zooms
+        self._level, self._stride = level, self.strides[level]
+        self._plain_features: dict[int, Tensor] = {}
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        common, options = super().from_config(cfg), cfg.SPDL.DENSE
+        if len(common["strides"]) != 1:
+            raise SpdlError(
+                "SpdlTwoStage reads one feature map. Name one in MODEL.ROI_HEADS.IN_FEATURES, or "
+                "use the config 'selfpaced', whose Fast R-CNN reads several."
+            )
+        (level,), shapes = common["strides"], common["backbone"].output_shape()
+        if options.MIX_LAYERS and MIXED_LAYERS in shapes:
+            level = MIXED_LAYERS
+            common["strides"][level] = shapes[level].stride  # Seeding still reads the first map.
+        head = TwoStageHead(
+            shapes[level].channels,
+            cfg.MODEL.ROI_HEADS.NUM_CLASSES,
+            channels=options.CHANNELS,
+            region_channels=cfg.MODEL.ROI_BOX_HEAD.CONV_DIM,
+            region_width=cfg.MODEL.ROI_BOX_HEAD.FC_DIM,
+            crop_size=min(options.CROP_SIZE, math.isqrt(cfg.SPDL.PATCHES) or options.CROP_SIZE),
+            num_proposals=options.PROPOSALS,
+        )
+        return common | {
+            "head": head,
+            "level": level,
+            "tagged_background_weight": options.TAGGED_BACKGROUND_WEIGHT,
+            "zooms": options.ZOOMS,
+        }
+
+    @property
+    def zooms(self) -> int:
+        return 0 if self.tiles_per_side > 1 else self._zooms  # Tiles show the detail already.
+
+    def _targets(self, batched_inputs: list[Input], features: list[Tensor]) -> DenseTargets:
+        padded = PaddedTargets.from_instances([x["instances"] for x in batched_inputs], self.device)
+        background_weights = torch.ones(len(features), self.head.num_classes)
+        for weights, image in zip(background_weights, batched_inputs, strict=True):
+            if not image.get("verified"):
+                weights[list(image.get("tags", ()))] = self.tagged_background_weight
+        image_weights = torch.tensor(
+            [_VERIFIED_WEIGHT if image.get("verified") else 1.0 for image in batched_inputs]
+        )
+        return DenseTargets(
+            boxes=padded.boxes / self._stride,
+            classes=padded.classes,
+            valid=padded.is_object | padded.is_ignored,
+            ignore=padded.is_ignored,
+            image_weights=(image_weights / image_weights.mean()).to(self.device),
+            background_weights=background_weights.to(self.device),
+        )
+
+    @torch.no_grad()
+    def _plain_image(self, like: Input) -> Input:
+        """A negative of one random grey."""
+        grey = _PLAIN_GREYS[int(torch.randint(len(_PLAIN_GREYS), ()))]
+        if not (self.frozen and grey in self._plain_features):
+            width, height = self.resize.input_size(1, 1)
+            pixels = torch.full((1, 3, height, width), grey, dtype=torch.uint8)
+            self._plain_features[grey] = self.embed(pixels)[self._level][0]
+        features = {self._level: self._plain_features[grey]}
+        return {"features": features, "instances": like["instances"][:0]}
+
+    def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
+        if torch.rand(()) < _PLAIN_IMAGE_ODDS:
+            batched_inputs = [*batched_inputs, self._plain_image(batched_inputs[0])]
+        maps = [x[self._level].to(self.dtype) for x in self.input_features(batched_inputs)]
+        with self.autocast():
+            return self.head.losses(maps, self._targets(batched_inputs, maps))
+
+    def score_boxes(self, features: Features, boxes: Tensor, size: Size) -> RegionScores:
+        with self.autocast():
+            scores, refined = self.head.refine(features[self._level], boxes / self._stride)
+        scores = scores * (areas(boxes) > 0)[..., None]
+        return RegionScores(scores, refined[:, :, None] * self._stride, boxes).clipped(size)
+
+    def _score_view(self, maps: Tensor, size: Size) -> list[Tensor]:
+        """The scores, boxes and proposals of maps of any scale, in the input's pixels."""
+        with self.autocast():
+            scores, boxes, proposals = self.head(maps)
+        # Sizes are tensors while tracing, and must stay so for the export to fit any image.
+        across = torch.as_tensor(size[1]) / torch.as_tensor(maps.shape[3])
+        down = torch.as_tensor(size[0]) / torch.as_tensor(maps.shape[2])
+        to_pixels = torch.stack([across, down, across, down]).to(boxes.device)
+        return [scores, boxes * to_pixels, proposals * to_pixels]
+
+    def score_regions(
+        self, features: Features, proposals: Tensor | None, size: Size, *, testing: bool = False
+    ) -> RegionScores:
+        """Mining gains from the second view as much as testing does, so both get it."""
+        if proposals is not None:
+            return self.score_boxes(features, proposals, size)
+        maps = features[self._level]
+        second_size = [(side * _SECOND_VIEW_TENTHS + 9) // 10 for side in maps.shape[2:]]
+        resized = F.interpolate(maps.flip(3), second_size, mode="bilinear")
+        first = self._score_view(maps, size)
+        scores, *flipped = self._score_view(resized, size)
+        second = [scores, *(flip_boxes(boxes, size[1]) for boxes in flipped)]
+        scores, boxes, own = (torch.cat(pair, dim=1) for pair in zip(first, second, strict=True))
+        sides = areas(boxes).clamp(min=0).sqrt()[..., None] / self._stride
+        scores = scores * sides / (sides + _EDGE_UNCERTAINTY)
+        return RegionScores(scores, boxes[:, :, None], own).clipped(size)

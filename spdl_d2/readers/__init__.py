@@ -1,0 +1,1 @@
+"""Users' images and label files in, records out."""

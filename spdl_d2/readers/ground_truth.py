@@ -1,0 +1,115 @@
+"""True boxes to score against. They never reach training."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import SpdlError
+from ..structures.records import ImageRecord
+from .box_checks import BoxChecks, other_size
+from .classes import cached_key, drop_words_for_nothing
+from .folder import list_images, open_images
+from .formats.labels import Label, Request, Skipped
+from .names import ImageIndex, class_key, class_spellings, quoted
+from .sources import add_backgrounds, read_named
+from .splits import note_on_mixed_splits
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    """One image's objects. A detection of a difficult one or a crowd counts neither way."""
+
+    boxes: np.ndarray  # (N, 4) xyxy
+    classes: np.ndarray  # (N,)
+    difficult: np.ndarray  # (N,), true also for every crowd.
+    crowd: np.ndarray  # (N,)
+
+
+@dataclass
+class BoxedFolder:
+    """Images with their true boxes.
+
+    Attributes:
+        records: the images. Their tags are the classes of their objects that are not difficult.
+        ground_truth: for each record.
+        notes: what was read, mended and left out.
+        left_out: the number of boxes of each class that the model lacks.
+        skipped: the files that cannot be used, each with its reason.
+        unmentioned: the number of images that the boxes' file never mentions.
+    """
+
+    records: list[ImageRecord]
+    ground_truth: list[GroundTruth]
+    notes: list[str]
+    left_out: dict[str, int]
+    skipped: Skipped
+    unmentioned: int
+
+
+def ground_truth_of(
+    objects: Sequence[tuple[int, Label]], record: ImageRecord, checks: BoxChecks
+) -> GroundTruth:
+    """From each object's class and label. Those with no box, or an empty one, are left out."""
+    boxed = [
+        (box, number, label)
+        for number, label in objects
+        if (box := checks.box(label, record.name, record.width, record.height))
+    ]
+    return GroundTruth(
+        boxes=np.array([box for box, _, _ in boxed], float).reshape(-1, 4),
+        classes=np.array([number for _, number, _ in boxed], int),
+        difficult=np.array([label.difficult or label.crowd for _, _, label in boxed], bool),
+        crowd=np.array([label.crowd for _, _, label in boxed], bool),
+    )
+
+
+def read_boxed_folder(images: Path, boxes: Path, classes: Sequence[str]) -> BoxedFolder:
+    """Read held-out images and their true boxes.
+
+    Args:
+        images: the folder of images. Those that `boxes` never mentions are left out.
+        boxes: a file or folder in any format that `--boxes` takes.
+        classes: the model's classes, which the boxes are matched to by name.
+    """
+    names = list_images(images)
+    labels = read_named(boxes, Request(ImageIndex(images, names), for_boxes=True))
+    if 2 * len(labels.images) > len(names):  # With fewer files, the rest are just not labelled.
+        add_backgrounds(labels, names)
+    notes = [f"Boxes come from {labels.source} ({labels.kind}).", *labels.notes]
+    notes += drop_words_for_nothing([labels], classes)
+    checks = BoxChecks(labels.source)
+    known = {class_key(name): number for number, name in enumerate(classes)}
+    opened, unreadable = open_images(images, sorted(labels.images))
+    records, ground_truth = [], []
+    for record in opened:
+        found = labels.images[record.name]
+        objects = [(known[cached_key(x.name)], x) for x in found if cached_key(x.name) in known]
+        if {number for number, _ in objects} - {number for number, x in objects if x.shape}:
+            checks.record("a class has no box, so the image is left out", record.name)
+            continue
+        if other_size(labels.sizes.get(record.name), found, record):
+            checks.record("the stated size is not the image's, so boxes may not fit", record.name)
+        truth = ground_truth_of(objects, record, checks)
+        tags = sorted(set(truth.classes[~truth.difficult].tolist()))
+        records.append(replace(record, tags=tags))
+        ground_truth.append(truth)
+    others = [
+        label.name
+        for record in opened
+        for label in labels.images[record.name]
+        if label.shape and cached_key(label.name) not in known
+    ]
+    counts = Counter(map(cached_key, others))
+    left_out = {name: counts[key] for key, name in sorted(class_spellings(others).items())}
+    if all(truth.difficult.all() for truth in ground_truth):
+        if unreadable and not opened:
+            raise SpdlError(f"None of the images in {images} that {boxes} lists can be read.")
+        has = f" It has {quoted(left_out)}." if left_out else ""
+        raise SpdlError(f"{boxes} has no boxes of this run's classes: {', '.join(classes)}.{has}")
+    notes += checks.notes() + note_on_mixed_splits([record.name for record in records])
+    unmentioned = len(names) - len(labels.images)
+    skipped = labels.skipped + unreadable
+    return BoxedFolder(records, ground_truth, notes, left_out, skipped, unmentioned)

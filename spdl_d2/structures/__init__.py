@@ -1,0 +1,1 @@
+"""The values that pass between the layers: boxes, and the records of images."""

@@ -1,0 +1,61 @@
+"""The record of one image, which every stage passes around, and a set of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..utils.files import value_digest
+from .boxes import ScoredBoxes
+
+
+@dataclass(frozen=True)
+class ImageRecord:
+    """An image and its tags. It holds boxes only if the user gave them for training.
+
+    Attributes:
+        file_name: the file's absolute path.
+        name: a relative path that is unique in the set, to show and to export under.
+        image_id: its id within `dataset`.
+        width, height: the size as displayed.
+        digest: of the file's content.
+        tags: sorted class indices.
+        dataset: the registered set that it comes from, if any.
+        verified: all of its objects, as a person boxed them; None if nobody did.
+        flipped: whether it stands for the horizontally flipped image.
+    """
+
+    file_name: str
+    name: str
+    image_id: str | int
+    width: int
+    height: int
+    digest: str
+    tags: tuple[int, ...] | list[int] = ()
+    dataset: str = ""
+    verified: ScoredBoxes | None = None
+    flipped: bool = False
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What tells it from the images of other sets, which may use the same ids."""
+        return self.dataset, str(self.image_id)
+
+    @property
+    def scale(self) -> np.ndarray:
+        """What turns xyxy boxes in fractions of the image into pixels."""
+        return np.array([self.width, self.height] * 2, np.float32)
+
+
+@dataclass
+class TaggedSet:
+    classes: list[str]
+    records: list[ImageRecord]
+
+    @property
+    def tags(self) -> list[list[int]]:
+        return [list(record.tags) for record in self.records]
+
+    def digest(self) -> str:
+        """Changes with any image's content, name or tags, but not with the set's place."""
+        images = [(str(record.image_id), record.digest, record.tags) for record in self.records]
+        return value_digest([self.classes, images])
