@@ -32,6 +32,7 @@ setup(
     package_dir={"spdl_d2.configs": "configs"},
     package_data={
         "spdl_d2.configs": ["*.yaml", "*/*.yaml"],
+        "spdl_d2.modeling": ["weights/*"],
         "spdl_d2.report": ["*.html", "*.css"],
         "spdl_d2.review": ["static/*"],
     },
@@ -66,6 +67,7 @@ setup(
     extras_require={
         "test": [
             "hypothesis",
+            "import-linter",
             "mypy",
             "playwright",
             "pytest",

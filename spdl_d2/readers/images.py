@@ -10,10 +10,10 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ..errors import SpdlError
+from ..utils.limits import MAX_PIXELS
 from .listing import DRAWINGS_MARK as DRAWINGS_MARK
 from .listing import Listing, list_folder
 
-MAX_PIXELS = 250_000_000
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".ppm"}
     | {".pgm", ".heic", ".heif"}  # HEIC is listed so that it is named as skipped, not overlooked.

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..errors import SpdlError
+from .limits import MAX_PIXELS
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
@@ -14,8 +15,6 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 def _tune_process() -> None:
     """Process-wide settings, which are a command's to make and never an import's."""
     from PIL import Image
-
-    from ..readers.images import MAX_PIXELS
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every class name.
         sys.stdout.reconfigure(errors="backslashreplace")
