@@ -1,0 +1,26 @@
+"""What a person said of single boxes of an image, which leaves the rest of it unknown."""
+
+from dataclasses import dataclass
+
+from .boxes import NO_BOXES, ScoredBoxes, iou_xyxy
+
+SAME_BOX_IOU = 0.5  # A later model's box of the same class is the one that was judged.
+
+
+@dataclass(frozen=True)
+class BoxVerdicts:
+    """A box that was given another class is rejected under the old, and confirmed under the new."""
+
+    confirmed: ScoredBoxes = NO_BOXES
+    rejected: ScoredBoxes = NO_BOXES
+
+    def unjudged(self, found: ScoredBoxes) -> ScoredBoxes:
+        """The boxes of `found` of which nothing was said."""
+        judged = ScoredBoxes.join([self.confirmed, self.rejected])
+        same_class = found.classes[:, None] == judged.classes
+        same_place = iou_xyxy(found.boxes, judged.boxes) >= SAME_BOX_IOU
+        return found[~(same_class & same_place).any(axis=1)]
+
+    def apply(self, found: ScoredBoxes) -> ScoredBoxes:
+        """A model's boxes without the rejected ones, and with the confirmed ones as they were."""
+        return ScoredBoxes.join([self.confirmed, self.unjudged(found)])
