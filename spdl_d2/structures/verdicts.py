@@ -24,3 +24,7 @@ class BoxVerdicts:
     def apply(self, found: ScoredBoxes) -> ScoredBoxes:
         """A model's boxes without the rejected ones, and with the confirmed ones as they were."""
         return ScoredBoxes.join([self.confirmed, self.unjudged(found)])
+
+    def flipped(self, width: float) -> "BoxVerdicts":
+        """The verdicts on the horizontally flipped image, which is `width` wide."""
+        return BoxVerdicts(self.confirmed.flipped(width), self.rejected.flipped(width))
