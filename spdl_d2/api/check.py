@@ -3,11 +3,27 @@
 from pathlib import Path
 from typing import Any
 
-from ..readers.folder import TaggedFolder, read_tagged_folder
+from ..readers.folder import Place, Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
 from ..readers.health import find_warnings
 
 _SKIPPED_SHOWN = 50
+
+
+def _box_list(folder: TaggedFolder) -> list[dict[str, Any]]:
+    return [
+        {
+            "image": record.name,
+            "class": folder.classes[number],
+            "box": [round(corner, 2) for corner in box],
+            "ignore": bool(ignore),
+        }
+        for record in folder.records
+        if (found := record.verified) is not None
+        for box, number, ignore in zip(
+            found.boxes.tolist(), found.classes, found.ignore, strict=True
+        )
+    ]
 
 
 def summarize(folder: TaggedFolder) -> dict[str, Any]:
@@ -20,9 +36,12 @@ def summarize(folder: TaggedFolder) -> dict[str, Any]:
         "skipped": folder.skipped,
         "warnings": find_warnings(folder),
         "negatives": folder.negatives,
+        "unknown": folder.unknown_counts(),
+        "untagged": sum(len(x.unknown) == len(folder.classes) for x in folder.records),
         "unmentioned": folder.unmentioned,
         "boxed_images": len(verified),
         "boxes": sum(map(len, verified)),
+        "box_list": _box_list(folder),
         "notes": folder.notes,
     }
 
@@ -39,13 +58,18 @@ def summary_text(summary: dict[str, Any]) -> str:
     """A summary in words, without its `skipped_lines`."""
     from tabulate import tabulate  # Slow to import, and not needed for JSON.
 
-    counts = summary["classes"]
-    rows = [(name, counts.get(name, 0), x) for x, name in enumerate(summary["class_order"])]
+    names = summary["class_order"]
+    counts = {"images": summary["classes"], "unknown in": summary["unknown"]}
+    columns = {title: [x.get(name, 0) for name in names] for title, x in counts.items() if x}
+    untagged = f" and {summary['untagged']} are untagged" if summary["untagged"] else ""
     lines = [
         *summary["notes"],
-        f"Images: {summary['images']}, of which {summary['negatives']} are negatives (no tags). "
-        f"Left out: {summary['unmentioned']} never mentioned, {len(summary['skipped'])} skipped.",
-        tabulate(rows, ("class", "images", "id"), disable_numparse=True),
+        f"Images: {summary['images']}, of which {summary['negatives']} are negatives (no tags)"
+        f"{untagged}. Left out: {summary['unmentioned']} never mentioned, "
+        f"{len(summary['skipped'])} skipped.",
+        tabulate(
+            {"class": names, **columns, "id": range(len(names))}, "keys", disable_numparse=True
+        ),
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]
     return "\n".join(lines)
@@ -58,30 +82,30 @@ def describe(folder: TaggedFolder) -> str:
 
 
 def check(
-    images: Path | str,
+    images: Place,
     *,
-    tags: Path | str | None = None,
-    boxes: Path | str | None = None,
+    tags: Places = None,
+    boxes: Places = None,
+    untagged: Places = None,
     **tag_options: Any,
 ) -> dict[str, Any]:
     """Read images and their tags as training would, and say what would hurt it.
 
     Args:
         images: a folder of images, or the root of a download.
-        tags: a label file or a folder of them. By default they are looked for in `images`.
-        boxes: a file or folder with all the boxes of some images.
+        tags: a label file or a folder of them, or a list of those. By default they are looked
+            for in `images`.
+        boxes: a file or folder with all the boxes of some images, or a list of those.
+        untagged: a folder of images of which nothing is known, or a list of those.
         tag_options: the other flags of `spdl check`, such as `tag_column="species"`.
 
     Returns:
-        What `spdl check --json` prints: the numbers of "images", "negatives", "unmentioned"
-        images, "boxed_images" and "boxes"; "classes", with the number of images of each class
-        that has any; "class_order", with every class by id; and lists of the "skipped" files,
-        of "notes" on the reading, and of "warnings".
+        What `spdl check --json` prints: the numbers of "images", "negatives", "untagged" and
+        "unmentioned" images, "boxed_images" and "boxes"; "classes" and "unknown", with the number
+        of images in which each class is present or unknown; "class_order", with every class by id;
+        "box_list", with the "image", "class", xyxy "box" and "ignore" of each given box; and lists
+        of the "skipped" files, of "notes" on the reading, and of "warnings".
     """
-    folder = read_tagged_folder(
-        Path(images),
-        Path(tags) if tags else None,
-        TagOptions(**tag_options),
-        boxes=Path(boxes) if boxes else None,
-    )
+    options = TagOptions(**tag_options)
+    folder = read_tagged_folder(Path(images), tags, options, boxes=boxes, untagged=untagged)
     return summarize(folder)

@@ -17,7 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..api.check import check, skipped_lines, summary_text
 
-    summary = check(args.images, tags=args.tags, boxes=args.boxes, **tag_keywords(args))
+    summary = check(
+        args.images, tags=args.tags, boxes=args.boxes, untagged=args.untagged, **tag_keywords(args)
+    )
     if args.json:
         print(json.dumps(summary, indent=1))
         return

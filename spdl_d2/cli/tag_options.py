@@ -8,21 +8,49 @@ from typing import Any
 from ..readers.formats.options import UNCERTAIN_CHOICES, TagOptions
 
 
+class _OneOrSeveral(argparse.Action):
+    """A flag that is given once stores its value, and one that is repeated stores a list."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: Any = None) -> None:
+        if earlier := getattr(namespace, self.dest):
+            value = [*earlier, value] if isinstance(earlier, list) else [earlier, value]
+        setattr(namespace, self.dest, value)
+
+
 def add_tag_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("tags and boxes")
     group.add_argument(
         "--tags",
+        action=_OneOrSeveral,
         type=Path,
         metavar="PATH",
         help="a table (CSV, TSV, Excel, JSON), or the labels of COCO, VOC, YOLO, CVAT, Label "
         "Studio, LabelMe or Camtrap DP; by default the labels that lie with the images, or else "
-        "the names of their folders",
+        "the names of their folders; may be repeated",
     )
     group.add_argument(
         "--boxes",
+        action=_OneOrSeveral,
         type=Path,
         metavar="PATH",
         help="all the boxes of some images, to train on: a file or folder in any of those formats",
+    )
+    group.add_argument(
+        "--untagged",
+        action=_OneOrSeveral,
+        type=Path,
+        metavar="DIR",
+        help="also learn from these images, of which nothing is known",
+    )
+    group.add_argument(
+        "--incomplete",
+        action="store_true",
+        help="a missing tag or a blank cell means unknown, and not absent",
+    )
+    group.add_argument(
+        "--accept-predictions",
+        action="store_true",
+        help="take a model's boxes in --boxes as if a person had checked them",
     )
     group.add_argument(
         "--keywords", action="store_true", help="take the tags from XMP and IPTC keywords"
@@ -45,10 +73,10 @@ def add_tag_options(parser: argparse.ArgumentParser) -> None:
     table.add_argument(
         "--uncertain",
         choices=UNCERTAIN_CHOICES,
-        help="what -1, ? or 0.7 means (default: yes from 0.5 up); skip leaves the image out",
+        help="what -1, ? or 0.5 means (default: unknown); skip leaves the image out",
     )
 
 
 def tag_keywords(args: argparse.Namespace) -> dict[str, Any]:
-    """The flags as keywords of `TagOptions`. That leaves out --tags and --boxes."""
+    """The flags as keywords of `TagOptions`. That leaves out --tags, --boxes and --untagged."""
     return {option.name: getattr(args, option.name) for option in fields(TagOptions)}

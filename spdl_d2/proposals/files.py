@@ -3,7 +3,8 @@
 import io
 import logging
 import pickle
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from detectron2.structures import BoxMode
 from scipy.io import loadmat
 
 from ..errors import SpdlError
-from ..readers.names import ImageIndex, quoted
 from ..utils.files import atomic_write, read_bytes
 from ..utils.pickles import load_arrays_only
 
@@ -45,14 +45,29 @@ def _four_columns(boxes: Any) -> np.ndarray:
     return array.reshape(-1, 4)
 
 
+def _spellings(name: str) -> Iterator[str]:
+    """With ever fewer of its leading folders, with and without extension and leading zeros."""
+    *folders, last = name.replace("\\", "/").casefold().split("/")
+    for start in range(len(folders) + 1):
+        for file in (last, last.rpartition(".")[0] or last):
+            yield "/".join([*folders[start:], str(int(file)) if file.isdecimal() else file])
+
+
 def _ids_of_listed(listed: np.ndarray, ids: Sequence[str]) -> list[str]:
     """The data set's id for each entry of a .mat file's list, which may hold file names."""
     cells = [np.ravel(cell)[0] for cell in listed.ravel()]
     names = [x.strip() if isinstance(x, str) else str(int(x)) for x in cells]
-    found = ImageIndex(Path(), ids).match(names)
-    if ids and not any(found.values()):
+    by_spelling = defaultdict(set)
+    for image_id in ids:
+        for spelling in _spellings(image_id):
+            by_spelling[spelling].add(image_id)
+    found = [next(filter(None, map(by_spelling.get, _spellings(x))), set()) for x in names]
+    if ids and not any(found):
         raise ValueError(f"it lists other images ('{names[0]}') than the data set ('{ids[0]}')")
-    return [found[name][0] if len(found[name]) == 1 else name for name in names]
+    pairs = [(x, min(fits) if len(fits) == 1 else x) for x, fits in zip(names, found, strict=True)]
+    # Of train/1.jpg and test/1.jpg, neither may claim the id 1.
+    claims = Counter(image_id for _, image_id in set(pairs))
+    return [image_id if claims[image_id] == 1 else name for name, image_id in pairs]
 
 
 def _read_matlab(data: bytes, ids: Sequence[str]) -> dict[str, np.ndarray]:
@@ -74,7 +89,8 @@ def _corners_in_order(path: Path, proposals: dict[str, np.ndarray]) -> dict[str,
     swapped = [key for key, boxes in proposals.items() if (boxes[:, :2] > boxes[:, 2:]).any()]
     if swapped:
         logging.getLogger(__name__).warning(
-            f"{path}: swapped corners are put in order, in the proposals of {quoted(swapped, 5)}."
+            f"{path}: swapped corners are put in order, in the proposals of {len(swapped)} "
+            f"image(s), such as '{swapped[0]}'."
         )
     for key in swapped:
         proposals[key] = np.sort(proposals[key].reshape(-1, 2, 2), axis=1).reshape(-1, 4)

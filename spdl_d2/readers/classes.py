@@ -1,47 +1,15 @@
 """From the labels of all images to the list of classes."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from ..errors import SpdlError
-from .formats.labels import Labels
-from .formats.shapes import has_area
 from .formats.yolo import read_names
 from .listing import is_exported
-from .names import MAX_CLASSES, class_key, class_spellings, means_nothing, quoted
+from .names import MAX_CLASSES, class_key, class_spellings, names_no_class
 
 cached_key = lru_cache(4 * MAX_CLASSES)(class_key)
-
-
-def drop_words_for_nothing(sources: Sequence[Labels], kept: Collection[str]) -> list[str]:
-    """Take tags such as "empty" out of `sources`, unless they have boxes or are to be `kept`.
-
-    Returns:
-        Notes on what was done.
-    """
-    labels = [x for source in sources for found in source.images.values() for x in found]
-    declared = [name for source in sources for name in source.classes]
-    words = set(filter(means_nothing, {*declared, *(label.name for label in labels)}))
-    boxed = {class_key(x.name) for x in labels if x.name in words and has_area(x.shape)}
-    objects = boxed | set(map(class_key, kept))
-    dropped = {word for word in words if class_key(word) not in objects}
-    uses = Counter(label.name for label in labels if label.name in dropped)
-    for source in sources if dropped else ():
-        for found in source.images.values():
-            found[:] = [label for label in found if label.name not in dropped]
-        if source.kind != "yolo":  # There, a class's place in the list is its id.
-            source.classes = [name for name in source.classes if name not in dropped]
-    notes = []
-    if uses:
-        notes.append(
-            f'Read as "nothing here", and not as a class: {quoted(uses)} ({uses.total()} '
-            "time(s)). If one is an object, name it with --keep-tags."
-        )
-    if boxed:
-        notes.append(f"Read as a class, since it has boxes: {quoted(sorted(boxed))}.")
-    return notes
 
 
 def order_beside(folders: Sequence[Path], used: Collection[str]) -> tuple[list[str], list[str]]:
@@ -53,7 +21,7 @@ def order_beside(folders: Sequence[Path], used: Collection[str]) -> tuple[list[s
             except SpdlError:
                 continue  # It was not asked for, and the tags do not depend on it.
             if any(class_key(name) in used for name in names):
-                names = [x for x in names if class_key(x) in used or not means_nothing(x)]
+                names = [x for x in names if class_key(x) in used or not names_no_class(x)]
                 return names, [f"The order of the classes comes from {path}."]
     return [], []
 

@@ -1,5 +1,6 @@
 """A user's folder of images, joined with its tags and with any boxes given for training."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,19 +8,24 @@ from pathlib import Path
 
 from ..errors import SpdlError
 from ..structures.records import ImageRecord, TaggedSet
-from ..utils.files import file_digest
-from ..utils.threads import map_threads
-from .classes import cached_key, drop_words_for_nothing, list_classes, order_beside
+from .classes import cached_key, list_classes, order_beside
 from .discovery import discover
 from .formats.keywords import read_keywords
 from .formats.labels import Labels, Request, Skipped
 from .formats.options import TagOptions, as_names
 from .given_boxes import add_given_boxes, drop_image_attributes
-from .images import UnreadableImage, displayed_size, find_images, images_in, read_image
+from .images import images_in
 from .listing import Listing, list_folder
-from .names import ImageIndex, class_key, image_id, quoted
-from .sources import add_backgrounds, read_named
+from .meaning import interpret, unknown_classes
+from .names import ImageIndex, class_key, quoted
+from .opening import list_images as list_images
+from .opening import open_images as open_images
+from .sources import add_backgrounds, joined, read_named
 from .splits import Split, choose_split, note_on_mixed_splits
+from .untagged import read_untagged
+
+Place = str | os.PathLike[str]
+Places = Place | Sequence[Place] | None  # None, one or several files or folders.
 
 
 @dataclass
@@ -46,74 +52,51 @@ class TaggedFolder:
 
     @property
     def negatives(self) -> int:
-        return sum(not record.tags for record in self.records)
+        return sum(record.is_negative for record in self.records)
 
     def class_counts(self) -> dict[str, int]:
         """The number of images of each class that has any."""
-        counts = Counter(tag for record in self.records for tag in record.tags)
+        return self._by_name(Counter(tag for record in self.records for tag in record.tags))
+
+    def unknown_counts(self) -> dict[str, int]:
+        """The number of images in which a class is unknown, for each class that has any."""
+        return self._by_name(Counter(x for record in self.records for x in record.unknown))
+
+    def _by_name(self, counts: Counter[int]) -> dict[str, int]:
         return {name: counts[index] for index, name in enumerate(self.classes) if counts[index]}
 
     def training_set(self) -> TaggedSet:
-        """Copies of an image pool their tags, so that it is never its own negative."""
+        """Copies of an image pool what is known of them, so that it is never its own negative."""
         tags: dict[str, set[int]] = defaultdict(set)
         for record in self.records:
             tags[record.digest].update(record.tags)
-        records = [
-            replace(record, tags=sorted(tags[record.digest])) if record.verified is None else record
-            for record in self.records
-        ]
+
+        def pooled(record: ImageRecord) -> ImageRecord:
+            shown = tags[record.digest]
+            unknown = tuple(number for number in record.unknown if number not in shown)
+            return replace(record, tags=sorted(shown), unknown=unknown)
+
+        records = [pooled(x) if x.verified is None else x for x in self.records]
         return TaggedSet(self.classes, records)
 
 
-def open_images(root: Path, names: Sequence[str]) -> tuple[list[ImageRecord], Skipped]:
-    """A record for each image that decodes, and the reason for each that does not."""
-    shared_ids = Counter(map(image_id, names))
-
-    def inspect(name: str) -> ImageRecord | dict[str, str]:
-        path = root / name
-        if not name.isprintable() and name != name.encode(errors="replace").decode():
-            return {"file": ascii(name), "reason": "its name is not valid Unicode; rename it"}
-        try:
-            width, height = displayed_size(path)
-            read_image(path, at_least=32)
-        except UnreadableImage as error:
-            return {"file": name, "reason": error.reason}
-        return ImageRecord(
-            file_name=str(path.absolute()),
-            name=name,
-            image_id=image_id(name) if shared_ids[image_id(name)] == 1 else name,
-            width=width,
-            height=height,
-            digest=file_digest(path),
-        )
-
-    results = list(map_threads(inspect, names, "Reading images"))
-    records = [result for result in results if isinstance(result, ImageRecord)]
-    return records, [result for result in results if isinstance(result, dict)]
+def _paths(places: Places) -> list[Path]:
+    several = [places] if isinstance(places, str | os.PathLike) else places or ()
+    return list(dict.fromkeys(Path(place) for place in several if place))
 
 
-def list_images(root: Path) -> list[str]:
-    """Sorted relative paths of the images under `root`, of which there must be some."""
-    if not (images := find_images(root)):
-        raise SpdlError(f"{root} holds no images (JPEG, PNG, WebP, TIFF, BMP, GIF or AVIF).")
-    return images
+def _in_folders(root: Path, images: Sequence[str], folders: Sequence[Path]) -> set[str]:
+    """Those of `images` that lie in any of `folders` that is itself below `root`."""
+    home, places = root.resolve(), [folder.resolve() for folder in folders]
+    prefixes = tuple(f"{x.relative_to(home).as_posix()}/" for x in places if home in x.parents)
+    return {name for name in images if name.startswith(prefixes)}
 
 
-def _read_tags(
-    listing: Listing, tags: Path | None, request: Request, given: Labels | None
-) -> Labels:
+def _find_tags(listing: Listing, request: Request, given: Labels | None) -> Labels:
     """They list no image if there are no tags but those of the `given` boxes."""
     if request.options.keywords:
-        if tags:
-            raise SpdlError("Give either --tags or --keywords, not both.")
         return read_keywords(request)
-    labels: Labels | None
-    if tags:
-        labels = read_named(tags, request, request.options.split)
-    else:
-        labels = discover(listing, request, given.files if given else ())
-    if labels:
-        add_backgrounds(labels, request.index.names)
+    if labels := discover(listing, request, given.files if given else ()):
         return labels
     if given:
         return Labels(given.source, given.kind, classes=given.classes)
@@ -125,6 +108,34 @@ def _read_tags(
     raise SpdlError(
         " ".join([f"No tags were found in {listing.root}{of_split}.", advice, *listing.notes()])
     )
+
+
+def _read_tags(
+    listing: Listing,
+    splits: dict[Path | None, Split],
+    options: TagOptions,
+    given: Labels | None,
+    untagged: set[str],
+) -> Labels:
+    """The tags of each source in `splits`, as one. None stands for those found with the images."""
+    parts = []
+    for source, split in splits.items():
+        images = split.images if source else [x for x in split.images if x not in untagged]
+        if not images:
+            raise SpdlError(f"Every image of {listing.root} is in a folder of --untagged.")
+        request = Request(ImageIndex(listing.root, images), options)
+        if source:
+            labels = read_named(source, request, options.split)
+        else:
+            labels = _find_tags(listing, request, given)
+        if options.split not in (None, "all") and not (split.note or labels.split):
+            raise SpdlError(
+                f"No split '{options.split}' was found in {listing.root} or in {labels.source}."
+            )
+        add_backgrounds(labels, [name for name in images if name not in untagged])
+        labels.notes.insert(0, f"Tags come from {labels.source} ({labels.kind}).")
+        parts.append(labels)
+    return joined(parts, parts[0].source)
 
 
 def _read_given(boxes: Path, request: Request, split: Split) -> Labels:
@@ -142,9 +153,21 @@ def _read_given(boxes: Path, request: Request, split: Split) -> Labels:
             f"{len(held_out)} boxed image(s) are of another split, and are not used: "
             f"{quoted(held_out, 3)}."
         )
-        for name in held_out:
-            del given.images[name]
+        given.drop(held_out)
     return given
+
+
+def _latest(parts: Sequence[Labels]) -> Labels:
+    """Several sources of boxes as one. Each has all of an image's boxes, so the last counts."""
+    seen: set[str] = set()
+    for part in reversed(parts):
+        if again := sorted(seen & part.images.keys()):
+            part.notes.append(
+                f"A later --boxes replaces what {part.source} has for {quoted(again, 3)}."
+            )
+        part.drop(again)
+        seen.update(part.images)
+    return joined(parts, parts[0].source)
 
 
 def _without_other_splits(skipped: Skipped, root: Path, images: list[str], split: Split) -> Skipped:
@@ -201,52 +224,73 @@ def _list_classes(
 
 
 def _with_tags(
-    records: Sequence[ImageRecord], labels: Labels, classes: Sequence[str]
+    records: Sequence[ImageRecord], labels: Labels, classes: Sequence[str], incomplete: bool
 ) -> list[ImageRecord]:
     ids = {class_key(name): number for number, name in enumerate(classes)}
-    return [
-        replace(record, tags=sorted({ids[cached_key(name)] for name in _tag_names(labels, record)}))
-        for record in records
-    ]
+
+    def tagged(record: ImageRecord) -> ImageRecord:
+        tags = {ids[cached_key(name)] for name in _tag_names(labels, record)}
+        unknown = unknown_classes(labels, record.name, ids, incomplete) - tags
+        return replace(record, tags=sorted(tags), unknown=tuple(sorted(unknown)))
+
+    return list(map(tagged, records))
+
+
+def _add_untagged(folder: TaggedFolder, place: Path, images: set[str], used: set[str]) -> None:
+    """`images` are all those under the folder's root, and `used` those of its split."""
+    records, skipped = read_untagged(
+        place, len(folder.classes), folder.records, folder.root, images - used
+    )
+    folder.records += records
+    folder.skipped += skipped
+    folder.unmentioned -= sum(record.name in used for record in records)
+    folder.notes.append(f"{len(records)} untagged image(s) come from {place}.")
 
 
 def read_tagged_folder(
     root: Path,
-    tags: Path | None = None,
+    tags: Places = None,
     options: TagOptions | None = None,
     *,
-    boxes: Path | None = None,
+    boxes: Places = None,
+    untagged: Places = None,
     known_classes: Sequence[str] = (),
 ) -> TaggedFolder:
     """Read a folder of images with their tags.
 
     Args:
         root: the folder of images, or the root of a download.
-        tags: a label file or a folder of them. By default they are looked for under `root`.
+        tags: label files, or folders of them. By default they are looked for under `root`.
         options: the choices that settle how the tags are read.
-        boxes: a file or folder with all the boxes of some images. Without it, no record has any.
+        boxes: files or folders with all the boxes of some images. Without any, no record has boxes.
+        untagged: folders of images of which nothing is known. Their records come last.
         known_classes: the classes of an earlier run, which keep their ids.
     """
-    options = options or TagOptions()
+    options, tag_files, untagged_folders = options or TagOptions(), _paths(tags), _paths(untagged)
     if not root.is_dir():
         raise SpdlError(f"{root} is not a folder. Give the folder that holds the images.")
+    if tag_files and options.keywords:
+        raise SpdlError("Give either --tags or --keywords, not both.")
     listing = list_folder(root)
     images = images_in(listing) or list_images(root)
-    split = choose_split(listing, images, tags, options.split)
-    given = None
-    if boxes:  # The flags about columns describe the file of tags.
-        box_options = replace(options, split=None) if boxes == tags else TagOptions()
+    apart = _in_folders(root, images, untagged_folders)
+    sources: Sequence[Path | None] = tag_files or [None]
+    splits = {x: choose_split(listing, images, x, options.split) for x in sources}
+    split = Split.union(splits.values())
+    given_parts = []
+    for path in _paths(boxes):  # The flags about columns describe the files of tags.
+        box_options = replace(options, split=None) if path in tag_files else TagOptions()
         request = Request(ImageIndex(root, images), box_options, for_boxes=True)
-        given = _read_given(boxes, request, split)
-    labels = _read_tags(listing, tags, Request(ImageIndex(root, split.images), options), given)
-    if options.split not in (None, "all") and not (split.note or labels.split):
-        raise SpdlError(f"No split '{options.split}' was found in {root} or in {labels.source}.")
+        given_parts.append(_read_given(path, request, split))
+    given = _latest(given_parts) if given_parts else None
+    labels = _read_tags(listing, splits, options, given, apart)
 
-    sources = [labels, given] if given else [labels]
-    labels.notes += drop_words_for_nothing(sources, [*as_names(options.keep_tags), *known_classes])
+    read = [labels, given] if given else [labels]
+    kept = [*as_names(options.keep_tags), *known_classes]
+    labels.notes += interpret(read, kept, options.uncertain)
     if given and labels.images:
         drop_image_attributes(given, labels)
-    mentioned = sorted({name for source in sources for name in source.images})
+    mentioned = sorted({name for source in read for name in source.images})
     records, unreadable = open_images(root, mentioned)
     if unreadable and not records:
         raise SpdlError(
@@ -254,15 +298,19 @@ def read_tagged_folder(
             f"{unreadable[0]['file']}: {unreadable[0]['reason']}."
         )
     classes = _list_classes(records, labels, given, known_classes, root)
-    records = _with_tags(records, labels, classes)
+    records = _with_tags(records, labels, classes, options.incomplete)
 
-    notes = [f"Tags come from {labels.source} ({labels.kind}).", *labels.notes]
-    notes += [split.note] if split.note else note_on_mixed_splits(mentioned)
+    notes = [*labels.notes, *([split.note] if split.note else note_on_mixed_splits(mentioned))]
     notes += listing.notes() + _note_on_unused_boxes(labels, given)
     skipped = _without_other_splits(labels.skipped, root, images, split) + unreadable
     if given:
         records, box_notes = add_given_boxes(records, given, labels, classes)
         notes += [note for note in box_notes if note not in notes]
         skipped += given.skipped if given.source != labels.source else []
-    unmentioned = len(split.images) - len(mentioned)
-    return TaggedFolder(root, classes, records, skipped, unmentioned, notes, labels)
+    used = {*split.images, *apart}
+    folder = TaggedFolder(
+        root, classes, records, skipped, len(used) - len(mentioned), notes, labels
+    )
+    for place in untagged_folders:
+        _add_untagged(folder, place, set(images), used)
+    return folder

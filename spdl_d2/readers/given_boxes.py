@@ -115,7 +115,10 @@ def add_given_boxes(
                 added.append(f"{record.name} {quoted(classes[x] for x in sorted(tags - before))}")
             if before - tags:
                 removed.append(f"{record.name} {quoted(classes[x] for x in sorted(before - tags))}")
-            record = replace(record, tags=sorted(tags), verified=verified)
+            unknown = set(record.unknown) - tags if verified is None else ()
+            record = replace(
+                record, tags=sorted(tags), unknown=tuple(sorted(unknown)), verified=verified
+            )
         updated.append(record)
     verified_boxes = [boxes for boxes in found.values() if boxes is not None]
     empty = sum(not len(boxes) for boxes in verified_boxes)

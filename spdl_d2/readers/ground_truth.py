@@ -10,10 +10,11 @@ import numpy as np
 from ..errors import SpdlError
 from ..structures.records import ImageRecord
 from .box_checks import BoxChecks, other_size
-from .classes import cached_key, drop_words_for_nothing
-from .folder import list_images, open_images
+from .classes import cached_key
 from .formats.labels import Label, Request, Skipped
+from .meaning import interpret
 from .names import ImageIndex, class_key, class_spellings, quoted
+from .opening import list_images, open_images
 from .sources import add_backgrounds, read_named
 from .splits import note_on_mixed_splits
 
@@ -79,7 +80,7 @@ def read_boxed_folder(images: Path, boxes: Path, classes: Sequence[str]) -> Boxe
     if 2 * len(labels.images) > len(names):  # With fewer files, the rest are just not labelled.
         add_backgrounds(labels, names)
     notes = [f"Boxes come from {labels.source} ({labels.kind}).", *labels.notes]
-    notes += drop_words_for_nothing([labels], classes)
+    notes += interpret([labels], classes)
     checks = BoxChecks(labels.source)
     known = {class_key(name): number for number, name in enumerate(classes)}
     opened, unreadable = open_images(images, sorted(labels.images))

@@ -25,18 +25,20 @@ def find_warnings(folder: TaggedFolder) -> list[str]:
 
 
 def _class_warnings(folder: TaggedFolder) -> Iterator[str]:
-    total, counts = len(folder.records), folder.class_counts()
+    counts, unknown = folder.class_counts(), folder.unknown_counts()
     for name, count in counts.items():
+        total = len(folder.records) - unknown.get(name, 0)
         if len(counts) == 1 and count == total:
             yield (
                 f"'{name}' is the only class and there are no negatives, so nothing tells it from "
                 "its surroundings. Add similar images without it: rows with no tags, or a "
                 "folder named 'background'."
             )
-        elif count >= _NEARLY_ALL * total:
+        elif count >= _NEARLY_ALL * len(folder.records):
             yield (
-                f"'{name}' is on nearly every image ({count} of {total}), so it is hard to tell "
-                "from the background. Add similar images without it, or box a few and pass --boxes."
+                f"'{name}' is on nearly every image ({count} of {len(folder.records)}), so it is "
+                "hard to tell from the background. Add similar images without it, or box a few "
+                "and pass --boxes."
             )
         if count < _FEW_IMAGES:
             yield (
@@ -47,7 +49,7 @@ def _class_warnings(folder: TaggedFolder) -> Iterator[str]:
 
 def _negative_warnings(folder: TaggedFolder) -> Iterator[str]:
     """Where classes share images, each one's surroundings are seen without it."""
-    is_one_class_each = all(len(record.tags) == 1 for record in folder.records)
+    is_one_class_each = all(len(record.tags) <= 1 for record in folder.records)
     if not folder.negatives and len(folder.class_counts()) > 1:
         risk = (
             "every image has one class, so a class may be told by its whole scene and get boxes "

@@ -16,7 +16,12 @@ _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud8
 _NOTHING = {
     *("empty", "blank", "none", "nothing", "background", "backgrounds", "negative", "negatives"),
     *("no finding", "no findings", "no animal", "no animals", "no object", "no objects"),
-    *("n/a", "#n/a", "n.a.", "na", "<na>", "nan", "null", "\\n", "-", "–", "—"),
+    *("n/a", "n.a.", "nan", "null", "\\n", "-", "–", "—"),
+}
+WORDS_FOR_UNKNOWN = {
+    *("?", "??", "???", "na", "<na>", "#n/a", "unknown", "unsure", "not sure", "uncertain"),
+    *("unclear", "unidentified", "unidentifiable", "unclassified", "don't know", "tbd"),
+    *("unlabeled", "unlabelled", "untagged"),
 }
 _SPLIT_NAME = re.compile(
     r"(?:(?:seg|images?|imgs?|data)[ _-])?"
@@ -48,6 +53,15 @@ def class_spellings(names: Iterable[str]) -> dict[str, str]:
 def means_nothing(tag: str) -> bool:
     """Whether people write this tag for an image with nothing in it."""
     return class_key(tag.replace("_", " ")) in _NOTHING
+
+
+def means_unknown(tag: str) -> bool:
+    """Whether people write this tag where they cannot say what an image shows."""
+    return class_key(tag.replace("_", " ")) in WORDS_FOR_UNKNOWN
+
+
+def names_no_class(tag: str) -> bool:
+    return means_nothing(tag) or means_unknown(tag)
 
 
 def _shortened(name: str) -> str:

@@ -42,21 +42,21 @@ def match_labels(labels: Labels, index: ImageIndex) -> Labels:
     return matched
 
 
-def _joined(parts: Sequence[Labels], folder: Path) -> Labels:
+def joined(parts: Sequence[Labels], folder: Path) -> Labels:
     """Matched labels of several files as one."""
     if len(parts) == 1:
         return parts[0]
-    joined = Labels(folder, parts[0].kind, split=parts[0].split)
-    joined.notes.append(f"Files used: {quoted(str(part.source) for part in parts)}.")
+    whole = Labels(folder, parts[0].kind, split=parts[0].split)
     for part in parts:
         for name, found in part.images.items():
-            joined.add(name, found)
-        joined.sizes |= part.sizes
-        joined.classes += part.classes
-        joined.notes += [note for note in part.notes if note not in joined.notes]
-        joined.files += part.files
-        joined.skipped += part.skipped
-    return joined
+            whole.add(name, found)
+        whole.sizes |= part.sizes
+        whole.classes += part.classes
+        whole.notes += [note for note in part.notes if note not in whole.notes]
+        whole.files += part.files
+        whole.skipped += part.skipped
+    whole.notes.append(f"Files used: {quoted(str(part.source) for part in parts)}.")
+    return whole
 
 
 def _home(path: Path) -> Path:
@@ -164,7 +164,7 @@ def read_one_of(files: Sequence[Path], request: Request, flag: str) -> Labels | 
         )
     if not found and errors:
         raise SpdlError(f"{errors[0]} If the labels are in another file, name it with {flag}.")
-    return _joined(found, request.index.root) if found else None
+    return joined(found, request.index.root) if found else None
 
 
 def read_known_layout(
@@ -174,7 +174,7 @@ def read_known_layout(
     root = listing.root
     if usual := _usual_files(files, root, request, named):
         parts = [_read_for_its_images(path, request) for path in usual]
-        return _joined([part for part in parts if part.images] or parts, root)
+        return joined([part for part in parts if part.images] or parts, root)
     paths = listing.paths(".xml", ".json", ".txt")
     labels = read_sidecars(root, paths, request, named=named)
     if not labels:

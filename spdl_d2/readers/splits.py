@@ -1,6 +1,6 @@
 """Choosing one split of a download that has several."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,11 @@ class Split:
 
     images: list[str]
     note: str | None = None
+
+    @staticmethod
+    def union(splits: "Collection[Split]") -> "Split":
+        notes = dict.fromkeys(split.note for split in splits if split.note)
+        return Split(sorted({x for split in splits for x in split.images}), " ".join(notes) or None)
 
 
 def split_in_name(path: Path) -> str | None:

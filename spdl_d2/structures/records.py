@@ -18,10 +18,12 @@ class ImageRecord:
         image_id: its id within `dataset`.
         width, height: the size as displayed.
         digest: of the file's content.
-        tags: sorted class indices.
+        tags: the sorted indices of the classes that it shows.
         dataset: the registered set that it comes from, if any.
         verified: all of its objects, as a person boxed them; None if nobody did.
         flipped: whether it stands for the horizontally flipped image.
+        unknown: the sorted indices of the classes of which nothing is known. A class that is in
+            neither `tags` nor `unknown` is absent. An image with verified boxes has none.
     """
 
     file_name: str
@@ -34,6 +36,12 @@ class ImageRecord:
     dataset: str = ""
     verified: ScoredBoxes | None = None
     flipped: bool = False
+    unknown: tuple[int, ...] = ()
+
+    @property
+    def is_negative(self) -> bool:
+        """Whether it is known to show none of the classes."""
+        return not self.tags and not self.unknown
 
     @property
     def key(self) -> tuple[str, str]:
@@ -56,6 +64,7 @@ class TaggedSet:
         return [list(record.tags) for record in self.records]
 
     def digest(self) -> str:
-        """Changes with any image's content, name or tags, but not with the set's place."""
+        """Changes with any image's content, name, tags or unknowns, but not with its place."""
         images = [(str(record.image_id), record.digest, record.tags) for record in self.records]
-        return value_digest([self.classes, images])
+        unknown = [record.unknown for record in self.records]
+        return value_digest([self.classes, images, *([unknown] if any(unknown) else [])])

@@ -69,7 +69,7 @@ def test_a_name_in_a_list_keeps_its_commas_and_spaces(tmp_path):
         ("fox,owl,Unnamed: 0,notes,site", "x,,0,dark,A", "x,x,1,,A", ",,2,,B"),
         ("fox,owl,No Finding", "1,0,0", "1,1,0", "0,0,1"),
         ("fox,owl", "1,-1", "1,1", "-1,-1"),
-        ("fox,owl", "0.9,0.1", "1.0,0.5", "0,0"),
+        ("fox,owl", "0.9,0.1", "1.0,0.7", "0,0"),
         ("label1,label2", "fox,", "fox,owl", ","),
         ("label,label", "fox,", "fox,owl", ","),
         ("Species,Species 2,count", "fox,,1", "owl,fox,", "empty,,0"),
@@ -170,7 +170,7 @@ def test_words_for_nothing_make_negatives_unless_they_are_kept(tmp_path, word):
 @pytest.mark.parametrize(
     ("uncertain", "expected", "note"),
     [
-        (None, {"b.jpg": ["owl"], "c.jpg": []}, "1 ('0.9') count as present; 2 ('-1', '0.2')"),
+        (None, {"b.jpg": ["owl"], "c.jpg": []}, "1 ('0.9') count as present; 1 ('0.2')"),
         ("yes", {"b.jpg": ["fox", "owl"], "c.jpg": ["owl"]}, "count as present"),
         ("no", {"b.jpg": [], "c.jpg": []}, "count as absent"),
         ("skip", {}, "skip their image"),

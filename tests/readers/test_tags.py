@@ -134,7 +134,7 @@ def test_when_spaces_separate_tags(cells, separator, first):
         ("t.csv", "image,label,class\n01.jpg,a,b", "both 'label' and 'class'.*--tag-column"),
         ("t.csv", "what,animal\n01.jpg,a", "--image-column"),
         ("t.csv", "image,animal\n01.jpg,a", "--tag-column"),
-        ("t.csv", "image,cat\n01.jpg,1\n02.jpg,0\n03.jpg,maybe", "line 4: 'maybe'"),
+        ("t.csv", "image,cat\n01.jpg,1\n02.jpg,0\n03.jpg,lots", "line 4: 'lots'"),
         ("t.csv", 'image,tags\n01.jpg,"cat\n02.jpg,dog\n', "quote"),
         ("t.csv", "image,tags\nx.jpg,cat", "names none of the images"),
         ("t.csv", "image,tags\n01.jpg," + ";".join(map(str, range(2001))), "limit is 2000"),

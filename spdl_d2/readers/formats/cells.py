@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from ..names import means_nothing
+from ..names import names_no_class
 from .label_studio import labels_of_value
 from .labels import Label
 from .rows import cell_text
@@ -129,13 +129,13 @@ def split_cells(
         UnreadableCell: for a list or an object in which no class can be told.
     """
     parsed = {cell: _structured(cell) for cell in dict.fromkeys(cells)}
-    texts = [text for text in parsed.values() if isinstance(text, str) and not means_nothing(text)]
+    texts = [text for text in parsed.values() if isinstance(text, str) and not names_no_class(text)]
     notes: list[str] = []
     if separator is None:
         separator, notes = _choose_separator(texts)
 
     def split(text: str) -> list[str]:
-        if separator == "none" or means_nothing(text):
+        if separator == "none" or names_no_class(text):
             return [text]
         if separator is None:
             return _SEPARATORS.split(text)

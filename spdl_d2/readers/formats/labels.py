@@ -12,15 +12,20 @@ from .shapes import Shape
 Skipped = list[dict[str, str]]  # Of {"file", "reason"}.
 # A large file may list millions of images that are not on disk. The rest are only counted.
 MAX_MISSING_NAMED = 10_000
+EVERY_CLASS = ""
 
 
 class Label(NamedTuple):
-    """A class in an image. Its shape stays unparsed until boxes are asked for."""
+    """A class in an image. Its shape stays unparsed until boxes are asked for.
+
+    `present` is False where a file says that the class is not there, and None where it is unsure.
+    """
 
     name: str
     shape: Shape | None = None
     difficult: bool = False
     crowd: bool = False
+    present: bool | None = True
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class Labels:
         files: the files that were read.
         skipped: the entries that lead to no one image, once they are matched.
         split: the split that the reader kept to, if the source has several.
+        absent, unknown: by image, the keys of the classes that are said to be so, or
+            `EVERY_CLASS`. `interpret` moves them here, out of `images`.
     """
 
     source: Path
@@ -57,6 +64,13 @@ class Labels:
     files: list[Path] = field(default_factory=list)
     skipped: Skipped = field(default_factory=list)
     split: str | None = None
+    absent: dict[str, set[str]] = field(default_factory=dict)
+    unknown: dict[str, set[str]] = field(default_factory=dict)
 
     def add(self, image: str, labels: Iterable[Label]) -> None:
         self.images.setdefault(image, []).extend(labels)
+
+    def drop(self, images: Iterable[str]) -> None:
+        for image in images:
+            del self.images[image]
+            self.sizes.pop(image, None)

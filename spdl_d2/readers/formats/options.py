@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...errors import SpdlError
 
-UNCERTAIN_CHOICES = ("yes", "no", "skip")
+UNCERTAIN_CHOICES = ("unknown", "yes", "no", "skip")
 Names = str | Sequence[str] | None  # A list, or one text with commas between the names.
 
 
@@ -21,7 +21,10 @@ class TagOptions:
         class_columns: the columns that each stand for one class.
         ignore_columns: columns to pass over.
         keep_tags: words such as "empty" that are classes here, and do not mean "nothing".
-        uncertain: what -1, "?" or 0.7 in a table means: "yes", "no", or "skip" the image.
+        uncertain: what -1, "?" or any probability means: "unknown", "yes", "no", or "skip" the
+            image. By default it is unknown, unless the probability is near 0 or 1.
+        incomplete: a missing tag or a blank cell means unknown, and not absent.
+        accept_predictions: take boxes that a model drew as if a person had checked them.
         keywords: take the tags from the images' XMP and IPTC keywords.
         split: the split of a download to use, or "all". By default its training split.
     """
@@ -36,10 +39,12 @@ class TagOptions:
     uncertain: str | None = None
     keywords: bool = False
     split: str | None = None
+    incomplete: bool = False
+    accept_predictions: bool = False
 
     def __post_init__(self) -> None:
         if self.uncertain not in (None, *UNCERTAIN_CHOICES):
-            raise SpdlError(f"uncertain is '{self.uncertain}'; it must be yes, no or skip.")
+            raise SpdlError(f"uncertain is '{self.uncertain}'; choose unknown, yes, no or skip.")
         if self.tag_column and self.class_columns:
             raise SpdlError("Give either --tag-column or --class-columns, not both.")
 

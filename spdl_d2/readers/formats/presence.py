@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from functools import lru_cache
 
-from ..names import quoted
+from ..names import WORDS_FOR_UNKNOWN, quoted
+from .options import TagOptions
 
 UNSURE = -1.0
 _WORDS = {
@@ -12,9 +13,9 @@ _WORDS = {
     **dict.fromkeys(["wahr", "vrai", "verdadero", "ja", "oui", "sí", "si"], 1.0),
     **dict.fromkeys(["", "false", "f", "no", "n", "-", "–", "—", "absent", "none"], 0.0),
     **dict.fromkeys(["falsch", "faux", "falso", "nein", "non"], 0.0),
-    **dict.fromkeys(["?", "na", "n/a", "#n/a", "nan", "null", "unknown", "unsure"], UNSURE),
+    **dict.fromkeys([*WORDS_FOR_UNKNOWN, "n/a", "n.a.", "nan", "null", "maybe"], UNSURE),
 }
-_LIKELY = 0.5
+_LIKELY = 2 / 3  # Twice as likely as not.
 
 
 @lru_cache(4096)
@@ -31,40 +32,40 @@ def amount(cell: str) -> float | None:
 
 
 class PresenceReader:
-    """Reads cells, and keeps count of the uncertain ones.
+    """Reads cells as present (True), absent (False) or uncertain (None).
 
     Args:
-        uncertain: "yes", "no" or "skip". By default a probability counts from 0.5 up.
+        options: with `uncertain`, every probability is uncertain.
         minus_one_is_no: the table writes 1 and -1 for yes and no.
     """
 
-    def __init__(self, uncertain: str | None, minus_one_is_no: bool) -> None:
-        self._uncertain, self._minus_one_is_no = uncertain, minus_one_is_no
-        self._seen: dict[bool | None, Counter[str]] = {x: Counter() for x in (True, False, None)}
+    def __init__(self, options: TagOptions, minus_one_is_no: bool) -> None:
+        self._options, self._minus_one_is_no = options, minus_one_is_no
+        self._decided: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
 
     def read(self, cell: str) -> bool | None:
-        """None if the image is to be skipped. Raises ValueError for a cell that says neither."""
+        """Raises ValueError for a cell that says none of the three."""
         if (value := amount(cell)) is None:
             raise ValueError(cell)
         if value == 0 or value >= 1:
             return value >= 1
-        if value == UNSURE and self._minus_one_is_no and "1" in cell:
-            answer: bool | None = False
-        elif self._uncertain is None:
-            answer = value >= _LIKELY
+        if value == UNSURE:
+            is_decided = self._minus_one_is_no and "1" in cell
         else:
-            answer = {"yes": True, "no": False, "skip": None}[self._uncertain]
-        self._seen[answer][cell] += 1
-        return answer
+            is_decided = not self._options.uncertain and max(value, 1 - value) >= _LIKELY
+        if not is_decided:
+            return None
+        self._decided[value >= _LIKELY][cell] += 1
+        return value >= _LIKELY
+
+    def is_silent(self, cell: str) -> bool:
+        """Whether the cell says as little as a missing tag does."""
+        return not cell and self._options.incomplete
 
     def notes(self) -> list[str]:
-        outcomes = {True: "count as present", False: "count as absent", None: "skip their image"}
         parts = [
-            f"{seen.total()} ({quoted(seen, 4)}) {outcomes[answer]}"
-            for answer, seen in self._seen.items()
+            f"{seen.total()} ({quoted(seen, 4)}) count as {'present' if answer else 'absent'}"
+            for answer, seen in self._decided.items()
             if seen
         ]
-        advice = (
-            "" if self._uncertain else " To decide otherwise, pass --uncertain yes, no or skip."
-        )
-        return [f"Uncertain values: {'; '.join(parts)}.{advice}"] if parts else []
+        return [f"Values other than yes and no: {'; '.join(parts)}."] if parts else []

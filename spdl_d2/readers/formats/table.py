@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import itemgetter
 
 from ...errors import SpdlError
-from ..names import split_role
+from ..names import MAX_CLASSES, names_no_class, split_role
 from . import headings
 from .cells import UnreadableCell, split_cells, unescaped
 from .class_columns import content, find_class_columns
@@ -218,20 +219,30 @@ def _is_present(table: Table, entry: _Entry, column: int, reader: PresenceReader
         ) from error
 
 
+@lru_cache(4 * MAX_CLASSES)
+def _class_label(name: str, present: bool | None) -> Label:
+    """Shared by the rows, since a wide table has millions of cells."""
+    return Label(name, present=present)
+
+
 def _row_labels(
     table: Table, plan: _Plan, entry: _Entry, tags: list[Label], reader: PresenceReader
 ) -> list[Label] | None:
-    """None if the row is too uncertain for its image to be used."""
+    """None if the row says that nobody has labelled its image."""
     if plan.classes:
-        answers = {table.header[x]: _is_present(table, entry, x, reader) for x in plan.classes}
-        if None in answers.values() or answers.get(_ROBOFLOW_NO_CLASS):
+        columns = [x for x in plan.classes if not reader.is_silent(entry.cells[x])]
+        answers = {table.header[x]: _is_present(table, entry, x, reader) for x in columns}
+        if answers.pop(_ROBOFLOW_NO_CLASS, False):
             return None
-        return [Label(name) for name, present in answers.items() if present]
+        return [_class_label(name, present) for name, present in answers.items()]
     for column in plan.presence:
         # A blank count or confidence takes nothing from the tag beside it.
-        counts = entry.cells[column] or headings.fits(table.header[column], "presen(t|ce)")
+        cell = entry.cells[column]
+        if reader.is_silent(cell) and headings.fits(table.header[column], "presen(t|ce)"):
+            return []
+        counts = cell or headings.fits(table.header[column], "presen(t|ce)")
         if counts and not (present := _is_present(table, entry, column, reader)):
-            return None if present is None else []
+            return [label._replace(present=present) for label in tags]
     box = shape_if_given(plan.box_form, [entry.cells[x] for x in plan.box], plan.box_full_size)
     return [Label(label.name, box) for label in tags] if box else tags
 
@@ -253,13 +264,16 @@ def read_table(table: Table, request: Request) -> Labels:
         entries = [x for x in entries if _is_of_split(x.cells[plan.split[0]], labels.split)]
     by_cell, split_notes = _split_tags(table, plan, entries, options.tag_separator or None)
     amounts = {amount(cell) for x in plan.classes + plan.presence for cell in set(table.sample[x])}
-    reader = PresenceReader(options.uncertain, minus_one_is_no=amounts == {1, UNSURE})
+    reader = PresenceReader(options, minus_one_is_no=amounts == {1, UNSURE})
     left_out = set()
     for entry in entries:
         tags = [label for cell in entry.tags for label in by_cell[cell]]
         found = _row_labels(table, plan, entry, tags, reader)
         if not entry.cells[plan.image]:
-            if found and not plan.classes:  # With a column per class, it is a row of totals.
+            # With a column per class, it is a row of totals.
+            if not plan.classes and any(
+                x.present and not names_no_class(x.name) for x in found or ()
+            ):
                 raise SpdlError(f"{table.path}, line {entry.line} has tags but names no image.")
             continue
         name = joined_path(unescaped(entry.cells[x]) for x in (*plan.folders, plan.image))
@@ -270,7 +284,7 @@ def read_table(table: Table, request: Request) -> Labels:
             labels.sizes[name] = entry.cells[plan.size[0]], entry.cells[plan.size[1]]
     for name in sorted(left_out):
         del labels.images[name]
-        labels.skipped.append({"file": name, "reason": "its row is uncertain or unlabelled"})
+        labels.skipped.append({"file": name, "reason": "its row says that it is unlabelled"})
     labels.notes = [*table.notes, *_describe(table, plan), *split_notes, *reader.notes()]
     if uncounted:
         labels.notes.append(f"{uncounted} more rows name images that are not in the folder.")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...errors import SpdlError
-from ..names import class_key, means_nothing
+from ..names import class_key, names_no_class
 from . import headings
 from .cells import UnreadableCell, split_cells
 from .class_columns import candidates, content
@@ -37,7 +37,7 @@ def _tags_by_row(table: Table, column: int) -> list[set[str]]:
     except UnreadableCell:
         return [set() for _ in cells]
     tags = {
-        cell: {class_key(label.name) for label in found if not means_nothing(label.name)}
+        cell: {class_key(label.name) for label in found if not names_no_class(label.name)}
         for cell, found in labels.items()
     }
     return [tags[cell] for cell in cells]

@@ -47,7 +47,7 @@ def read_class_lists(source: Path, files: Sequence[Path], request: Request) -> L
             if not (marked := _MARKED_ID.fullmatch(line)):
                 raise SpdlError(f"{path}: '{line[:60]}' is not an id followed by 1, 0 or -1.")
             image, mark = marked.groups()
-            labels.add(image, [] if mark == "-1" else [Label(name, difficult=mark == "0")])
+            labels.add(image, [Label(name, difficult=mark == "0", present=mark != "-1")])
     labels.notes.append(
         f"The lists of '{wanted}' were read (there are: {', '.join(by_split)}; see --split). "
         "In them 1 gives a tag; -1 (absent) and 0 (difficult) do not."

@@ -1,0 +1,47 @@
+"""From a folder of images to records that have no tags yet."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import SpdlError
+from ..structures.records import ImageRecord
+from ..utils.files import file_digest
+from ..utils.threads import map_threads
+from .formats.labels import Skipped
+from .images import UnreadableImage, displayed_size, find_images, read_image
+from .names import image_id
+
+
+def open_images(root: Path, names: Sequence[str]) -> tuple[list[ImageRecord], Skipped]:
+    """A record for each image that decodes, and the reason for each that does not."""
+    shared_ids = Counter(map(image_id, names))
+
+    def inspect(name: str) -> ImageRecord | dict[str, str]:
+        path = root / name
+        if not name.isprintable() and name != name.encode(errors="replace").decode():
+            return {"file": ascii(name), "reason": "its name is not valid Unicode; rename it"}
+        try:
+            width, height = displayed_size(path)
+            read_image(path, at_least=32)
+        except UnreadableImage as error:
+            return {"file": name, "reason": error.reason}
+        return ImageRecord(
+            file_name=str(path.absolute()),
+            name=name,
+            image_id=image_id(name) if shared_ids[image_id(name)] == 1 else name,
+            width=width,
+            height=height,
+            digest=file_digest(path),
+        )
+
+    results = list(map_threads(inspect, names, "Reading images"))
+    records = [result for result in results if isinstance(result, ImageRecord)]
+    return records, [result for result in results if isinstance(result, dict)]
+
+
+def list_images(root: Path) -> list[str]:
+    """Sorted relative paths of the images under `root`, of which there must be some."""
+    if not (images := find_images(root)):
+        raise SpdlError(f"{root} holds no images (JPEG, PNG, WebP, TIFF, BMP, GIF or AVIF).")
+    return images

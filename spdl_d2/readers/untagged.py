@@ -1,0 +1,58 @@
+"""Images without tags, as records in which every class is unknown."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from ..structures.records import ImageRecord
+from .formats.labels import Skipped
+from .names import image_id
+from .opening import list_images, open_images
+
+
+def _free_folder(name: str, records: Sequence[ImageRecord]) -> str:
+    taken = {record.name.partition("/")[0].casefold() for record in records}
+    names = (f"{name}-{number}" if number > 1 else name for number in count(1))
+    return next(x for x in names if x.casefold() not in taken)
+
+
+def read_untagged(
+    folder: Path,
+    num_classes: int,
+    others: Sequence[ImageRecord] = (),
+    root: Path | None = None,
+    held_out: Collection[str] = (),
+) -> tuple[list[ImageRecord], Skipped]:
+    """A record for each image under `folder`, and the reason for each that cannot be read.
+
+    Args:
+        folder: the untagged images.
+        num_classes: all of these classes are unknown in them.
+        others: the images that the set has already. They and their copies are passed over.
+        root: the folder of the tagged images. An image under it is named by its path there, and
+            any other by `folder`'s name and its path in that.
+        held_out: the images under `root` that are of another split. They are passed over.
+    """
+    folder, home = folder.resolve(), root and root.resolve()
+    prefix, taken = _free_folder(folder.name or "untagged", others), {x.name for x in others}
+    taken.update(held_out)
+    names = {}
+    for file in list_images(folder):
+        path = folder / file
+        if not (home and path.is_relative_to(home)):
+            names[file] = f"{prefix}/{file}"
+        elif (name := Path(os.path.relpath(path, home)).as_posix()) not in taken:
+            names[file] = name
+    opened, skipped = open_images(folder, list(names))
+    digests, ids = {x.digest for x in others}, {str(x.image_id) for x in others}
+    records, unknown = [], tuple(range(num_classes))
+    for record in opened:
+        if record.digest not in digests:
+            name = names[record.name]
+            own_id = name if image_id(name) in ids else image_id(name)
+            records.append(replace(record, name=name, image_id=own_id, unknown=unknown))
+            digests.add(record.digest)
+            ids.add(own_id)
+    return records, [item | {"file": str(folder / item["file"])} for item in skipped]
