@@ -6,6 +6,7 @@ import numpy as np
 
 from ..utils.files import value_digest
 from .boxes import ScoredBoxes
+from .verdicts import BoxVerdicts
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class ImageRecord:
         flipped: whether it stands for the horizontally flipped image.
         unknown: the sorted indices of the classes of which nothing is known. A class that is in
             neither `tags` nor `unknown` is absent. An image with verified boxes has none.
+        verdicts: what a person said of single boxes in it, if it is not fully boxed.
     """
 
     file_name: str
@@ -36,7 +38,8 @@ class ImageRecord:
     dataset: str = ""
     verified: ScoredBoxes | None = None
     flipped: bool = False
-    unknown: tuple[int, ...] = ()
+    unknown: tuple[int, ...] | list[int] = ()
+    verdicts: BoxVerdicts | None = None
 
     @property
     def is_negative(self) -> bool:
