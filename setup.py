@@ -48,12 +48,14 @@ setup(
         "huggingface_hub",
         "jinja2",
         "matplotlib",
+        "norfair-enough>=2.4",  # Norfair's tracker, kept up for NumPy 2. It needs no OpenCV.
         "numba",
         "onnx>=1.13",  # Opset 18, whose Resize is antialiased.
         "onnxruntime>=1.17",
         "openpyxl",
         "pillow>=11",  # Gives the XMP of every format.
         "pillow-avif-plugin",  # conda-forge builds Pillow without AVIF.
+        "pillow-heif>=1",
         "platformdirs",
         "pyyaml",
         "safetensors",
