@@ -5,8 +5,12 @@ import numpy as np
 import pytest
 
 from spdl_d2 import SpdlError
+from spdl_d2.api.cache import cache
 from spdl_d2.utils.cache import Cache
 from spdl_d2.utils.files import atomic_write
+from tests.helpers import write
+
+ROOM_FOR_THREE = 28e-6  # In GB.
 
 
 @pytest.fixture(autouse=True)
@@ -37,16 +41,60 @@ def test_a_damaged_entry_is_named_and_rebuilt(tmp_path, caplog, damage):
     assert f"{path} is damaged" in caplog.text
 
 
-@pytest.mark.parametrize(("limit", "stored"), [(0, 0), (20e-6, 2)])
-def test_the_limit_holds_across_runs(tmp_path, limit, stored):
-    for value in range(5):
-        assert fetch(Cache(limit).namespace("a", 1), f"a{value}", value) == value
-    assert len(list(tmp_path.rglob("*.npz"))) == stored
+def run(*digests, limit=ROOM_FOR_THREE):
+    """A job that uses these entries. It goes on running while the result is held."""
+    stored = Cache(limit).namespace("a", 1)
+    for digest in digests:
+        fetch(stored, digest, 1)
+    return stored
+
+
+def entries(folder):
+    return "".join(sorted(path.stem for path in folder.rglob("*.npz")))
+
+
+def test_a_limit_of_0_stores_nothing(tmp_path):
+    run("a", limit=0)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_least_recently_used_entry_is_evicted(tmp_path):
+    run(*"abc")
+    run(*"ad")
+    assert entries(tmp_path) == "acd"
+
+
+def test_a_run_that_outgrows_the_limit_keeps_what_it_has(tmp_path):
+    run("x")
+    assert "a" in run(*"abcde" * 2) and entries(tmp_path) == "abc"
+
+
+def test_what_another_job_uses_is_neither_evicted_nor_cleared(tmp_path):
+    run("x")
+    running = run(*"ab")
+    assert cache(clear=True).files == {"a": 2}
+    run(*"cd")
+    assert entries(tmp_path) == "abc"
+    del running
+    run(*"de")
+    assert entries(tmp_path) == "cde"
+
+
+def test_clearing_deletes_earlier_generations_and_a_killed_jobs_entries_but_nothing_else(tmp_path):
+    run("a")
+    for name in ("features-0123456789abcdef/ab/ab.npz", "my-data/ab/mine.npz", ".running/1-a.lock"):
+        write(tmp_path / name, "12345")
+    assert cache().sizes["features"] == 5
+    assert cache(clear=True).sizes == {} and entries(tmp_path) == "mine"
+
+
+def test_an_entry_holds_only_the_arrays_that_were_given():
+    assert list(run("a").fetch("a", dict)) == ["x"]
 
 
 def test_a_cache_that_cannot_fit_is_refused_before_filling(tmp_path):
     with pytest.raises(SpdlError, match=r"free space.*SPDL_CACHE"):
-        Cache().announce("features", 2 * shutil.disk_usage(tmp_path).total)
+        Cache(-1).announce("features", 2 * shutil.disk_usage(tmp_path).total)
 
 
 def test_a_full_disk_keeps_the_old_file(tmp_path):
