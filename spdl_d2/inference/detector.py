@@ -1,18 +1,20 @@
 """A finished run's detector, from its folder alone."""
 
+import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 from detectron2.modeling import build_model
 from detectron2.structures import Instances
 
-from ..modeling.meta_arch import SpdlDetector, to_instances
+from ..modeling.meta_arch import SpdlDetector
 from ..modeling.weights import read_model_state
-from ..proposals.selective_search import WORKING_SIDE, selective_search
+from ..proposals.selective_search import WORKING_SIDE
 from ..readers.images import displayed_size, read_image
 from ..runs.folder import FINAL_MODEL, RunFolder
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,30 +28,38 @@ class Detector:
     model: SpdlDetector
     classes: list[str]
     thresholds: list[float]
+    _crowded: set[str] = field(default_factory=set)  # Whose crowds it has spoken of already.
 
     def detect_file(self, path: str | os.PathLike[str]) -> Instances:
-        width, height = displayed_size(os.fspath(path))
+        name = os.fspath(path)
+        width, height = displayed_size(name)
         side = max(WORKING_SIDE, self.model.resize.decode_side(width, height))
-        return self.detect_array(read_image(os.fspath(path), side), (width, height))
+        return self.detect_array(read_image(name, side), (width, height), name)
 
-    @torch.no_grad()
-    def detect_array(self, rgb: np.ndarray, size: tuple[int, int] | None = None) -> Instances:
+    def detect_array(
+        self, rgb: np.ndarray, size: tuple[int, int] | None = None, name: str = "An image"
+    ) -> Instances:
         """The detections in an (H, W, 3) RGB image, best first and on the CPU.
 
         Args:
             size: the width and height that the boxes refer to, if `rgb` is a reduced copy.
+            name: what a warning calls the image.
         """
-        model = self.model
         width, height = size or (rgb.shape[1], rgb.shape[0])
-        input_width, input_height = model.resize.input_size(width, height)
-        proposals = None
-        if model.needs_proposals:
-            to_input = np.array([input_width / width, input_height / height] * 2, np.float32)
-            boxes = selective_search(rgb, width, height)[: model.top_k] * to_input
-            proposals = torch.from_numpy(boxes)[None].to(model.device)
-        features = model.embed(model.resize.pixels(rgb, (input_width, input_height))[None])
-        (found,) = model.detect(features, proposals, (input_height, input_width), [lambda: rgb])
-        return to_instances(found, (input_height, input_width), (height, width)).to("cpu")
+        image = {"image": self.model.resize.in_channel_order(rgb), "width": width, "height": height}
+        found = self.model.inference([image])[0]["instances"].to("cpu")
+        if self._may_lack_objects(found) and name not in self._crowded:
+            self._crowded.add(name)
+            logger.warning(
+                f"{name} reached the limit of {len(found)} objects, and may show more. Raise it "
+                "with --max-objects, or max_objects in Python."
+            )
+        return found
+
+    def _may_lack_objects(self, found: Instances) -> bool:
+        """Whether the limit may have cut off detections that pass their class's threshold."""
+        is_full = len(found) >= self.model.postprocessing.limit
+        return is_full and float(found.scores[-1]) >= min(self.thresholds, default=0)
 
 
 def load_detector(

@@ -1,8 +1,8 @@
 """The network on a batch of images, for methods, which work in NumPy and in the images' pixels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -11,9 +11,9 @@ from torch.nn import functional as F
 
 from ..data.source import ImageSource
 from ..modeling.box_ops import pad_rows
-from ..modeling.meta_arch import Features, Size, SpdlDetector, stack_features, to_instances
+from ..modeling.inputs import Features, InputBatch, InputResize, stack_features
+from ..modeling.meta_arch import SpdlDetector, to_instances
 from ..modeling.postprocessing import RegionScores
-from ..modeling.zooming import ReadImage, zoom_in
 from ..structures.boxes import Regions, ScoredBoxes
 from ..structures.records import ImageRecord
 
@@ -21,32 +21,41 @@ from ..structures.records import ImageRecord
 _BOXES_MULTIPLE = 40
 
 
+def _read_pixels(resize: InputResize, record: ImageRecord) -> Tensor:
+    rgb = resize.decode(record)
+    return resize.in_channel_order(rgb[:, ::-1] if record.flipped else rgb)
+
+
 @dataclass(frozen=True)
 class Scorer:
     """
     Attributes:
-        records: N images, which all have the input size `size`.
-        features: their (N, C, H, W) features.
+        records: N images, which all have one input size.
+        batch: the same images as the model takes them, as yet without proposals.
     """
 
     model: SpdlDetector
     source: ImageSource
     records: Sequence[ImageRecord]
-    features: Features
-    size: Size
+    batch: InputBatch
 
     @staticmethod
     def load(model: SpdlDetector, source: ImageSource, records: Sequence[ImageRecord]) -> "Scorer":
         features = stack_features(source.features(model, records))
-        return Scorer(model, source, records, features, model.input_size(records[0]))
+        readers = [cache(partial(_read_pixels, model.resize, record)) for record in records]
+        batch = InputBatch(features, model.input_size(records[0]), readers)
+        return Scorer(model, source, records, batch)
+
+    @property
+    def features(self) -> Features:
+        return self.batch.features
 
     def only(self, row: int) -> "Scorer":
         """The scorer of one of the images."""
-        features = {name: maps[row : row + 1] for name, maps in self.features.items()}
-        return Scorer(self.model, self.source, self.records[row : row + 1], features, self.size)
+        return replace(self, records=self.records[row : row + 1], batch=self.batch.only(row))
 
     def _to_image(self, record: ImageRecord) -> np.ndarray:
-        height, width = self.size
+        height, width = self.batch.size
         return record.scale / np.array([width, height] * 2, np.float32)
 
     def to_input(self, boxes: Sequence[np.ndarray]) -> Tensor:
@@ -72,45 +81,33 @@ class Scorer:
             regions.append(Regions(own_scores, regressed, own))
         return regions
 
-    def _proposals(self) -> list[np.ndarray] | None:
+    def _with_proposals(self) -> tuple[InputBatch, list[np.ndarray] | None]:
+        """The batch with its proposals, and those in the images' pixels, if the model needs any."""
         if not self.model.needs_proposals:
-            return None
-        return [x for x in map(self.source.proposals, self.records) if x is not None]
-
-    def _read(self, record: ImageRecord) -> np.ndarray:
-        rgb = self.model.resize.decode(record)
-        return rgb[:, ::-1] if record.flipped else rgb
-
-    def _readers(self) -> list[ReadImage]:
-        return [partial(self._read, record) for record in self.records]
+            return self.batch, None
+        proposals = [x for x in map(self.source.proposals, self.records) if x is not None]
+        return replace(self.batch, proposals=self.to_input(proposals)), proposals
 
     @torch.no_grad()
     def score_boxes(self, boxes: Sequence[np.ndarray]) -> list[Regions]:
         """The network on any xyxy boxes of each image."""
-        scored = self.model.score_boxes(self.features, self.to_input(boxes), self.size)
+        scored = self.model.score_boxes(self.features, self.to_input(boxes), self.batch.size)
         return self.to_regions(scored, boxes)
 
     @torch.no_grad()
     def score_proposals(self) -> list[Regions]:
         """Eq. 1, f(I, B(I)), for each image."""
-        proposals = self._proposals()
-        padded = None if proposals is None else self.to_input(proposals)
-        scored = self.model.score_regions(self.features, padded, self.size)
-        if not self.model.zooms:
-            return self.to_regions(scored, proposals)
-        zoomed = [
-            zoom_in(self.model, own, self.size, read)
-            for own, read in zip(scored.by_image(), self._readers(), strict=True)
+        batch, proposals = self._with_proposals()
+        return [
+            self.only(row).to_regions(own, proposals and [proposals[row]])[0]
+            for row, own in enumerate(self.model.find_regions(batch))
         ]
-        return [self.only(row).to_regions(own, None)[0] for row, own in enumerate(zoomed)]
 
     @torch.no_grad()
     def detect(self) -> list[ScoredBoxes]:
         """Each image's detections, as at test time."""
-        proposals = self._proposals()
-        padded = None if proposals is None else self.to_input(proposals)
-        found = self.model.detect(self.features, padded, self.size, self._readers())
+        batch, _ = self._with_proposals()
         return [
-            ScoredBoxes.from_instances(to_instances(own, self.size, (record.height, record.width)))
-            for own, record in zip(found, self.records, strict=True)
+            ScoredBoxes.from_instances(to_instances(own, batch.size, (record.height, record.width)))
+            for own, record in zip(self.model.detect(batch), self.records, strict=True)
         ]

@@ -3,40 +3,32 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.modeling import Backbone, build_backbone
 from detectron2.modeling.postprocessing import detector_postprocess
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..errors import SpdlError
 from ..proposals.generator import search_pixels
+from ..readers.images import read_image
 from ..structures.records import ImageRecord
 from .backbones.tiling import embed_in_tiles, tiles_per_side
 from .box_ops import pad_rows
-from .inputs import InputResize
+from .inputs import Features, InputBatch, InputResize, Size, resize_pixels, stack_features
 from .postprocessing import Detections, Postprocessing, RegionScores
 from .precision import compute_dtype
 from .weights import load_exactly, weights_digest
-from .zooming import ReadImage, zoom_in
 
-Features = dict[str, Tensor]  # By name: (C, H, W) for one image, (N, C, H, W) for a batch.
 Input = dict[str, Any]  # One image, as a mapper gives it.
-Size = tuple[int, int]  # Height and width, as in Detectron2.
 
-
-def stack_features(features: Sequence[Features]) -> Features:
-    """Several images' features of one size as a batch, with the channels innermost in memory."""
-    return {
-        name: torch.stack([x[name].permute(1, 2, 0) for x in features]).permute(0, 3, 1, 2)
-        for name in features[0]
-    }
+_USUAL_LIMIT = 100  # Detectron2's TEST.DETECTIONS_PER_IMAGE. A lower one is somebody's wish.
+_LIMIT_PER_OBJECT = 3  # New images may be more crowded, and not every detection is an object.
 
 
 def input_size_of(image: Input) -> Size:
@@ -59,7 +51,8 @@ class SpdlDetector(nn.Module):
     """A backbone, and a `head` that a subclass adds.
 
     It takes Detectron2's usual inputs. "features", a frozen backbone's maps, may replace "image".
-    A subclass implements `losses`, `score_boxes` and `score_regions`.
+    A subclass implements `losses`, `score_boxes` and `score_regions`. Testing, predicting and the
+    ONNX graph all detect through `detect`, and mining through its first step, `find_regions`.
 
     Args:
         strides: the backbone's features that the head and the seeding read, with their strides.
@@ -92,7 +85,7 @@ class SpdlDetector(nn.Module):
         super().__init__()
         self.backbone, self.strides, self.frozen, self.dtype = backbone, strides, frozen, dtype
         self.resize, self.postprocessing, self.top_k = resize, postprocessing, top_k
-        self.tile_patches = tile_patches
+        self.tile_patches, self._configured_limit = tile_patches, postprocessing.limit
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), False)
         # Taken before rounding, so that a run's identity is the same on every machine.
@@ -160,6 +153,12 @@ class SpdlDetector(nn.Module):
         """In how many windows of an image it looks at small objects again; see `zoom_in`."""
         return 0
 
+    def make_room_for(self, objects: int) -> None:
+        """Fit the limit of detections to a set that has up to so many objects in one image."""
+        if self._configured_limit >= _USUAL_LIMIT:
+            limit = max(self._configured_limit, _LIMIT_PER_OBJECT * objects)
+            self.postprocessing = replace(self.postprocessing, limit=limit)
+
     def input_size(self, record: ImageRecord) -> Size:
         width, height = self.resize.input_size(record.width, record.height)
         return height, width
@@ -169,7 +168,7 @@ class SpdlDetector(nn.Module):
         return torch.autocast(self.device.type, torch.bfloat16, mixed)
 
     def normalize(self, pixels: Tensor) -> Tensor:
-        images = (pixels.to(self.device) - self.pixel_mean) / self.pixel_std
+        images = (pixels.to(self.device).float() - self.pixel_mean) / self.pixel_std
         return images.to(self.dtype) if self.frozen else images
 
     def embed(self, pixels: Tensor) -> Features:
@@ -200,50 +199,43 @@ class SpdlDetector(nn.Module):
                 features[index] = {name: maps[row] for name, maps in batch.items()}
         return [features[index] for index in range(len(batched_inputs))]
 
-    def detect(
-        self,
-        features: Features,
-        proposals: Tensor | None,
-        size: Size,
-        readers: Sequence[ReadImage] | None = None,
-    ) -> list[Detections]:
-        """The one path to detections, for testing, predicting and export alike.
+    def find_regions(self, batch: InputBatch, *, testing: bool = False) -> list[RegionScores]:
+        """Each image's scored regions before NMS, as a batch of one."""
+        scored = self.score_regions(batch.features, batch.proposals, batch.size, testing=testing)
+        return scored.by_image()
 
-        Args:
-            features: (N, C, H, W), of N inputs that all have this `size`.
-            proposals: (N, R, 4) xyxy in the inputs' pixels, padded with empty boxes; None for a
-                detector that makes its own.
-            readers: for each input, a function that gives its image. Zooming needs them.
-        """
-        regions = self.score_regions(features, proposals, size, testing=True)
-        if readers and self.zooms:
-            pairs = zip(regions.by_image(), readers, strict=True)
-            zoomed = [zoom_in(self, own, size, read) for own, read in pairs]
-            return [self.postprocessing(own.scores[0], own.boxes[0]) for own in zoomed]
-        images = zip(regions.scores.unbind(0), regions.boxes.unbind(0), strict=True)
-        return [self.postprocessing(scores, boxes) for scores, boxes in images]
+    def refine_boxes(self, image: InputBatch, found: Detections) -> Detections:
+        """A subclass's last word on the detections of one image, which is a batch of one."""
+        return found
+
+    def detect(self, batch: InputBatch) -> list[Detections]:
+        """Each image's detections. All of this is traced for export, so it keeps to tensors."""
+        return [
+            self.refine_boxes(batch.only(row), self.postprocessing(own.scores[0], own.boxes[0]))
+            for row, own in enumerate(self.find_regions(batch, testing=True))
+        ]
+
+    # Detectron2's inputs and outputs.
+
+    def _pixels_of(self, image: Input) -> Tensor:
+        """An input's pixels as `InputBatch` has them; from its file, if it brings only features."""
+        if "image" not in image:
+            return self.resize.in_channel_order(read_image(image["file_name"]))
+        pixels = image["image"].cpu()
+        return pixels.round().clamp(0, 255).byte() if pixels.is_floating_point() else pixels
 
     def _complete(self, image: Input) -> Input:
         """An input as `DefaultPredictor` gives it, at our size and with proposals."""
         if "proposals" in image or "image" not in image:
             return image
-        pixels, (height, width) = image["image"], input_size_of(image)
-        image = {"height": height, "width": width, **image}
-        if self.resize.patches:
-            width, height = self.resize.input_size(width, height)
-            resized = F.interpolate(
-                pixels[None].float(), (height, width), None, "bicubic", antialias=True
-            )
-            image["image"] = resized[0].clamp(0, 255)
+        pixels = self._pixels_of(image)
+        image = {"height": pixels.shape[1], "width": pixels.shape[2], **image}
+        width, height = self.resize.input_size(image["width"], image["height"])
+        image["image"] = resize_pixels(pixels, (height, width))
         if self.needs_proposals:
             boxes = search_pixels(pixels, width, height, bgr=self.resize.bgr)[: self.top_k]
             image["proposals"] = Instances((height, width), proposal_boxes=Boxes(boxes))
         return image
-
-    def _as_rgb(self, image: Input) -> np.ndarray:
-        """An input's "image" as (H, W, 3) uint8 RGB."""
-        pixels = image["image"].flip(0) if self.resize.bgr else image["image"]
-        return pixels.permute(1, 2, 0).to("cpu", torch.uint8).numpy()
 
     @torch.no_grad()
     def inference(self, batched_inputs: list[Input]) -> list[dict[str, Instances]]:
@@ -255,12 +247,13 @@ class SpdlDetector(nn.Module):
             if self.needs_proposals:
                 boxes = [inputs[index]["proposals"].proposal_boxes.tensor for index in indices]
                 proposals = pad_rows(boxes).to(self.device)
-            batch = stack_features([features[index] for index in indices])
-            readers = None
-            if all("image" in inputs[index] for index in indices):
-                readers = [partial(self._as_rgb, batched_inputs[index]) for index in indices]
-            detections = self.detect(batch, proposals, size, readers)
-            for index, found in zip(indices, detections, strict=True):
+            batch = InputBatch(
+                stack_features([features[index] for index in indices]),
+                size,
+                [cache(partial(self._pixels_of, batched_inputs[index])) for index in indices],
+                proposals,
+            )
+            for index, found in zip(indices, self.detect(batch), strict=True):
                 image = inputs[index]
                 image_size = image.get("height", size[0]), image.get("width", size[1])
                 results[index] = {"instances": to_instances(found, size, image_size)}
@@ -278,10 +271,13 @@ class SpdlDetector(nn.Module):
 
     def resolved_settings(self) -> dict[str, Any]:
         """Config values that were only found while building or preparing it. A run stores them."""
-        return {
+        settings = {
             "SPDL.BACKBONE.ARCHITECTURE": getattr(self.backbone, "architecture", ""),
             "SPDL.PATCHES": self.resize.patches,
+            "TEST.DETECTIONS_PER_IMAGE": self.postprocessing.limit,
         }
+        # With 0, `DefaultPredictor` leaves the resizing to the model.
+        return settings | ({"INPUT.MIN_SIZE_TEST": 0} if self.resize.patches else {})
 
     def trained_state(self) -> dict[str, Tensor]:
         """The state without a frozen backbone, which would be most of each checkpoint."""

@@ -20,7 +20,8 @@ class RegionScores(NamedTuple):
 
     def by_image(self) -> list["RegionScores"]:
         """Each image's, as a batch of one."""
-        return [RegionScores(*rows) for rows in zip(*(x.split(1) for x in self), strict=True)]
+        rows = range(len(self.scores))
+        return [RegionScores(*(x[row : row + 1] for x in self)) for row in rows]
 
     def clipped(self, size: tuple[int, int]) -> "RegionScores":
         """With the regressed boxes kept inside an input of this height and width."""

@@ -1,4 +1,5 @@
 import json
+import math
 import runpy
 import shutil
 import sys
@@ -7,24 +8,22 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from detectron2.modeling import build_model
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spdl_d2 import ScoredBoxes, SelfPacedTrainer, SpdlError, export_onnx
-from spdl_d2.cli.main import main
-from spdl_d2.config_files import load_config
+from spdl_d2 import ScoredBoxes, SpdlError, export_onnx
 from spdl_d2.export.onnx import check
-from spdl_d2.export.onnx.graph import DetectionGraph, input_size
+from spdl_d2.export.onnx.graph import DetectionGraph
 from spdl_d2.export.onnx.grid import grid_proposals
 from spdl_d2.export.onnx.tracing import trace
-from spdl_d2.inference.detector import load_detector
+from spdl_d2.inference.detector import Detector, load_detector
 from spdl_d2.modeling.inputs import InputResize
 from spdl_d2.modeling.meta_arch import SpdlDetector
+from spdl_d2.modeling.two_stage import zooming
 from spdl_d2.readers.images import read_image
 from spdl_d2.structures.boxes import NO_BOXES, iou_xyxy
 from tests.export.conftest import STORED_RUN
-from tests.helpers import ROOT, TINY, toy_config, write, write_toy_set
+from tests.helpers import ROOT, tiny_model, write
 
 IMAGE = STORED_RUN.parent / "picture.png"
 
@@ -54,7 +53,7 @@ def test_it_finds_what_the_run_finds_with_the_same_proposals(session, monkeypatc
     def grid(rgb, width, height):
         return grid_proposals().numpy() * np.float32([width, height] * 2)
 
-    monkeypatch.setattr("spdl_d2.inference.detector.selective_search", grid)
+    monkeypatch.setattr("spdl_d2.proposals.selective_search.selective_search", grid)
     detector = load_detector(STORED_RUN, "cpu")
     detector.model.top_k = None
     rgb = np.ascontiguousarray(read_image(IMAGE)[:, :70])
@@ -75,7 +74,7 @@ def test_it_takes_any_size(session, shape):
 @given(st.integers(1, 9000), st.integers(1, 9000), st.sampled_from([0, 48, 576]))
 def test_the_graph_resizes_to_the_same_size_as_the_detector(width, height, patches):
     resize = InputResize(unit=14, patches=patches, short_side=600, long_side=1000, bgr=False)
-    rows, columns = input_size(resize, torch.tensor([height, width])).tolist()
+    rows, columns = resize.size_for(torch.empty(3, height, width, device="meta"))
     assert (columns, rows) == resize.input_size(width, height)
 
 
@@ -145,24 +144,38 @@ def test_someone_elses_file_is_not_replaced(tmp_path, name, message):
     assert (tmp_path / name).read_text() == "my own model"
 
 
-@pytest.mark.parametrize("tile_patches", [1000, 12])
-def test_the_two_stage_detector_is_exported_exactly_with_and_without_tiles(tile_patches):
-    sizes = ["MODEL.ROI_HEADS.NUM_CLASSES", 2, "SPDL.TILES.PATCHES", tile_patches]
-    torch.manual_seed(0)
-    model = build_model(load_config("default", [*TINY, *sizes])).eval()
+def two_stage_model(*settings):
+    model = tiny_model(*settings, config="default").eval()
     for layer in model.head.modules():  # Untrained, it would give all boxes the same score.
         if isinstance(layer, torch.nn.Linear):
             torch.nn.init.normal_(layer.weight, std=0.1)
-    graph = DetectionGraph(model, [0.01, 0.01])
+    return model
+
+
+@pytest.mark.parametrize("tile_patches", [1000, 12])
+def test_the_two_stage_detector_is_exported_exactly_with_and_without_tiles(tile_patches):
+    graph = DetectionGraph(two_stage_model("SPDL.TILES.PATCHES", tile_patches), [0.01, 0.01])
     content = trace(graph).SerializeToString()
     images = [*check.made_up_images(), read_image(IMAGE)[:3], read_image(IMAGE)[:40, :40].copy()]
     assert graph.grid is None and len(check.detect(check.open_session(content), images[0]))
     check.check(content, graph, images, check.Tolerance(iou=0.99, score=1e-4, share=0.99))
 
 
-def test_a_run_that_zooms_is_exported_with_a_word_on_what_is_lost(tmp_path, capsys):
-    settings = ["SPDL.DENSE.ZOOMS", 1, "SPDL.TILES.MAX_IMAGE_PATCHES", 0, "SPDL.ITERATIONS", 0]
-    toy, run = write_toy_set(tmp_path / "toy"), tmp_path / "run"
-    SelfPacedTrainer(toy_config(toy, run, *settings, config="default")).train()
-    main(["export", str(run), "--out", str(tmp_path / "toy.onnx")])
-    assert "does not zoom in" in capsys.readouterr().out
+@pytest.mark.parametrize("least_score", [0, 1], ids=["with windows", "without"])
+def test_the_file_of_a_detector_that_zooms_zooms_too(monkeypatch, least_score):
+    monkeypatch.setattr(zooming, "_LEAST_SCORE", least_score)
+    monkeypatch.setattr(zooming, "_SMALL_SIDE", 10)
+    model, plain = (two_stage_model("SPDL.DENSE.ZOOMS", x, "SPDL.PATCHES", 300) for x in (3, 0))
+    exported = trace(DetectionGraph(model, [0, 0]))
+    onnx.checker.check_model(exported)
+    weights = sum(x.numel() for x in model.parameters())
+    assert sum(math.prod(x.dims) for x in exported.graph.initializer) < 1.02 * weights
+    session = check.open_session(exported.SerializeToString())
+    for rgb in check.made_up_images():
+        found = check.detect(session, rgb)
+        zoomed, unzoomed = (
+            ScoredBoxes.from_instances(Detector(x, [], []).detect_array(rgb))
+            for x in (model, plain)
+        )
+        assert check.agreement([(found, zoomed)], 0.9, 0.02) > 0.9
+        assert (check.agreement([(found, unzoomed)], 0.9, 0.02) > 0.9) == bool(least_score)

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -7,16 +7,16 @@ import torch
 from spdl_d2.data.source import ImageSource
 from spdl_d2.inference.detector import Detector
 from spdl_d2.methods.scorer import Scorer
-from spdl_d2.modeling import zooming
-from spdl_d2.modeling.inputs import InputResize, read_record
+from spdl_d2.modeling.inputs import InputResize, read_record, resize_pixels
 from spdl_d2.modeling.postprocessing import Postprocessing, RegionScores
-from spdl_d2.modeling.zooming import choose_windows, shown_whole, zoom_in
+from spdl_d2.modeling.two_stage import zooming
+from spdl_d2.modeling.two_stage.zooming import Zoom, choose_windows, shown_whole
 from spdl_d2.structures.boxes import inside_xyxy
 from spdl_d2.structures.records import ImageRecord
 from tests.helpers import tiny_model, write_image
 
 CELL = 4
-GRID = np.array([30.0, 20.0])
+GRID = torch.tensor([30.0, 20.0])
 
 
 @dataclass
@@ -24,26 +24,23 @@ class WhiteFinder:
     """A detector that boxes the cells with any white in them, and so is as exact as its cells."""
 
     zooms: int = 3
-    resize: InputResize = field(default_factory=lambda: InputResize(CELL, 600, 0, 0, bgr=False))
-    postprocessing: Postprocessing = field(default_factory=lambda: Postprocessing(0.02, 0.4, 9, 0))
-    strides: dict = field(default_factory=lambda: {"map": CELL})
     score: float = 0.9
 
-    def embed(self, pixels):
-        return torch.nn.functional.max_pool2d(pixels.float(), CELL)
-
-    def score_regions(self, features, proposals, size):
-        cells = (features[0, 0] > 127).nonzero().flip(1)
+    def find(self, pixels, patches=zooming.WINDOW_PATCHES):
+        size = InputResize(CELL, patches, 0, 0, bgr=False).size_for(pixels)
+        brightest = torch.nn.functional.max_pool2d(resize_pixels(pixels, size).float(), CELL)
+        cells = (brightest[0] > 127).nonzero().flip(1)
         box = CELL * torch.cat([cells.amin(0), cells.amax(0) + 1]).float().view(1, 1, 4)
-        return RegionScores(torch.full((1, 1, 1), self.score), box[:, :, None], box)
+        return RegionScores(torch.full((1, 1, 1), self.score), box[:, :, None], box), size
 
     def detect(self, rgb, read=None):
         """The boxes in the pixels of `rgb`."""
-        pixels = self.resize.pixels(rgb)[None]
-        size = tuple(pixels.shape[2:])
-        first = self.score_regions(self.embed(pixels), None, size)
-        regions = zoom_in(self, first, size, read or (lambda: rgb))
-        found = self.postprocessing(regions.scores[0], regions.boxes[0])
+        pixels, postprocessing = torch.tensor(rgb).permute(2, 0, 1), Postprocessing(0.02, 0.4, 9, 0)
+        regions, size = self.find(pixels, 600)
+        if self.zooms:
+            zoom = Zoom(self.find, postprocessing, CELL, self.zooms)
+            regions = zoom(regions, size, read or (lambda: pixels))
+        found = postprocessing(regions.scores[0], regions.boxes[0])
         return found.boxes.numpy() * np.tile(np.divide(rgb.shape[:2], size)[::-1], 2)
 
 
@@ -76,8 +73,10 @@ def test_the_image_is_not_read_again_without_need(finder, box):
 
 
 def test_neighbours_share_a_window_and_the_limit_keeps_the_first():
-    boxes = np.array([[4.0, 4, 6, 6], [7, 7, 9, 9], [27, 17, 29, 19], [14, 9, 16, 11]])
-    assert choose_windows(boxes, GRID, 2).tolist() == [[0, 0, 10, 10], [20, 10, 30, 20]]
+    boxes = torch.tensor([[4.0, 4, 6, 6], [7, 7, 9, 9], [27, 17, 29, 19], [14, 9, 16, 11]])
+    windows, count = choose_windows(boxes, GRID, 2)
+    assert windows.tolist() == [[0, 0, 10, 10], [20, 10, 30, 20]] and count == 2
+    assert choose_windows(boxes, GRID, 5)[1] == 3 and choose_windows(boxes[:0], GRID, 5)[1] == 0
 
 
 def test_windows_lie_in_the_image_and_show_every_small_box_whole():
@@ -86,15 +85,16 @@ def test_windows_lie_in_the_image_and_show_every_small_box_whole():
         grid = random.integers(1, 40, 2).astype(float)
         sides = random.uniform(0.2, np.minimum(grid, 6.9), (5, 2))
         corners = random.uniform(0, grid - sides)
-        boxes = np.hstack([corners, corners + sides])
-        windows = choose_windows(boxes, grid, len(boxes))
-        assert inside_xyxy(windows, np.array([[0, 0, *grid]])).min() == pytest.approx(1)
-        assert np.any([shown_whole(boxes, window, grid) for window in windows], axis=0).all()
+        boxes = torch.tensor(np.hstack([corners, corners + sides]))
+        windows, count = choose_windows(boxes, torch.tensor(grid), len(boxes))
+        assert inside_xyxy(windows.numpy(), np.array([[0, 0, *grid]])).min() == pytest.approx(1)
+        shown = [shown_whole(boxes, window, torch.tensor(grid)) for window in windows[:count]]
+        assert torch.stack(shown).any(0).all()
 
 
 def test_a_box_at_a_windows_side_is_cut_unless_that_is_the_images_side():
-    boxes = np.array([[0.0, 7, 2, 9], [8, 7, 10, 9], [4, 5, 6, 7], [4, 7, 6, 9]])
-    shown = shown_whole(boxes, np.array([0.0, 5, 10, 15]), GRID)
+    boxes = torch.tensor([[0.0, 7, 2, 9], [8, 7, 10, 9], [4, 5, 6, 7], [4, 7, 6, 9]])
+    shown = shown_whole(boxes, torch.tensor([0.0, 5, 10, 15]), GRID)
     assert shown.tolist() == [True, False, False, True]
 
 
@@ -113,7 +113,7 @@ def test_a_detector_with_tiles_does_not_zoom():
 def test_every_way_to_detect_zooms_alike(tmp_path, monkeypatch, channels, flipped):
     monkeypatch.setattr(zooming, "_LEAST_SCORE", 0)  # An untrained head believes in nothing.
     model = zooming_model("INPUT.FORMAT", channels)
-    width, height = model.resize.input_size(4, 3)  # So that no way has to resize it.
+    width, height = 150, 101
     path = str(write_image(tmp_path / "a.png", (width, height)))
     record = ImageRecord(
         file_name=path, name="a.png", image_id=0, digest="", width=width, height=height, tags=()
@@ -124,7 +124,7 @@ def test_every_way_to_detect_zooms_alike(tmp_path, monkeypatch, channels, flippe
     scorer = Scorer.load(model, source, [replace(record, flipped=flipped)])
     (tested,), (mined,) = scorer.detect(), scorer.score_proposals()
     predicted = Detector(model, [], []).detect_array(rgb)
-    by_detectron2 = model([{"image": model.resize.pixels(rgb).float()}])[0]["instances"]
+    by_detectron2 = model([{"image": model.resize.in_channel_order(rgb).float()}])[0]["instances"]
     for found in (predicted, by_detectron2):
         np.testing.assert_allclose(found.pred_boxes.tensor, tested.boxes, atol=0.01)
     assert mined.scores.max() == pytest.approx(tested.scores[0])

@@ -7,7 +7,6 @@ import numpy as np
 import onnxruntime
 import torch
 
-from ...modeling.meta_arch import to_instances
 from ...readers.images import resize
 from ...structures.boxes import ScoredBoxes, iou_xyxy
 from .graph import PUBLIC_OUTPUTS, DetectionGraph, GraphOutputs
@@ -75,14 +74,10 @@ def agreement(
 
 
 @torch.no_grad()
-def _detect_in_torch(graph: DetectionGraph, pixels: np.ndarray, rgb: np.ndarray) -> ScoredBoxes:
+def _detect_in_torch(graph: DetectionGraph, resized: np.ndarray, rgb: np.ndarray) -> ScoredBoxes:
     """The detector's own path from the backbone's input, with plain numbers for sizes."""
-    height, width = pixels.shape[2:]
-    corner = torch.tensor([width, height] * 2)
-    proposals = None if graph.grid is None else (graph.grid * corner)[None]
-    features = graph.model.embed(torch.from_numpy(pixels))
-    found = graph.model.detect(features, proposals, (height, width))[0]
-    return ScoredBoxes.from_instances(to_instances(found, (height, width), rgb.shape[:2]))
+    found = graph.detect(graph.model.resize.in_channel_order(rgb), torch.from_numpy(resized))
+    return ScoredBoxes(found.boxes.numpy(), found.classes.numpy(), found.scores.numpy())
 
 
 def check(

@@ -16,7 +16,8 @@ from google.protobuf.message import DecodeError
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from ... import __version__
-from .graph import PUBLIC_OUTPUTS, DetectionGraph, GraphOutputs, smooth_resize_op
+from .graph import PUBLIC_OUTPUTS, DetectionGraph, GraphOutputs
+from .loops import close_loops
 
 OPSET = 18  # The first whose Resize is antialiased.
 FORMAT = 1  # Of the file's inputs, outputs and metadata.
@@ -26,11 +27,15 @@ _ANTIALIASED_BICUBIC = "aten::_upsample_bicubic2d_aa"
 
 
 def _antialiased_bicubic(graph: Any, maps: Any, size: Any, *unused: Any) -> Any:
-    """Some backbones resize their position embeddings so, which torch cannot export by itself."""
+    """Resizing as Pillow's bicubic filter does it, which torch cannot export by itself."""
     first_two = graph.op("Constant", value_t=torch.tensor([0, 1]))
     batch_and_channels = graph.op("Gather", graph.op("Shape", maps), first_two, axis_i=0)
     size = graph.op("Cast", size, to_i=onnx.TensorProto.INT64)
-    return smooth_resize_op(graph, maps, graph.op("Concat", batch_and_channels, size, axis_i=0))
+    shape = graph.op("Concat", batch_and_channels, size, axis_i=0)
+    omitted = graph.op("prim::Constant")
+    omitted.setType(torch._C.OptionalType.ofTensor())
+    options = {"mode_s": "cubic", "antialias_i": 1, "cubic_coeff_a_f": -0.5, "exclude_outside_i": 1}
+    return graph.op("Resize", maps, omitted, omitted, shape, **options)
 
 
 @contextmanager
@@ -68,7 +73,7 @@ def trace(graph: DetectionGraph) -> onnx.ModelProto:
             )
     finally:
         torch.onnx.unregister_custom_op_symbolic(_ANTIALIASED_BICUBIC, OPSET)
-    return onnx.load_from_string(data.getvalue())
+    return close_loops(onnx.load_from_string(data.getvalue()))
 
 
 def quantize(model: onnx.ModelProto) -> onnx.ModelProto:

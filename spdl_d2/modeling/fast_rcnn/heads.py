@@ -12,7 +12,7 @@ from detectron2.structures import Boxes
 from torch import Tensor, nn
 
 from ..backbones.convnets import cut_network
-from ..meta_arch import Features
+from ..inputs import Features
 from ..pooling import average_pool, enlarge_xyxy, stack_padded
 
 

@@ -12,7 +12,8 @@ from torch.nn import functional as F
 
 from ...errors import SpdlError
 from ..box_ops import PaddedTargets, areas, flip_boxes, gather_rows, pad_rows
-from ..meta_arch import Features, Input, Size, SpdlDetector
+from ..inputs import Features, Size
+from ..meta_arch import Input, SpdlDetector
 from ..postprocessing import RegionScores
 from .heads import RegionHead
 from .sampling import RoiSampler

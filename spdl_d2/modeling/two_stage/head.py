@@ -13,6 +13,7 @@ from .regions import RegionRefiner, apply_deltas, region_loss, sample_rois
 
 _REGION_SCORE_SHARE = 0.8  # The region head's exponent in the geometric mean of the two scores.
 _REGION_BOX_SHARE = 0.65  # The heads err differently, so a mean of their boxes beats either.
+_LIKELY_SCORE = 0.1  # A cell with a higher score is always a proposal, however many there are.
 
 
 class TwoStageHead(nn.Module):
@@ -25,7 +26,8 @@ class TwoStageHead(nn.Module):
         region_channels, region_width: the region head's values in a bin, and its layers' width.
         crop_size: the side in cells of the crops that it trains on.
         zooms: the least and the most by which a map is enlarged for such a crop.
-        num_proposals: how many of the dense head's boxes the region head sees in detection.
+        num_proposals: how many of the dense head's boxes the region head sees in detection,
+            at least. A crowd gets more.
     """
 
     def __init__(
@@ -68,6 +70,15 @@ class TwoStageHead(nn.Module):
         logits, deltas = self.regions(features, boxes)
         return logits.softmax(2)[..., :-1], apply_deltas(deltas, boxes)
 
+    def _propose(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """The (N, R) best cells, and which of them count: an image may need fewer than R."""
+        best_logits = logits.amax(2)
+        likely = (best_logits.sigmoid() > _LIKELY_SCORE).sum(1, keepdim=True)
+        # Whole multiples, since a CPU compiles and keeps a kernel for every shape of matrix.
+        counts = (likely // self.num_proposals + 1) * self.num_proposals
+        cells = best_logits.argsort(dim=1, descending=True)[:, : counts.max()]
+        return cells, torch.arange(cells.shape[1], device=cells.device) < counts
+
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """
         Args:
@@ -78,10 +89,10 @@ class TwoStageHead(nn.Module):
             and NMS; and the dense head's (N, R, 4) proposals that they were refined from.
         """
         logits, boxes = self.dense(features)
-        best_cells = logits.amax(2).argsort(dim=1, descending=True)[:, : self.num_proposals]
+        best_cells, is_proposed = self._propose(logits)
         limits = (cell_centers(features)[-1] + 0.5).repeat(2)
         proposals = torch.minimum(gather_rows(boxes, best_cells).clamp(min=0), limits)
         region_scores, refined = self.refine(features, proposals)
-        dense_scores = gather_rows(logits, best_cells).sigmoid()
+        dense_scores = gather_rows(logits, best_cells).sigmoid() * is_proposed[..., None]
         scores = dense_scores ** (1 - _REGION_SCORE_SHARE) * region_scores**_REGION_SCORE_SHARE
         return scores, proposals + _REGION_BOX_SHARE * (refined - proposals), proposals

@@ -1,6 +1,7 @@
 """A detector that makes its own proposals: a dense first stage, and a region head behind it."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,10 +13,12 @@ from torch.nn import functional as F
 from ...errors import SpdlError
 from ..backbones.dinov2 import MIXED_LAYERS
 from ..box_ops import PaddedTargets, areas, flip_boxes
-from ..meta_arch import Features, Input, Size, SpdlDetector
+from ..inputs import Features, InputBatch, Size, far_corner, resize_pixels
+from ..meta_arch import Input, SpdlDetector
 from ..postprocessing import RegionScores
 from .dense_loss import DenseTargets
 from .head import TwoStageHead
+from .zooming import WINDOW_PATCHES, Zoom
 
 _SECOND_VIEW_TENTHS = 14  # Detection also looks at the features flipped, and enlarged to this.
 # In cells. The smaller a box is against this, the less likely it fits, and the lower its score.
@@ -134,10 +137,7 @@ class SpdlTwoStage(SpdlDetector):
         """The scores, boxes and proposals of maps of any scale, in the input's pixels."""
         with self.autocast():
             scores, boxes, proposals = self.head(maps)
-        # Sizes are tensors while tracing, and must stay so for the export to fit any image.
-        across = torch.as_tensor(size[1]) / torch.as_tensor(maps.shape[3])
-        down = torch.as_tensor(size[0]) / torch.as_tensor(maps.shape[2])
-        to_pixels = torch.stack([across, down, across, down]).to(boxes.device)
+        to_pixels = (far_corner(size) / far_corner((maps.shape[2], maps.shape[3]))).to(boxes.device)
         return [scores, boxes * to_pixels, proposals * to_pixels]
 
     def score_regions(
@@ -156,3 +156,16 @@ class SpdlTwoStage(SpdlDetector):
         sides = areas(boxes).clamp(min=0).sqrt()[..., None] / self._stride
         scores = scores * sides / (sides + _EDGE_UNCERTAINTY)
         return RegionScores(scores, boxes[:, :, None], own).clipped(size)
+
+    def _score_window(self, pixels: Tensor) -> tuple[RegionScores, Size]:
+        size = replace(self.resize, patches=WINDOW_PATCHES).size_for(pixels)
+        return self.score_regions(self.embed(resize_pixels(pixels, size)[None]), None, size), size
+
+    def find_regions(self, batch: InputBatch, *, testing: bool = False) -> list[RegionScores]:
+        found = super().find_regions(batch, testing=testing)
+        if not self.zooms:
+            return found
+        zoom = Zoom(self._score_window, self.postprocessing, self._stride, self.zooms)
+        return [
+            zoom(own, batch.size, read) for own, read in zip(found, batch.read_pixels, strict=True)
+        ]

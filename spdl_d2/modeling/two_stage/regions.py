@@ -11,6 +11,7 @@ from .dense_loss import DenseTargets
 
 _GRID = 6  # The outer ring of this grid lies around the box.
 _MIN_SIDE = 0.2  # In cells.
+_BOXES_AT_ONCE = 400  # For each image. It bounds the memory that pooling a crowd takes.
 _BOX_CODER = Box2BoxTransform(weights=(10.0, 10.0, 5.0, 5.0))
 
 _ROIS_OF_EACH_KIND = 24  # Per image: boxes of the dense head, and jittered objects.
@@ -55,7 +56,12 @@ class RegionRefiner(nn.Module):
         top_left = boxes[..., :2]
         boxes = torch.cat([top_left, torch.maximum(boxes[..., 2:], top_left + _MIN_SIDE)], dim=-1)
         with_ring = enlarge_xyxy(boxes, _GRID / (_GRID - 2))
-        pooled = average_pool(self.reduce(features.permute(0, 2, 3, 1)), with_ring, _GRID)
+        reduced = self.reduce(features.permute(0, 2, 3, 1))
+        if torch.jit.is_tracing() or boxes.shape[1] <= _BOXES_AT_ONCE:
+            pooled = average_pool(reduced, with_ring, _GRID)
+        else:
+            parts = with_ring.split(_BOXES_AT_ONCE, dim=1)
+            pooled = torch.cat([average_pool(reduced, part, _GRID) for part in parts], dim=1)
         vectors = self.layers(pooled.flatten(2))
         return self.classify(vectors).float(), self.regress(vectors).float()
 
