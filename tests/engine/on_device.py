@@ -40,7 +40,7 @@ def accurate(toy, out):
 
 
 def zooming(toy, out):
-    with mock.patch("spdl_d2.modeling.zooming._LEAST_SCORE", 0):  # So that there are windows.
+    with mock.patch("spdl_d2.modeling.two_stage.zooming._LEAST_SCORE", 0):  # For windows.
         recipe("default", ["SPDL.DENSE.ZOOMS", 1, "SPDL.TILES.MAX_IMAGE_PATCHES", 0], toy, out)
 
 
