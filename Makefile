@@ -17,6 +17,7 @@ lint: .conda/.test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 env: .conda/.installed
 	@[ $(BUILD) = auto ] || ls .conda/conda-meta | grep -q '^detectron2-.*-$(BUILD)' || \

@@ -38,6 +38,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.CONTINUE = CfgNode()
     # Start from this finished run's weights and labels, as `spdl train --from` does.
     spdl.CONTINUE.RUN = ""
+    # Which of its models; -1 is the current one.
+    spdl.CONTINUE.MODEL = -1
     # Every phase then takes this share of its usual steps.
     spdl.CONTINUE.LENGTH = 0.6
 
@@ -49,8 +51,9 @@ def add_spdl_config(cfg: CfgNode) -> None:
 
     # With MODEL.META_ARCHITECTURE "SpdlTwoStage".
     spdl.DENSE = CfgNode()
-    # The dense head's width, and how many of its boxes in each view go on to the region head.
+    # The dense head's width.
     spdl.DENSE.CHANNELS = 128
+    # At least so many of its boxes in each view go on to the region head; a crowd gets more.
     spdl.DENSE.PROPOSALS = 200
     # It reads a mix of DINOv2's middle and last layers, which doubles the cached features.
     # False, or another backbone, leaves it the one map of MODEL.ROI_HEADS.IN_FEATURES.
@@ -60,7 +63,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # How much a place outside the model-labelled boxes counts as background of a tagged class.
     spdl.DENSE.TAGGED_BACKGROUND_WEIGHT = 0.4
     # Mining and detection look at small objects again, in up to this many enlarged windows of an
-    # image. Each is a further pass of the backbone. Runs with tiles and ONNX exports do without.
+    # image. Each is a further pass of the backbone. Runs with tiles do without.
     spdl.DENSE.ZOOMS = 0
 
     spdl.RELABEL = CfgNode()
@@ -76,6 +79,10 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.BACKBONE.ARCHITECTURE = ""
     # A frozen backbone's features are computed once, into the cache.
     spdl.BACKBONE.FROZEN = True
+    # With FROZEN False, so many of a transformer's last blocks learn. 0 trains all of it.
+    spdl.BACKBONE.TRAINED_BLOCKS = 0
+    # With FROZEN False, AdamW and Muon train the backbone at this share of the head's rate.
+    spdl.BACKBONE.LR_FACTOR = 0.01
     # The sizes of a DINOv2 that comes without a config.json, or has random weights.
     spdl.BACKBONE.DINOV2_WIDTH = 384
     spdl.BACKBONE.DINOV2_DEPTH = 12

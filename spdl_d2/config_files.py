@@ -159,11 +159,11 @@ def load_config(
     return cfg
 
 
-def load_stored_config(path: Path) -> CfgNode:
-    """A run's config over today's defaults, without the keys of another Detectron2's."""
+def load_stored_config(path: Path, replaced: Mapping[str, Any]) -> CfgNode:
+    """A run's config over today's defaults, and the `replaced` values over that."""
     cfg = default_config()
     known = dict(flatten(cfg))
-    for key, value in read_config_values(path).items():
+    for key, value in (read_config_values(path) | dict(replaced)).items():
         if key in known and key != "MODEL.DEVICE":
-            _assign(cfg, key, value, path)
+            _assign(cfg, key, repr(value) if isinstance(value, str) else value, path)
     return cfg

@@ -10,7 +10,7 @@ from tabulate import tabulate
 from spdl_d2 import ScoredBoxes, SpdlError
 from spdl_d2.datasets.registered import load_ground_truth, load_tagged_set
 from spdl_d2.evaluation.metrics import is_correct
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.utils.command import as_command
 
 
@@ -21,14 +21,14 @@ def predictive_power(values: np.ndarray, correct: np.ndarray) -> list[float]:
     return [*(100 * part.mean() for part in quarters), wins / correct.sum() / (~correct).sum()]
 
 
-def measure(run: RunFolder) -> str:
+def measure(run: ModelFolder) -> str:
     run.require_finished()
-    cfg, labels = run.config(), run.read_boxes("labels.json")
+    cfg, labels = run.config(), run.labels()
     boxes = ScoredBoxes.join(labels)
     if "agreement" not in boxes.extras:
         raise SpdlError(f"{run.path} is not a DISC run, so its boxes have no agreement.")
     images = load_tagged_set(cfg.DATASETS.TRAIN, cfg.SPDL.TRAIN_SUBSET)
-    if images.digest() not in run.read("run.json")["inputs"].values():
+    if images.digest() not in run.inputs().values():
         raise SpdlError(f"{cfg.DATASETS.TRAIN} has changed since {run.path} was trained on it.")
     truths = load_ground_truth(cfg.DATASETS.TRAIN, images.records, images.classes)
     correct = np.concatenate([is_correct(*pair) for pair in zip(labels, truths, strict=True)])
@@ -42,6 +42,6 @@ def measure(run: RunFolder) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=RunFolder, metavar="RUN", help="from tools/train_net.py")
+    parser.add_argument("run", type=ModelFolder, metavar="RUN", help="from tools/train_net.py")
     with as_command():
         print(measure(parser.parse_args().run))

@@ -14,7 +14,8 @@ from ..export.onnx.graph import DetectionGraph
 from ..inference.detector import load_detector
 from ..inference.predictor import Predictor
 from ..readers.images import UnreadableImage, read_image
-from ..runs.folder import RunFolder
+from ..runs.folder import ModelFolder
+from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
 from ..utils.files import atomic_write
 
@@ -54,9 +55,9 @@ def _require_free(out: Path) -> None:
         raise SpdlError(f"{out} exists, and is not an export of spdl_d2. Choose another --out.")
 
 
-def _sample_images(run: RunFolder, images: Path | None) -> list[np.ndarray]:
+def _sample_images(run: ModelFolder, images: Path | None) -> list[np.ndarray]:
     """A few of the training images that are still there, from all over the set."""
-    records = run.records(images) if run.has("pictures.json") else []
+    records = run.records(images) if run.has_records() else []
     sample = []
     for record in records[:: max(1, len(records) // _SAMPLE_IMAGES)][:_SAMPLE_IMAGES]:
         with suppress(UnreadableImage):
@@ -80,6 +81,7 @@ def export_onnx(
     run: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
+    model: int | None = None,
     min_score: float | None = None,
     int8: bool = False,
     images: str | os.PathLike[str] | None = None,
@@ -92,13 +94,14 @@ def export_onnx(
     Args:
         run: a finished run's folder.
         out: the file to write, ending in `.onnx`.
+        model: the number of one of its models. By default the current one.
         min_score: the lowest score to keep. By default each class has its own threshold.
         int8: whether to store and run the backbone's linear layers in 8-bit integers.
         images: the folder that holds the training images now, if they have moved.
     """
-    out, run_folder = Path(out), RunFolder(os.fspath(run))
+    out, run_folder = Path(out), open_model(run, model)
     _require_free(out)
-    detector = load_detector(run, "cpu", precision="float32")
+    detector = load_detector(run_folder, "cpu", precision="float32")
     classes = list(detector.classes)
     thresholds = detector.thresholds if min_score is None else [min_score] * len(classes)
     graph = DetectionGraph(detector.model, thresholds)
@@ -113,7 +116,7 @@ def export_onnx(
         cause = str(error).strip().partition("\n")[0]
         raise SpdlError(f"The model of {run_folder.path} has no ONNX form: {cause}") from error
 
-    session, predictor = check.open_session(content), Predictor(run, min_score=min_score)
+    session, predictor = check.open_session(content), Predictor(run_folder, min_score=min_score)
     pairs = [
         (check.detect(session, rgb), ScoredBoxes.from_instances(predictor(rgb[..., ::-1])))
         for rgb in sample

@@ -14,8 +14,8 @@ from ..export.video import Video, is_video
 from ..inference.predictor import Predictor
 from ..readers.folder import list_images
 from ..readers.images import IMAGE_SUFFIXES
-from ..runs.folder import FINAL_MODEL, RunFolder
-from ..utils.files import file_digest, value_digest
+from ..runs.run import open_model
+from ..utils.files import value_digest
 
 
 def _open_source(source: Path, stride: int) -> dict[str, Path] | Video:
@@ -42,6 +42,7 @@ def predict(
     source: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
+    model: int | None = None,
     format: str = "coco",
     draw: bool = False,
     min_score: float | None = None,
@@ -57,6 +58,7 @@ def predict(
         run: a finished run's folder.
         source: an image, a folder of images, or a video.
         out: the folder to write to.
+        model: the number of one of its models. By default the current one.
         format: "coco", "voc", "yolo", "label-studio" or "csv".
         draw: whether to also write the images or the video with boxes drawn, to `out/drawn`.
         min_score: the lowest score to keep. By default each class has its own threshold.
@@ -64,20 +66,19 @@ def predict(
         masks: whether to add a mask to each box, with SAM.
         device: such as "cpu" or "cuda:1". By default a GPU, if there is one.
     """
-    run_folder = RunFolder(os.fspath(run))
+    run_folder = open_model(run, model)
     with ExportFolder(Path(out)) as folder:
         exporter = Exporter(folder, format, draw)
         inputs = _open_source(Path(source), stride)
         exporter.check(inputs)
 
-        predictor = Predictor(run, min_score=min_score, device=device)
+        predictor = Predictor(run_folder, min_score=min_score, device=device)
         segmenter = None
         if masks:
             from ..masks.segmenter import Segmenter  # Slow to import.
 
             segmenter = Segmenter.for_run(run_folder, predictor.device)
-        stored = [file_digest(run_folder.path / name) for name in (FINAL_MODEL, "classes.json")]
-        settings = value_digest([__version__, stored, run_folder.config().dump(), min_score, masks])
+        settings = value_digest([__version__, run_folder.digest(), min_score, masks])
 
         with SavedDetections(folder.path, settings) as saved:
             detection = DetectionPass(predictor, segmenter, saved)

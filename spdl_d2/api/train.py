@@ -8,31 +8,30 @@ from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
-from detectron2.engine.hooks import CallbackHook
 from detectron2.utils import comm
 
 from ..config_files import apply_settings, load_config
-from ..datasets.in_memory import registered_as
-from ..engine.continuing import match_images
+from ..engine.continuing import continuing_config, match_images
+from ..engine.datasets import OWN_IMAGES, RunData
+from ..engine.retraining import Progress, continue_into, usable_images
 from ..engine.trainer import SelfPacedTrainer
 from ..engine.validation import validate
 from ..errors import SpdlError
-from ..readers.folder import TaggedFolder, read_tagged_folder
+from ..readers.folder import Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
 from ..readers.ground_truth import read_boxed_folder
 from ..readers.names import class_key
-from ..runs.corrections import read_corrections
-from ..runs.folder import RunFolder
+from ..runs.corrections import read_corrections, with_boxes
+from ..runs.folder import ModelFolder
+from ..runs.images import HeldOut
 from ..runs.resuming import begun_by
+from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
-from ..utils.files import file_digest
 from .check import describe
 
 Place = str | os.PathLike[str]
 Settings = Mapping[str, Any] | Sequence[Any]
-Progress = Callable[[str, float], None]
-_TRAINING_SET, _VALIDATION_SET = "spdl_folder", "spdl_folder_val"
 
 
 def _say(*lines: str) -> None:
@@ -44,9 +43,9 @@ def _default_recipe(settings: Settings) -> str:
     """The default, unless the settings ask for what only the Fast R-CNN of "selfpaced" can do."""
     default, asked = load_config("default"), load_config("default")
     apply_settings(asked, settings)
-    runs = [RunFolder(asked.SPDL.INIT.FROM_RUN)] if asked.SPDL.INIT.FROM_RUN else []
-    runs += [RunFolder(Path(asked.MODEL.WEIGHTS).parent)] if asked.MODEL.WEIGHTS else []
-    models = [asked.MODEL, *(run.config().MODEL for run in runs if run.has("run.json"))]
+    runs = [ModelFolder(asked.SPDL.INIT.FROM_RUN)] if asked.SPDL.INIT.FROM_RUN else []
+    runs += [ModelFolder(Path(asked.MODEL.WEIGHTS).parent)] if asked.MODEL.WEIGHTS else []
+    models = [asked.MODEL, *(run.config().MODEL for run in runs if run.is_begun())]
     needs_fast_rcnn = asked.DATASETS.PROPOSAL_FILES_TRAIN or any(
         model.META_ARCHITECTURE != default.MODEL.META_ARCHITECTURE
         or model.ROI_HEADS.NAME != default.MODEL.ROI_HEADS.NAME
@@ -57,37 +56,25 @@ def _default_recipe(settings: Settings) -> str:
 
 
 def training_config(
-    out: Place, config: Place | None, settings: Settings, origin: RunFolder | None
+    out: Place, config: Place | None, settings: Settings, origin: ModelFolder | None
 ) -> CfgNode:
     """The config for a user's own images: the one named, else `origin`'s, else the default."""
-    if origin:
-        origin.require_finished()
-        if origin.path.resolve() == Path(out).resolve():
-            raise SpdlError(f"--out is {out}, the run to start from. Give the new run a folder.")
-    if origin and config is None:
-        cfg = origin.config()
-        origin.apply_resolved_settings(cfg)
-        cfg.MODEL.WEIGHTS = cfg.SPDL.INIT.FROM_RUN = cfg.SPDL.BACKBONE.ARCHITECTURE = ""
-        cfg.SPDL.TRAIN_SUBSET = cfg.SPDL.TEST_SUBSET = 0
-        cfg.DATASETS.PROPOSAL_FILES_TRAIN = ()
-        cfg.SPDL.SCORE_EVERY_STAGE = False  # Without --val, there is nothing to score them on.
-    else:
+    if origin and Path(out).resolve() in (origin.path.resolve(), origin.first.path.resolve()):
+        raise SpdlError(f"--out is {out}, the run to start from. Give the new run a folder.")
+    cfg = None
+    if config or not origin:
         cfg = load_config(os.fspath(config or _default_recipe(settings)), own_images=True)
-    cfg.DATASETS.TRAIN = (_TRAINING_SET,)
+    if origin:
+        cfg = continuing_config(origin, cfg)
+    assert cfg is not None
+    cfg.DATASETS.TRAIN = (OWN_IMAGES,)
     cfg.DATASETS.TEST = cfg.DATASETS.PROPOSAL_FILES_TEST = ()
-    cfg.SPDL.CONTINUE.RUN = str(origin.path.absolute()) if origin else ""
     apply_settings(cfg, settings)
     cfg.OUTPUT_DIR = os.fspath(out)
     return cfg
 
 
-def _with_boxes(record: ImageRecord, boxes: ScoredBoxes) -> ImageRecord:
-    """A person's boxes say what an image shows, whatever its tags said."""
-    tags = sorted(set(boxes.classes.tolist()))
-    return replace(record, verified=boxes.with_fields(verified=True), tags=tags)
-
-
-def _inherit_boxes(origin: RunFolder, records: Sequence[ImageRecord]) -> list[ImageRecord]:
+def _inherit_boxes(origin: ModelFolder, records: Sequence[ImageRecord]) -> list[ImageRecord]:
     """The records with the boxes that `origin` was given or corrected with, unless given anew."""
     earlier, corrections = origin.records(), read_corrections(origin)
     known = {i: corrections.get(x.name, x.verified) for i, x in enumerate(earlier)}
@@ -96,7 +83,7 @@ def _inherit_boxes(origin: RunFolder, records: Sequence[ImageRecord]) -> list[Im
         found_again.add(place)
         record, boxes = records[index], known[place]
         if boxes is not None and record.verified is None:
-            records[index] = _with_boxes(record, boxes)
+            records[index] = with_boxes(record, boxes)
             if set(record.tags) - set(earlier[place].tags) - set(records[index].tags):
                 retagged.append(record.name)
     boxed = [place for place, boxes in known.items() if boxes is not None]
@@ -123,39 +110,26 @@ def _as_first_release_read_it(folder: TaggedFolder) -> TaggedFolder:
 
 
 def _read_folder(
-    read: Callable[[TagOptions], TaggedFolder], options: TagOptions, out: RunFolder
+    read: Callable[[TagOptions], TaggedFolder], options: TagOptions, out: ModelFolder
 ) -> TaggedFolder:
     """The folder, read in the way that resumes the run in `out`, if there is one."""
     if begun_by(out) != "0.1.0":
         return read(options)
     folder = _as_first_release_read_it(read(options))
-    if options.split or folder.training_set().digest() in out.read("run.json")["inputs"].values():
+    if options.split or folder.training_set().digest() in out.inputs().values():
         return folder
     return _as_first_release_read_it(read(replace(options, split="all")))  # It knew no splits.
-
-
-def _run(cfg: CfgNode, images: TaggedSet, progress: Progress | None = None) -> dict[str, Any]:
-    with registered_as(_TRAINING_SET, images):
-        trainer = SelfPacedTrainer(cfg)
-        if progress:
-            hook = trainer.hook
-
-            def report(_: object) -> None:
-                title = hook.phases[hook.iteration].title
-                progress(f"Training {title}", trainer.iter / trainer.max_iter)
-
-            trainer.register_hooks([CallbackHook(after_step=report)])
-            progress("Preparing", 0.0)
-        return trainer.train()
 
 
 def train(
     images: Place,
     out: Place,
     *,
-    tags: Place | None = None,
-    boxes: Place | None = None,
+    tags: Places = None,
+    boxes: Places = None,
+    untagged: Places = None,
     from_run: Place | None = None,
+    model: int | None = None,
     val: Place | None = None,
     val_boxes: Place | None = None,
     config: Place | None = None,
@@ -167,9 +141,11 @@ def train(
     Args:
         images: the folder.
         out: the run's folder.
-        tags: a file or folder of tags; by default those that lie with the images.
+        tags: a file or folder of tags, or a list of them; by default those that lie with the images.
         boxes: verified boxes for some of the images. Without this or `from_run`, none is used.
+        untagged: folders of further images, of which nothing is known.
         from_run: a finished run to start from, with its class ids, boxes and corrections.
+        model: the number of one of `from_run`'s models. By default its current one.
         val, val_boxes: held-out images and their true boxes, on which every stage is scored.
         config: a shipped config's name or a file; by default `from_run`'s, or else "default".
         settings: config keys and their values, as a dict or as KEY, VALUE, KEY, VALUE, ...
@@ -178,34 +154,34 @@ def train(
     Returns:
         The content of the run's results.json.
     """
-    origin = RunFolder(os.fspath(from_run)) if from_run else None
+    origin = open_model(from_run, model) if from_run else None
     cfg = training_config(out, config, settings, origin)
     validate(cfg)
     if (val is None) != (val_boxes is None):
         raise SpdlError("--val and --val-boxes go together: held-out images, and their boxes.")
-    tag_file, box_file = (Path(place) if place else None for place in (tags, boxes))
 
-    known = origin.read("classes.json")["names"] if origin else ()
-    read = partial(read_tagged_folder, Path(images), tag_file, boxes=box_file, known_classes=known)
-    folder = _read_folder(read, TagOptions(**tag_options), RunFolder(cfg.OUTPUT_DIR))
+    known = origin.classes() if origin else ()
+    read = partial(
+        read_tagged_folder, Path(images), tags, boxes=boxes, untagged=untagged, known_classes=known
+    )
+    folder = _read_folder(read, TagOptions(**tag_options), ModelFolder(cfg.OUTPUT_DIR))
     _say(describe(folder))
     training_set = folder.training_set()
     if origin:
         training_set.records = _inherit_boxes(origin, training_set.records)
     if not (val and val_boxes):
-        return _run(cfg, training_set)
+        return SelfPacedTrainer(cfg, RunData(cfg, training_set)).train()
 
     held_out = read_boxed_folder(Path(val), Path(val_boxes), training_set.classes)
     trained_on = {record.digest for record in training_set.records}
     _say(*held_out.notes, f"Every stage is scored on {len(held_out.records)} images of {val}.")
     if shared := sum(record.digest in trained_on for record in held_out.records):
         _say(f"Warning: {shared} of them are training images too, so the scores will be too high.")
-    cfg.DATASETS.TEST, cfg.SPDL.SCORE_EVERY_STAGE = (_VALIDATION_SET,), True
-    validation_set = TaggedSet(training_set.classes, held_out.records)
-    with registered_as(
-        _VALIDATION_SET, validation_set, held_out.ground_truth, spdl_report_as="val"
-    ):
-        return _run(cfg, training_set)
+    cfg.SPDL.SCORE_EVERY_STAGE = True
+    data = RunData.of_own_images(
+        cfg, training_set, HeldOut(held_out.records, held_out.ground_truth)
+    )
+    return SelfPacedTrainer(cfg, data).train()
 
 
 def retrain(
@@ -214,24 +190,11 @@ def retrain(
     verified: Mapping[str, ScoredBoxes],
     progress: Progress | None = None,
     images: Path | None = None,
-) -> dict[str, Any]:
-    """Continue a finished run on its own images and tags, with more verified boxes.
-
-    Args:
-        verified: by image name. The run's saved corrections count only if they are among these.
-        progress: is told what is going on, and the share of the work that is done.
-        images: the folder that holds the images now, if they have moved.
-
-    Returns:
-        The content of the new run's results.json.
-    """
-    origin = RunFolder(os.fspath(run))
-    cfg, records = training_config(out, None, (), origin), []
-    for record in origin.records(images):
-        if not os.path.isfile(record.file_name):
-            raise SpdlError(f"{record.file_name} is gone. If the images have moved, give --images.")
-        record = replace(record, digest=record.digest or file_digest(record.file_name))
-        records.append(
-            _with_boxes(record, verified[record.name]) if record.name in verified else record
-        )
-    return _run(cfg, TaggedSet(origin.read("classes.json")["names"], records), progress)
+) -> None:
+    """Continue model 0 of `run` in `out`, with more `verified` boxes by image name."""
+    origin = ModelFolder(os.fspath(run))
+    records = [
+        with_boxes(x, verified[x.name]) if x.name in verified else x for x in origin.records(images)
+    ]
+    usable, _ = usable_images(TaggedSet(origin.classes(), records))
+    continue_into(origin, Path(out), usable, progress=progress)

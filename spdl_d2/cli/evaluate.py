@@ -78,7 +78,7 @@ def _matrix_table(names: list[str], matrix: list[list[int]]) -> str:
 def run(args: argparse.Namespace) -> None:
     from ..api.evaluate import evaluate
 
-    result = evaluate(args.run, args.images, args.boxes)
+    result = evaluate(args.run, args.images, args.boxes, model=args.model)
     _say_left_out(result, args.boxes)
     if args.json:
         print(json.dumps(result, indent=1))

@@ -23,7 +23,12 @@ def run(args: argparse.Namespace) -> None:
     from ..api.export import export_onnx
 
     result = export_onnx(
-        args.run, args.out, min_score=args.min_score, int8=args.int8, images=args.images
+        args.run,
+        args.out,
+        model=args.model,
+        min_score=args.min_score,
+        int8=args.int8,
+        images=args.images,
     )
     megabytes = result.out.stat().st_size / 1e6
     print(f"Wrote {result.out} ({megabytes:.0f} MB), checked against the run.")

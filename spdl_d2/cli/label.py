@@ -27,6 +27,7 @@ def run(args: argparse.Namespace) -> None:
     result = label(
         args.run,
         args.out,
+        model=args.model,
         format=args.format,
         draw=args.draw,
         hardest=args.hardest,
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     print_skipped(result.skipped[:_SKIPPED_SHOWN])
     if result.skipped:
         print(
-            f"{len(result.skipped)} images could not be copied or drawn; their boxes were written. "
+            f"{len(result.skipped)} images have changed, or could not be copied or drawn. "
             "If they have moved, give their folder with --images.",
             file=sys.stderr,
         )

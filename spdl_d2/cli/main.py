@@ -9,7 +9,20 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..utils.command import as_command
-from . import check, evaluate, export, label, predict, proposals, report, review, train
+from . import (
+    check,
+    evaluate,
+    export,
+    label,
+    models,
+    predict,
+    proposals,
+    report,
+    retrain,
+    review,
+    train,
+)
+from .places import name_model
 
 _COMMANDS = {
     "check": check,
@@ -19,6 +32,8 @@ _COMMANDS = {
     "eval": evaluate,
     "report": report,
     "review": review,
+    "retrain": retrain,
+    "models": models,
     "export": export,
     "proposals": proposals,
 }
@@ -43,4 +58,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     with as_command():
+        if "uses_model" in args:
+            name_model(args.run, args.model)
         args.command.run(args)

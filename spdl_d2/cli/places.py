@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import sys
 from argparse import ArgumentParser
 from pathlib import Path
 
@@ -8,8 +9,26 @@ def add_images(parser: ArgumentParser) -> None:
     parser.add_argument("images", type=Path, metavar="IMAGES", help="a folder of images")
 
 
-def add_run(parser: ArgumentParser) -> None:
+def add_run_folder(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="the --out of `spdl train`")
+
+
+def add_run(parser: ArgumentParser) -> None:
+    """For a command that uses one model. `main` says which that is."""
+    add_run_folder(parser)
+    parser.add_argument(
+        "--model", type=int, metavar="N", help="instead of the current one; 0 is the first"
+    )
+    parser.set_defaults(uses_model=True)
+
+
+def name_model(run: Path, number: int | None) -> None:
+    from ..runs.run import Run, open_model
+
+    model = open_model(run, number)
+    count = len(Run(run).models())
+    others = f", which has {count}; `spdl models` lists them" if count > 1 else ""
+    print(f"Using {model.title}{others}.", file=sys.stderr)
 
 
 def add_moved_images(parser: ArgumentParser) -> None:

@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> None:
             args.run,
             args.source,
             args.out,
+            model=args.model,
             format=args.format,
             draw=args.draw,
             min_score=args.min_score,

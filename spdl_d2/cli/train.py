@@ -22,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RUN",
         help="start from this finished run, with its recipe, class ids, boxes and corrections",
     )
+    parser.add_argument(
+        "--model", type=int, metavar="N", help="with --from: this model instead of the current one"
+    )
     parser.add_argument("--val", type=Path, metavar="IMAGES", help="score each stage on these")
     parser.add_argument("--val-boxes", type=Path, metavar="PATH", help="the true boxes for --val")
     add_tag_options(parser)
@@ -40,7 +43,9 @@ def run(args: argparse.Namespace) -> None:
             args.out,
             tags=args.tags,
             boxes=args.boxes,
+            untagged=args.untagged,
             from_run=args.from_run,
+            model=args.model,
             val=args.val,
             val_boxes=args.val_boxes,
             config=args.config,

@@ -1,11 +1,10 @@
 """Where an image's proposals come from: a file, or Selective Search through the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..datasets.registered import registered_dicts
 from ..errors import SpdlError
 from ..modeling.inputs import read_record
 from ..proposals.files import read_proposals
@@ -45,16 +44,20 @@ class SearchedProposals:
 
 
 class ListedProposals:
-    """Gives a record's proposals from the user's files, one for each registered set in `names`."""
+    """Gives a record's proposals from the user's files, one for each set.
 
-    def __init__(self, files: Sequence[str], names: Sequence[str]) -> None:
+    Args:
+        image_ids: by the set's name, the ids of all its images.
+    """
+
+    def __init__(self, files: Sequence[str], image_ids: Mapping[str, list[str]]) -> None:
+        names = list(image_ids)
         if len(files) != len(names):
             raise SpdlError(f"Give one proposal file for each of {names}, not {files}.")
         self._files = dict(zip(names, files, strict=True))
         self._boxes: dict[tuple[str, str], np.ndarray] = {}
         for name, file in self._files.items():
-            ids = [str(entry["image_id"]) for entry in registered_dicts(name)]
-            listed = read_proposals(Path(file), ids)
+            listed = read_proposals(Path(file), image_ids[name])
             self._boxes |= {(name, image_id): boxes for image_id, boxes in listed.items()}
 
     def __call__(self, record: ImageRecord) -> np.ndarray:

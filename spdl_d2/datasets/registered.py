@@ -5,9 +5,8 @@ import io
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
@@ -25,6 +24,7 @@ from ..utils.files import file_digest
 from ..utils.threads import map_threads
 from .voc import has_voc_layout, load_voc_labels, load_voc_tags
 
+Item = TypeVar("Item")
 Entry = dict[str, Any]  # Detectron2's dataset dict.
 _FORMS = {BoxMode.XYXY_ABS: "xyxy", BoxMode.XYWH_ABS: "xywh", BoxMode.XYWHA_ABS: "cxcywh"}
 
@@ -51,16 +51,13 @@ def _load(name: str) -> list[Entry]:
 def registered_dicts(name: str) -> list[Entry]:
     """The set's dicts, each with an `image_id`, and a `name` relative to their common folder."""
     entries = _load(name)
-    if any("file_name" not in entry and "spdl_record" not in entry for entry in entries):
+    if any("file_name" not in entry for entry in entries):
         raise SpdlError(f"Every record of the data set '{name}' needs a 'file_name'.")
-    paths = [os.path.abspath(x.get("file_name") or x["spdl_record"].file_name) for x in entries]
+    paths = [os.path.abspath(x["file_name"]) for x in entries]
     common = os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
     stems = Counter(Path(path).stem for path in paths)
     completed = []
     for entry, path in zip(entries, paths, strict=True):
-        if record := entry.get("spdl_record"):
-            completed.append({**entry, "name": record.name, "image_id": record.image_id})
-            continue
         relative, stem = Path(path).relative_to(common).as_posix(), Path(path).stem
         default_id = stem if stems[stem] == 1 else relative
         completed.append({"name": relative, "image_id": default_id, **entry})
@@ -74,8 +71,6 @@ def _tags(entry: Entry) -> list[int]:
 
 def _tags_only(named_entry: tuple[str, Entry]) -> ImageRecord:
     dataset, entry = named_entry
-    if "spdl_record" in entry:  # From a folder that was just read.
-        return replace(entry["spdl_record"], dataset=dataset, name=entry["name"])
     path = entry["file_name"]
     try:
         width, height = displayed_size(path)
@@ -105,6 +100,12 @@ def _make_names_unique(entries: Sequence[tuple[str, Entry]]) -> None:
             entry["name"] = f"{stem}_{Path(str(entry['image_id'])).name}{name.removeprefix(stem)}"
 
 
+def fixed_subset(items: Sequence[Item], limit: int) -> list[Item]:
+    """A random `limit` of them in their order, the same every time. 0 keeps all."""
+    chosen = np.random.RandomState(0).permutation(len(items))[: limit or None]
+    return [items[index] for index in sorted(chosen)]
+
+
 def load_tagged_set(names: tuple[str, ...], limit: int = 0) -> TaggedSet:
     """Join registered data sets. A `limit` keeps a fixed random subset of that many images."""
     entries = [(name, entry) for name in names for entry in registered_dicts(name)]
@@ -112,9 +113,7 @@ def load_tagged_set(names: tuple[str, ...], limit: int = 0) -> TaggedSet:
     if not entries or not classes[0] or any(other != classes[0] for other in classes):
         raise SpdlError(f"The data sets {names} need images, and one list of thing_classes.")
     _make_names_unique(entries)
-    if limit:
-        chosen = np.random.RandomState(0).permutation(len(entries))[:limit]
-        entries = [entries[index] for index in sorted(chosen)]
+    entries = fixed_subset(entries, limit)
     return TaggedSet(list(classes[0]), list(map_threads(_tags_only, entries, "Reading images")))
 
 

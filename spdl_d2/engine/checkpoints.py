@@ -8,7 +8,7 @@ from detectron2.utils import comm
 from detectron2.utils.events import JSONWriter, TensorboardXWriter
 
 from ..modeling.meta_arch import SpdlDetector
-from ..runs.folder import CHECKPOINT, RunFolder
+from ..runs.folder import ModelFolder
 from ..utils.passes import on_main_rank
 from .prepare import Prepared
 from .stages import Stage, StageHook
@@ -21,7 +21,7 @@ class CheckpointHook(HookBase, StageHook):
     backbone, and writes only what loads without running code.
     """
 
-    def __init__(self, run: RunFolder, model: SpdlDetector, period: int) -> None:
+    def __init__(self, run: ModelFolder, model: SpdlDetector, period: int) -> None:
         self._run, self._model, self._period = run, model, period
 
     def before_phase(self) -> None:
@@ -35,17 +35,14 @@ class CheckpointHook(HookBase, StageHook):
     def _save(self, steps_taken: int) -> None:
         def save() -> None:
             trainer_state = self.trainer.state_dict() | {"iteration": steps_taken}
-            self._run.save(
-                CHECKPOINT, {"model": self._model.trained_state(), "trainer": trainer_state}
-            )
+            self._run.save_checkpoint(self._model.trained_state(), trainer_state)
 
         on_main_rank(save)
 
     def restore(self) -> None:
         """Load the checkpoint into the model and the trainer, if there is one."""
-        run = self._run
-        if state := on_main_rank(lambda: run.has(CHECKPOINT) and run.load(CHECKPOINT)):
-            self._model.restore(state["model"], run.path / CHECKPOINT)
+        if state := on_main_rank(self._run.checkpoint):
+            self._model.restore(state["model"], self._run.path)
             hooks = state["trainer"]["hooks"]
             if "DiscHook" in hooks:  # Release 0.1 ran DISC with a hook of its own.
                 hooks["SelfPacedHook"] = hooks.pop("DiscHook")
@@ -55,16 +52,15 @@ class CheckpointHook(HookBase, StageHook):
 class MetricsHook(PeriodicWriter, StageHook):
     """Detectron2's writer of metrics.json and TensorBoard's events, also called at each stage."""
 
-    def __init__(self, run: RunFolder) -> None:
+    def __init__(self, run: ModelFolder) -> None:
         super().__init__([])
         self._run = run
 
     def before_train(self) -> None:
         if comm.is_main_process():  # Not sooner: until now, the folder may have been another run's.
-            folder = self._run.path
             self._writers = [
-                JSONWriter(str(folder / "metrics.json")),
-                TensorboardXWriter(str(folder)),
+                JSONWriter(str(self._run.metrics_file)),
+                TensorboardXWriter(str(self._run.path)),
             ]
 
     def after_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Starting from a finished run, whose images, tags and classes may since have changed."""
 
+import logging
 from collections.abc import Sequence
 
 from detectron2.config import CfgNode
@@ -7,11 +8,49 @@ from torch import Tensor
 
 from ..errors import SpdlError
 from ..modeling.meta_arch import SpdlDetector
-from ..modeling.weights import read_model_state
-from ..runs.folder import FINAL_MODEL, FIRST_BOXES, RunFolder
+from ..runs.folder import ModelFolder
+from ..runs.images import HeldOut, changed_names, missing_names
+from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
-from ..structures.packing import unpack
 from ..structures.records import ImageRecord
+
+logger = logging.getLogger(__name__)
+
+
+def continued_model(cfg: CfgNode) -> ModelFolder:
+    """The model that SPDL.CONTINUE names."""
+    options = cfg.SPDL.CONTINUE
+    return open_model(options.RUN, options.MODEL if options.MODEL >= 0 else None)
+
+
+def continuing_config(origin: ModelFolder, recipe: CfgNode | None = None) -> CfgNode:
+    """The config that continues `origin` with `recipe`, or else with its own."""
+    cfg = recipe or origin.asked_config()
+    if recipe is None:
+        cfg.MODEL.WEIGHTS = cfg.SPDL.INIT.FROM_RUN = cfg.SPDL.BACKBONE.ARCHITECTURE = ""
+        cfg.SPDL.TRAIN_SUBSET = cfg.SPDL.TEST_SUBSET = 0
+        sets = cfg.DATASETS
+        sets.TEST = sets.PROPOSAL_FILES_TRAIN = sets.PROPOSAL_FILES_TEST = ()
+        cfg.SPDL.SCORE_EVERY_STAGE = False  # Without --val, there is nothing to score them on.
+    cfg.SPDL.CONTINUE.RUN = str(origin.first.path.absolute())
+    cfg.SPDL.CONTINUE.MODEL = origin.number
+    return cfg
+
+
+def usable_held_out(origin: ModelFolder) -> HeldOut | None:
+    """Those of `origin`'s validation images that are still as they were; None if none is."""
+    if not (stored := origin.held_out()):
+        return None
+    lost = {*missing_names(stored.records), *changed_names(stored.records)}
+    if lost:
+        logger.warning(
+            f"{len(lost)} of the {len(stored.records)} validation images of {origin.path} are gone "
+            f"or have changed, such as {min(lost)}. They are not scored."
+        )
+    kept = [index for index, record in enumerate(stored.records) if record.name not in lost]
+    if all(stored.ground_truth[index].difficult.all() for index in kept):
+        return None
+    return HeldOut([stored.records[x] for x in kept], [stored.ground_truth[x] for x in kept])
 
 
 def match_images(earlier: Sequence[ImageRecord], records: Sequence[ImageRecord]) -> dict[int, int]:
@@ -32,14 +71,14 @@ def match_images(earlier: Sequence[ImageRecord], records: Sequence[ImageRecord])
     return matches
 
 
-def inherited_seeds(origin: RunFolder, records: Sequence[ImageRecord]) -> dict[int, ScoredBoxes]:
+def inherited_seeds(origin: ModelFolder, records: Sequence[ImageRecord]) -> dict[int, ScoredBoxes]:
     """Seed boxes by index into `records`, for the images that `origin` labelled by itself.
 
     Its labels become the seeds, and its own seeds stay as candidates. An image whose tags have
     changed gets none, unless it is verified now: then they show what `origin` got wrong.
     """
-    earlier, labels = origin.records(), origin.read_boxes("labels.json")
-    earlier_seeds = unpack(origin.load(FIRST_BOXES)["boxes"])
+    earlier, labels = origin.records(), origin.labels()
+    earlier_seeds = origin.seeds().boxes
     seeds = {}
     for index, place in match_images(earlier, records).items():
         same_tags = list(earlier[place].tags) == list(records[index].tags)
@@ -64,29 +103,28 @@ def _with_new_classes(stored: Tensor, fresh: Tensor, known: int, added: int) -> 
 
 def warm_start(cfg: CfgNode, model: SpdlDetector, classes: Sequence[str]) -> None:
     """Load the final weights of SPDL.CONTINUE.RUN, or say why that run cannot be continued."""
-    origin = RunFolder(cfg.SPDL.CONTINUE.RUN)
-    origin.require_finished()
-    known = origin.read("classes.json")["names"]
+    origin = continued_model(cfg)
+    known = origin.classes()
     if list(classes[: len(known)]) != known:
         raise SpdlError(
             f"Cannot continue {origin.path}: its classes are {known}, and the new ones must begin "
             f"with those, not with {list(classes[: len(known)])}."
         )
-    their_backbone = origin.load(FIRST_BOXES)["made_from"][1]
+    their_backbone = origin.seeds().backbone_digest
     renamed = cfg.SPDL.BACKBONE.WEIGHTS != origin.config().SPDL.BACKBONE.WEIGHTS
     if renamed and their_backbone != model.pretrained_digest:
         raise SpdlError(
             f"Cannot continue {origin.path}: it was trained on another backbone. Leave "
             "SPDL.BACKBONE.WEIGHTS as it has it, or train anew."
         )
-    origin.records(), origin.read_boxes("labels.json")  # Damage in them is reported now.
+    origin.records(), origin.labels()  # Damage in them is reported now.
     fresh, added = model.state_dict(), len(classes) - len(known)
     state = {
         key: _with_new_classes(stored, fresh.get(key, stored), len(known), added)
-        for key, stored in read_model_state(origin.path / FINAL_MODEL).items()
+        for key, stored in origin.weights().items()
     }
     try:
-        model.restore(state, origin.path, whole=True)
+        model.restore(state, origin.path, whole=not origin.detector_config().SPDL.BACKBONE.WEIGHTS)
     except SpdlError as error:
         raise SpdlError(
             f"Cannot continue {origin.path}: its network is not the configured one. Leave out "

@@ -18,7 +18,7 @@ from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
 from ..methods.base import Phase, Selection, build_method
 from ..modeling.meta_arch import SpdlDetector
-from ..runs.folder import INIT_MODEL, RunFolder
+from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..structures.packing import pack, unpack
 from ..utils.memory import release_freed_memory
@@ -216,9 +216,7 @@ class SelfPacedHook(HookBase):
         self._method.after_phase(phase, self.steps)
         if self.iteration == 0:
             weights = prepared.model.detector_state(prepared.model.trained_state())
-            on_main_rank(
-                partial(RunFolder(self.cfg.OUTPUT_DIR).save, INIT_MODEL, {"model": weights})
-            )
+            on_main_rank(partial(ModelFolder(self.cfg.OUTPUT_DIR).save_init_weights, weights))
         tagged = tagged_samples(prepared.samples)
         if phase.stage is None:
             return {index: self.selection[index] for index in tagged if index in self.selection}

@@ -1,7 +1,7 @@
 """Passes of the current network over a set of images."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -75,6 +75,8 @@ def mine_samples(
             record, findings = scorer.records[row], None
             if regions and with_findings:
                 findings = Findings.from_regions(regions[row], record.tags)
+            if record.verdicts:
+                mined = replace(mined, boxes=record.verdicts.apply(mined.boxes))
             results.append((mined if record.verified is None else Mined(seeds[row]), findings))
         return results
 

@@ -11,12 +11,13 @@ from ..data.features import FeatureStore
 from ..data.proposals import ListedProposals, SearchedProposals
 from ..data.source import ImageSource
 from ..modeling.meta_arch import SpdlDetector
-from ..runs.folder import FIRST_BOXES, RunFolder
+from ..runs.folder import ModelFolder
 from ..seeding.class_maps import ClassMapSeeder
 from ..seeding.resolution import can_enlarge, patches_for, useful_patches
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
 from ..utils.passes import map_batches, my_shard, on_main_rank
+from .continuing import continued_model
 from .datasets import RunData
 from .seed_boxes import load_seed_boxes, make_seed_boxes
 
@@ -84,7 +85,7 @@ def open_sources(
         if not files:
             to_search.extend(records)
             return ImageSource(model.resize, store, searched, top_k)
-        listed = ListedProposals(files, names)
+        listed = ListedProposals(files, {name: data.image_ids(name) for name in names})
         for record in records:  # An image that the files lack is named now, not after Init.
             listed(record)
         return ImageSource(model.resize, store, listed, top_k)
@@ -110,9 +111,10 @@ def _choose_patches(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resumin
     spdl, patches = cfg.SPDL, model.resize.patches
     if not (patches and spdl.TILES.MAX_IMAGE_PATCHES):
         return patches
-    if origin := cfg.OUTPUT_DIR if resuming else spdl.INIT.FROM_RUN or spdl.CONTINUE.RUN:
-        stored = on_main_rank(lambda: RunFolder(origin).load(FIRST_BOXES).get("patches", 0))
-        return max(stored, patches)
+    if origin := cfg.OUTPUT_DIR if resuming else spdl.INIT.FROM_RUN:
+        return max(on_main_rank(lambda: ModelFolder(origin).seeds().patches), patches)
+    if spdl.CONTINUE.RUN:
+        return max(on_main_rank(lambda: continued_model(cfg).seeds().patches), patches)
     limit = min(spdl.TILES.MAX_IMAGE_PATCHES, useful_patches(data.train.records, model.resize.unit))
     if not can_enlarge(patches, limit):
         return patches
@@ -149,5 +151,8 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
     samples = list(data.train.records)
     if cfg.SPDL.MIRRORED_MEMBERS:
         seeds += [boxes.flipped(x.width) for boxes, x in zip(seeds, samples, strict=True)]
-        samples += [replace(record, flipped=True) for record in samples]
+        samples += [
+            replace(x, flipped=True, verdicts=x.verdicts and x.verdicts.flipped(x.width))
+            for x in samples
+        ]
     return Prepared(cfg, model, data, source, test_sources, samples, seeds, seconds)

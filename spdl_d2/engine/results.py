@@ -9,9 +9,9 @@ from detectron2.utils.events import get_event_storage
 from tabulate import tabulate
 
 from ..evaluation.thresholds import thresholds_from_tags
-from ..runs.folder import SETTINGS, RunFolder
+from ..runs.folder import ModelFolder
+from ..runs.images import Peaks
 from ..structures.boxes import NO_BOXES, ScoredBoxes
-from ..structures.records import ImageRecord
 from ..utils.passes import on_main_rank
 from .prepare import Prepared
 from .stages import Stage, StageHook
@@ -37,20 +37,12 @@ def stage_table(stages: Sequence[dict[str, Any]]) -> str:
     return tabulate(rows, headers, floatfmt=".1f", missingval="-")
 
 
-def _image_entry(record: ImageRecord, found: ScoredBoxes) -> dict[str, Any]:
-    """An image in pictures.json. `found` is the top box of each class that scores at all."""
+def _peaks(found: ScoredBoxes) -> Peaks:
     classes = found.classes.tolist()
-    return {
-        "name": record.name,
-        "file_name": record.file_name,
-        "digest": record.digest,
-        "width": record.width,
-        "height": record.height,
-        "tags": list(record.tags),
-        "verified": record.verified is not None,
-        "scores": dict(zip(classes, found.scores.astype(float).round(3).tolist(), strict=True)),
-        "top_boxes": dict(zip(classes, found.boxes.astype(float).round(1).tolist(), strict=True)),
-    }
+    return Peaks(
+        dict(zip(classes, found.scores.astype(float).round(3).tolist(), strict=True)),
+        dict(zip(classes, found.boxes.astype(float).round(1).tolist(), strict=True)),
+    )
 
 
 class ResultsHook(StageHook):
@@ -62,14 +54,14 @@ class ResultsHook(StageHook):
             on_main_rank(lambda: self._write_labels(prepared, stage))
 
     def _write_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:
-        run, images = RunFolder(prepared.cfg.OUTPUT_DIR), prepared.data.train
+        run, images = ModelFolder(prepared.cfg.OUTPUT_DIR), prepared.data.train
         samples = [prepared.samples[index] for index in stage.trained_on]
         boxes = list(stage.trained_on.values())
-        run.write_boxes(f"pseudo_boxes/{stage.name}.json", samples, boxes, images.classes)
+        run.write_trained_on(stage.name, samples, boxes, images.classes)
         if stage.findings:
             top = [findings.top_boxes for findings in stage.findings[: len(images.records)]]
-            run.write_boxes(f"top_boxes/{stage.name}.json", images.records, top, images.classes)
-        run.write("results.json", results, indent=1)
+            run.write_top_boxes(stage.name, images.records, top, images.classes)
+        run.write_results(results)
         for key in (*_MEASURES, "selected_images"):
             if (value := stage.figures.get(key)) is not None:
                 get_event_storage().put_scalar(f"stages/{key}", value, smoothing_hint=False)
@@ -77,7 +69,7 @@ class ResultsHook(StageHook):
 
     def _write_labels(self, prepared: Prepared, stage: Stage) -> None:
         """All that `label`, `report` and `predict` need, so that none needs the training set."""
-        run, images = RunFolder(prepared.cfg.OUTPUT_DIR), prepared.data.train
+        run, images = ModelFolder(prepared.cfg.OUTPUT_DIR), prepared.data.train
         records, classes = images.records, images.classes
         assert stage.findings is not None
         mined = stage.mined[: len(records)]
@@ -86,16 +78,14 @@ class ResultsHook(StageHook):
             x.boxes.plain("agreement", "masks") if record.verified is None else x.boxes
             for x, record in zip(mined, records, strict=True)
         ]
-        run.write_boxes("labels.json", records, labels, classes)
+        run.write_labels(records, labels, classes)
         if any(x.samples for x in mined):
-            run.write_boxes(
-                "samples.json", records, [x.samples or NO_BOXES for x in mined], classes
-            )
+            run.write_samples(records, [x.samples or NO_BOXES for x in mined], classes)
 
         peaks = np.zeros((len(records), len(classes)), np.float32)
         for row, boxes in zip(peaks, found, strict=True):
             row[boxes.classes] = boxes.scores
         thresholds = thresholds_from_tags(peaks, images.tags)
-        run.write("classes.json", {"names": classes, "thresholds": thresholds}, indent=1)
-        run.write("pictures.json", {"pictures": list(map(_image_entry, records, found))})
-        run.write(SETTINGS, {"settings": prepared.model.resolved_settings()}, indent=1)
+        run.write_classes(classes, thresholds)
+        run.write_records(records, list(map(_peaks, found)))
+        run.write_resolved_settings(prepared.model.resolved_settings())

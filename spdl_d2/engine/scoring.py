@@ -6,20 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from detectron2.data import MetadataCatalog
 from detectron2.utils import comm
 
 from ..data.source import ImageSource
-from ..datasets.registered import load_ground_truth
-from ..evaluation.datasets import score_dataset
+from ..evaluation.datasets import score_boxes, score_dataset
 from ..evaluation.metrics import corloc, precision, proposal_recall
 from ..evaluation.record import record_evaluation
 from ..modeling.meta_arch import SpdlDetector
 from ..readers.ground_truth import GroundTruth
-from ..runs.folder import RunFolder
+from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..utils.passes import on_main_rank
-from .datasets import RunData
+from .datasets import OWN_VALIDATION, RunData
 from .mining import map_scorers
 from .prepare import Prepared
 from .stages import Stage, StageHook
@@ -43,10 +41,13 @@ def score_test_sets(
     data: RunData, detections: dict[str, list[ScoredBoxes]], out: Path
 ) -> dict[str, Any]:
     """The first test set's figures; with several sets, all of them under "test_sets" too."""
-    results = {
-        name: on_main_rank(partial(score_dataset, name, data.tests[name], found, out))
-        for name, found in detections.items()
-    }
+
+    def score(name: str) -> dict[str, Any]:
+        if name == OWN_VALIDATION:
+            return score_boxes(detections[name], data.held_out_truth(), data.classes)
+        return score_dataset(name, data.tests[name], detections[name], out)
+
+    results = {name: on_main_rank(partial(score, name)) for name in detections}
     first = next(iter(results.values()), _UNSCORED)
     return first | ({"test_sets": results} if len(results) > 1 else {})
 
@@ -59,8 +60,7 @@ class ScoringHook(StageHook):
 
     def _training_truth(self, prepared: Prepared) -> list[GroundTruth]:
         if not self._ground_truth:
-            names, data = prepared.cfg.DATASETS.TRAIN, prepared.data
-            self._ground_truth = load_ground_truth(names, data.train.records, data.classes)
+            self._ground_truth = prepared.data.training_truth()
         return self._ground_truth
 
     def after_seeding(self, prepared: Prepared, results: dict[str, Any]) -> None:
@@ -110,12 +110,9 @@ class HeldOutHook(StageHook):
     """
 
     def after_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:
-        if not (stage.is_last and comm.is_main_process()):
-            return
-        run, classes = RunFolder(prepared.cfg.OUTPUT_DIR), prepared.data.classes
-        for name, found in stage.detections.items():
-            if title := MetadataCatalog.get(name).get("spdl_report_as"):
-                records = prepared.data.tests[name].records
-                truths = load_ground_truth([name], records, classes)
-                thresholds = run.read("classes.json")["thresholds"]
-                record_evaluation(run, title, records, found, truths, classes, thresholds)
+        data = prepared.data
+        if stage.is_last and data.held_out and comm.is_main_process():
+            run, records = ModelFolder(prepared.cfg.OUTPUT_DIR), data.tests[OWN_VALIDATION].records
+            found, truths = stage.detections[OWN_VALIDATION], data.held_out_truth()
+            record_evaluation(run, "val", records, found, truths, data.classes, run.thresholds())
+            run.write_held_out(data.held_out)

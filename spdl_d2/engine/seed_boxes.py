@@ -6,45 +6,43 @@ from functools import partial
 from detectron2.config import CfgNode
 
 from ..data.source import ImageSource
-from ..datasets.registered import load_tagged_set
 from ..errors import SpdlError
 from ..modeling.meta_arch import SpdlDetector
-from ..runs.folder import FIRST_BOXES, INIT_MODEL, RunFolder
+from ..runs.folder import ModelFolder, Seeds
 from ..seeding.calibration import calibrate
 from ..seeding.class_maps import ClassMapSeeder
 from ..seeding.crops import CropSeeder
 from ..seeding.masks import refine_seeds
 from ..structures.boxes import NO_BOXES, ScoredBoxes
-from ..structures.packing import pack, unpack
 from ..structures.records import TaggedSet
 from ..utils.passes import on_main_rank
-from .continuing import inherited_seeds
+from .continuing import continued_model, inherited_seeds
 from .datasets import RunData
 
 logger = logging.getLogger(__name__)
 SEEDERS = {"class_maps": ClassMapSeeder, "crops": CropSeeder}
 
 
-def _made_from(images: TaggedSet, model: SpdlDetector) -> list[str]:
-    return [images.digest(), model.pretrained_digest if model.frozen else ""]
+def _backbone_digest(model: SpdlDetector) -> str:
+    return model.pretrained_digest if model.frozen else ""
 
 
-def _share_init(cfg: CfgNode, model: SpdlDetector, ours: TaggedSet) -> list[ScoredBoxes]:
+def _share_init(cfg: CfgNode, model: SpdlDetector, data: RunData) -> list[ScoredBoxes]:
     """The seed boxes of SPDL.INIT.FROM_RUN. Unless Init is retrained, this loads its W0 too."""
-    origin, theirs = RunFolder(cfg.SPDL.INIT.FROM_RUN), ours
-    stored = on_main_rank(partial(origin.load, FIRST_BOXES))
-    if cfg.SPDL.TRAIN_SUBSET and stored["made_from"] != _made_from(ours, model):
-        theirs = load_tagged_set(cfg.DATASETS.TRAIN)  # A subset may start from the whole set's run.
-    if stored["made_from"] != _made_from(theirs, model):
+    origin, theirs = ModelFolder(cfg.SPDL.INIT.FROM_RUN), data.train
+    stored = on_main_rank(origin.seeds)
+    if cfg.SPDL.TRAIN_SUBSET and stored.images_digest != theirs.digest():
+        theirs = data.training_set()  # A subset may start from the whole set's run.
+    if stored.images_digest != theirs.digest() or stored.backbone_digest != _backbone_digest(model):
         raise SpdlError(
             f"SPDL.INIT.FROM_RUN: {origin.path} was trained on other images, tags or frozen "
             "weights. Use a run that has the same, or leave the key empty."
         )
     if not cfg.SPDL.INIT.RETRAIN:
-        model.restore(on_main_rank(partial(origin.load, INIT_MODEL))["model"], origin.path)
+        model.restore(on_main_rank(origin.init_weights), origin.path)
     names = (record.file_name for record in theirs.records)
-    found = dict(zip(names, unpack(stored["boxes"]), strict=True))
-    return [found[record.file_name] for record in ours.records]
+    found = dict(zip(names, stored.boxes, strict=True))
+    return [found[record.file_name] for record in data.train.records]
 
 
 def _seed_from_tags(
@@ -53,8 +51,8 @@ def _seed_from_tags(
     """Seeds for the images that a continued run does not pass on. Verified images get some too,
     for comparing with their boxes, but only if the seeder has to run anyway."""
     records, seeds = data.train.records, {}
-    if origin := cfg.SPDL.CONTINUE.RUN:
-        seeds = on_main_rank(lambda: inherited_seeds(RunFolder(origin), records))
+    if cfg.SPDL.CONTINUE.RUN:
+        seeds = on_main_rank(lambda: inherited_seeds(continued_model(cfg), records))
     missing = [index for index, x in enumerate(records) if x.tags and index not in seeds]
     if any(records[index].verified is None for index in missing):
         seeder = SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache)
@@ -87,18 +85,16 @@ def make_seed_boxes(
 ) -> list[ScoredBoxes]:
     """Each training image's seed boxes, which are also stored in the run folder."""
     if cfg.SPDL.INIT.FROM_RUN:
-        seeds = _share_init(cfg, model, data.train)
+        seeds = _share_init(cfg, model, data)
     else:
         seeds = _seed_from_tags(cfg, model, data, source)
     seeds = _apply_verified(seeds, data.train)
-    content = {
-        "made_from": _made_from(data.train, model),
-        "boxes": pack(seeds),
-        "patches": model.resize.patches,  # A resumed run must have the same.
-    }
-    on_main_rank(partial(RunFolder(cfg.OUTPUT_DIR).save, FIRST_BOXES, content))
+    pairs = zip(seeds, data.train.records, strict=True)
+    seeds = [x.verdicts.apply(found) if x.verdicts else found for found, x in pairs]
+    stored = Seeds(seeds, data.train.digest(), _backbone_digest(model), model.resize.patches)
+    on_main_rank(partial(ModelFolder(cfg.OUTPUT_DIR).save_seeds, stored))
     return seeds
 
 
 def load_seed_boxes(cfg: CfgNode) -> list[ScoredBoxes]:
-    return on_main_rank(lambda: unpack(RunFolder(cfg.OUTPUT_DIR).load(FIRST_BOXES)["boxes"]))
+    return on_main_rank(lambda: ModelFolder(cfg.OUTPUT_DIR).seeds().boxes)

@@ -14,15 +14,18 @@ from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
 from torch.nn.parallel import DistributedDataParallel
 
+from ..config_files import apply_settings
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
 from ..modeling.weights import load_matching, read_model_state
-from ..runs.folder import CHECKPOINT, CLASSIFIER, FINAL_MODEL, INIT_MODEL, RunFolder
+from ..runs.folder import ModelFolder
 from ..runs.resuming import claim, settings_of_earlier_release
+from ..runs.run import open_model
 from ..utils.files import file_digest
 from ..utils.logs import log_to
 from ..utils.passes import on_main_rank
 from .checkpoints import CheckpointHook, MetricsHook
+from .continuing import continued_model
 from .datasets import RunData
 from .hook import SelfPacedHook, default_stage_hooks
 from .prepare import open_sources
@@ -47,13 +50,16 @@ class SelfPacedTrainer(SimpleTrainer):
 
     The number of classes is taken from the data set. Any of Detectron2's hooks can be added with
     `register_hooks`, and a subclass can bring its own mapper in `build_train_loader`.
+
+    Args:
+        data: the images to train on, instead of the registered sets that `cfg` names.
     """
 
-    def __init__(self, cfg: CfgNode) -> None:
+    def __init__(self, cfg: CfgNode, data: RunData | None = None) -> None:
         validate(cfg)
-        self.run = RunFolder(cfg.OUTPUT_DIR)
+        self.run = ModelFolder(cfg.OUTPUT_DIR)
         self._kept_settings = on_main_rank(lambda: settings_of_earlier_release(self.run, cfg))
-        self._data = RunData(cfg)
+        self._data = data or RunData(cfg)
         self.cfg = cfg = _with_classes(cfg, self._data)
         cfg.merge_from_list(
             [x for key, value in self._kept_settings.items() for x in (key, repr(value))]
@@ -128,47 +134,52 @@ class SelfPacedTrainer(SimpleTrainer):
         cleanup.callback(self.run.lock().release)
         inputs = self._data.digests() | {"the starting weights": self._starting_weights()}
         claim(self.run, self.cfg, inputs)
-        return self.run.has(FINAL_MODEL)
+        return self.run.is_trained()
 
     def _starting_weights(self) -> str:
         """A digest of the pretrained weights, MODEL.WEIGHTS, and any run that this starts from."""
-        spdl, names = self.cfg.SPDL, [self.cfg.MODEL.WEIGHTS, ""]
+        spdl, file = self.cfg.SPDL, self.cfg.MODEL.WEIGHTS
+        digests = [file_digest(file) if os.path.isfile(file) else file, ""]
         if origin := spdl.INIT.FROM_RUN:
-            if not RunFolder(origin).has(INIT_MODEL):
+            digests[1] = ModelFolder(origin).init_weights_digest()
+            if not digests[1]:
                 raise SpdlError(f"SPDL.INIT.FROM_RUN: {origin} is not a run that finished Init.")
-            names[1] = str(Path(origin, INIT_MODEL))
         if spdl.CONTINUE.RUN:
-            names.append(str(Path(spdl.CONTINUE.RUN, FINAL_MODEL)))
-        digests = [file_digest(name) if os.path.isfile(name) else name for name in names]
+            digests.append(continued_model(self.cfg).final_weights_digest())
         pretrained = self._network.pretrained_digest if spdl.BACKBONE.WEIGHTS else ""
         return " ".join([pretrained, *digests]).strip()
 
     def _open_finished_run(self) -> dict[str, Any]:
-        results = on_main_rank(lambda: self.run.read("results.json"))
-        state = on_main_rank(lambda: self.run.load(FINAL_MODEL))["model"]
+        results = on_main_rank(self.run.results)
+        state = on_main_rank(self.run.weights)
         self._network.restore(state, self.run.path)
         if comm.is_main_process():
             print(f"The run in {self.run.path} is finished.\n{stage_table(results['stages'])}")
         return results
 
     def _finish(self) -> dict[str, Any]:
-        # Written last, since it is what marks the run as finished.
-        state = self._network.detector_state(self._network.state_dict())
-        self.run.save(FINAL_MODEL, {"model": state})
-        for name in (CHECKPOINT, CLASSIFIER):
-            (self.run.path / name).unlink(missing_ok=True)
-        return self.run.read("results.json")
+        network, origin = self._network, self.cfg.SPDL.CONTINUE.RUN
+        shares_backbone = bool(
+            network.frozen
+            and self.run.number
+            and origin
+            and continued_model(self.cfg).path.samefile(self.run.first.path)
+        )
+        state = network.trained_state() if shares_backbone else network.state_dict()
+        self.run.finish(network.detector_state(state), shares_backbone=shares_backbone)
+        return self.run.results()
 
 
 def evaluate_only(cfg: CfgNode) -> dict[str, Any]:
-    """Score MODEL.WEIGHTS, or else the final model in OUTPUT_DIR, on the test sets."""
+    """Score MODEL.WEIGHTS, or else the current model of OUTPUT_DIR, on the test sets."""
     validate(cfg)
     data = RunData(cfg, training=False)
     cfg = _with_classes(cfg, data)
-    path = Path(cfg.MODEL.WEIGHTS or Path(cfg.OUTPUT_DIR, FINAL_MODEL))
-    RunFolder(path.parent).apply_resolved_settings(cfg)
+    file = Path(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None
+    folder = ModelFolder(file.parent) if file else open_model(cfg.OUTPUT_DIR)
+    apply_settings(cfg, {key: repr(x) for key, x in folder.resolved_settings().items()})
     model = build_model(cfg)
-    model.restore(read_model_state(path), path)
+    model.restore(read_model_state(file) if file else folder.weights(), file or folder.path)
     with log_to(None):
         _, sources = open_sources(cfg, model, data)
         return score_test_sets(data, detect_test_sets(model, data, sources), Path(cfg.OUTPUT_DIR))

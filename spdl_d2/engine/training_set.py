@@ -56,7 +56,7 @@ def one_pass(
 ) -> list[tuple[ImageRecord, ScoredBoxes]]:
     """The selection's samples, with the verified ones repeated up to SPDL.VERIFIED_SHARE."""
     pairs = [(samples[index], boxes) for index, boxes in selection.items()]
-    verified = [pair for pair in pairs if pair[0].verified is not None]
+    verified = [pair for pair in pairs if pair[0].verified is not None or pair[0].verdicts]
     if not verified:
         return pairs
     share, others = cfg.SPDL.VERIFIED_SHARE, len(pairs) - len(verified)

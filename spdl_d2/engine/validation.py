@@ -28,6 +28,7 @@ _POSITIVE = (
     *("SPDL.FIRST_BOXES.FIRST_SHARE", "SPDL.CONTINUE.LENGTH", "SPDL.BACKBONE.DINOV2_WIDTH"),
 )
 _NOT_NEGATIVE = ("SPDL.", "SOLVER.", "MODEL.ROI_", "DATALOADER.NUM_WORKERS", "INPUT.")
+_MAY_BE_NEGATIVE = ("SPDL.CACHE_LIMIT_GB", "SPDL.CONTINUE.MODEL")
 _SHARES = (
     *("SPDL.FIRST_RATIO", "SPDL.LAST_RATIO", "SPDL.DISC.GAMMA", "SPDL.FIRST_BOXES.FIRST_SHARE"),
     *("SPDL.VERIFIED_SHARE", "SPDL.RELABEL.OBJECT_SHARE", "MODEL.ROI_HEADS.POSITIVE_FRACTION"),
@@ -85,7 +86,7 @@ def _changed_from_detectron2s(cfg: CfgNode) -> dict[str, Any]:
 
 def _check_numbers(values: dict[str, Any]) -> None:
     for key, value in values.items():
-        if not isinstance(value, int | float) or key == "SPDL.CACHE_LIMIT_GB":
+        if not isinstance(value, int | float) or key in _MAY_BE_NEGATIVE:
             continue
         if key in _POSITIVE and not value > 0:
             raise SpdlError(f"{key} is {value}; it must be above 0.")

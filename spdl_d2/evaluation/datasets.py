@@ -111,6 +111,22 @@ def _score_coco(
     return {key: float(x) for key, x in results.get("bbox", {}).items() if np.isfinite(x)}
 
 
+def _summary(loose: ApByClass, strict: ApByClass, classes: Sequence[str]) -> dict[str, Any]:
+    return {
+        "mAP": mean_or_none(loose.values()),
+        "AP75": mean_or_none(strict.values()),
+        "AP": {classes[label]: value for label, value in loose.items()},
+    }
+
+
+def score_boxes(
+    detections: Sequence[ScoredBoxes], ground_truth: Sequence[GroundTruth], classes: Sequence[str]
+) -> dict[str, Any]:
+    """As `score_dataset`, for images that belong to no registered set."""
+    loose, strict = (average_precisions(detections, ground_truth, iou) for iou in _IOUS)
+    return _summary(loose, strict, classes)
+
+
 def score_dataset(
     name: str, images: TaggedSet, detections: Sequence[ScoredBoxes], out: Path
 ) -> dict[str, Any]:
@@ -130,11 +146,7 @@ def score_dataset(
         is_ilsvrc = metadata.get("evaluator_type") == "ilsvrc"
         loose = average_precisions(detections, ground_truth, ilsvrc=is_ilsvrc)
         strict = average_precisions(detections, ground_truth, iou=_IOUS[1])
-    results: dict[str, Any] = {
-        "mAP": mean_or_none(loose.values()),
-        "AP75": mean_or_none(strict.values()),
-        "AP": {images.classes[label]: value for label, value in loose.items()},
-    }
+    results = _summary(loose, strict, images.classes)
     if metadata.get("evaluator_type") == "coco" and loose:
         results["COCO"] = coco = _score_coco(name, images.records, detections, out)
         results["mAP"], results["AP75"] = coco.get("AP50", 0.0), coco.get("AP75", 0.0)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import SpdlError
 from ..readers.ground_truth import GroundTruth
-from ..runs.folder import RunFolder
+from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
 from .examples import choose_examples
@@ -16,7 +16,6 @@ from .metrics import average_precisions, coco_average_precisions, mean_or_none
 from .outcomes import CAUSES, Outcome, confusion_matrix, counts, judge
 
 logger = logging.getLogger(__name__)
-_FOLDER = "evaluations"
 
 
 def _summarise(
@@ -58,15 +57,15 @@ def _summarise(
     }
 
 
-def _count_trained_on(run: RunFolder, records: Sequence[ImageRecord]) -> int:
-    trained = run.records() if run.has("pictures.json") else []
+def _count_trained_on(run: ModelFolder, records: Sequence[ImageRecord]) -> int:
+    trained = run.records() if run.has_records() else []
     paths = {record.file_name for record in trained}
-    digests = {record.digest for record in trained if record.digest}  # Older runs have none.
+    digests = {record.digest for record in trained if record.digest}
     return sum(record.file_name in paths or record.digest in digests for record in records)
 
 
 def record_evaluation(
-    run: RunFolder,
+    run: ModelFolder,
     name: str,
     records: Sequence[ImageRecord],
     detections: Sequence[ScoredBoxes],
@@ -106,15 +105,7 @@ def record_evaluation(
         "examples": choose_examples(records, outcomes),
     }
     try:
-        run.write(f"{_FOLDER}/{name}.json", stored)
+        run.write_evaluation(name, stored)
     except SpdlError:
         logger.warning(f"{run.path} cannot be written, so its report will not show this result.")
     return summary
-
-
-def read_evaluations(run: RunFolder) -> list[dict[str, Any]]:
-    """The stored evaluations: those on unseen images first, and of those the newest."""
-    paths = (run.path / _FOLDER).glob("[!.]*.json")
-    stored = [run.read(f"{_FOLDER}/{path.name}") for path in paths]
-    stored.sort(key=lambda entry: entry["time"], reverse=True)
-    return sorted(stored, key=lambda entry: entry["summary"]["training_images"] > 0)

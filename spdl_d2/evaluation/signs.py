@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..runs.folder import FIRST_BOXES, RunFolder
+from ..runs.folder import ModelFolder
 from ..structures.boxes import NO_BOXES, ScoredBoxes, area_xyxy, inside_xyxy, iou_xyxy
-from ..structures.packing import unpack
 from ..structures.records import ImageRecord
 
 FILLING_SHARE = 0.6  # A box over this share of the image fills most of it.
@@ -81,16 +80,15 @@ def _tag_signs(record: ImageRecord, label: int, score: float, *sets: ScoredBoxes
     )
 
 
-def read_signs(run: RunFolder) -> list[ImageSigns]:
+def read_signs(run: ModelFolder) -> list[ImageSigns]:
     """The signs of every training image, in the order of `run.records()`."""
-    records, stored = run.records(), run.read("pictures.json")["pictures"]
-    labels, nothing = run.read_boxes("labels.json"), [NO_BOXES] * len(records)
-    top_file = f"top_boxes/{run.read('results.json')['stages'][-1]['name']}.json"
-    tops = run.read_boxes(top_file) if run.has(top_file) else nothing
-    seeds = unpack(run.load(FIRST_BOXES)["boxes"]) if run.has(FIRST_BOXES) else nothing
+    records, peaks, labels = run.records(), run.peaks(), run.labels()
+    nothing = [NO_BOXES] * len(records)
+    tops = run.top_boxes(run.results()["stages"][-1]["name"]) or nothing
+    seeds = run.seeds().boxes if run.has_seeds() else nothing
     signs = []
     for index, record in enumerate(records):
-        scores = {int(label): score for label, score in stored[index]["scores"].items()}
+        scores = dict(peaks[index].scores)
         sets = labels[index].sure(), tops[index], seeds[index].sure()
         tags = [_tag_signs(record, label, scores.pop(label, 0.0), *sets) for label in record.tags]
         signs.append(ImageSigns(record, tags, untagged=scores))

@@ -8,11 +8,12 @@ import numpy as np
 from detectron2.modeling import build_model
 from detectron2.structures import Instances
 
+from ..errors import SpdlError
 from ..modeling.meta_arch import SpdlDetector
-from ..modeling.weights import read_model_state
 from ..proposals.selective_search import WORKING_SIDE
 from ..readers.images import displayed_size, read_image
-from ..runs.folder import FINAL_MODEL, RunFolder
+from ..runs.folder import ModelFolder
+from ..runs.run import Place, open_model
 
 logger = logging.getLogger(__name__)
 
@@ -63,23 +64,25 @@ class Detector:
 
 
 def load_detector(
-    run: str | os.PathLike[str], device: str | None = None, precision: str | None = None
+    run: Place | ModelFolder,
+    device: str | None = None,
+    precision: str | None = None,
+    max_objects: int | None = None,
 ) -> Detector:
     """
     Args:
+        run: as for `open_model`.
         device: by default a GPU, if there is one.
         precision: instead of the run's SPDL.PRECISION.
+        max_objects: the most detections in one image, instead of the run's own limit.
     """
-    folder = RunFolder(os.fspath(run))
-    if not (folder.has("classes.json") and folder.has(FINAL_MODEL)):
-        folder.require_finished()
-    cfg, classes = folder.config(), folder.read("classes.json")
-    folder.apply_resolved_settings(cfg)
-    cfg.SPDL.BACKBONE.WEIGHTS = ""  # The final model holds the backbone too.
+    if max_objects is not None and max_objects < 1:
+        raise SpdlError(f"--max-objects is {max_objects}; it must be at least 1.")
+    folder = open_model(run)
+    cfg = folder.detector_config()
     cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
     cfg.SPDL.PRECISION = precision or cfg.SPDL.PRECISION
-    if cfg.MODEL.META_ARCHITECTURE == "SpdlDisc":  # Only its prediction net is stored.
-        cfg.MODEL.META_ARCHITECTURE = "SpdlFastRCNN"
-    model, path = build_model(cfg).eval(), folder.path / FINAL_MODEL
-    model.restore(read_model_state(path), path, whole=True)
-    return Detector(model, classes["names"], classes["thresholds"])
+    cfg.TEST.DETECTIONS_PER_IMAGE = max_objects or cfg.TEST.DETECTIONS_PER_IMAGE
+    model = build_model(cfg).eval()
+    model.restore(folder.weights(), folder.path, whole=not cfg.SPDL.BACKBONE.WEIGHTS)
+    return Detector(model, folder.classes(), folder.thresholds())

@@ -10,6 +10,8 @@ from PIL import Image, ImageOps
 
 from ..errors import SpdlError
 from ..readers.images import read_image, to_rgb
+from ..runs.folder import ModelFolder
+from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
 from ..utils.passes import stream_network
 from .detector import load_detector
@@ -43,21 +45,30 @@ class Predictor:
 
     Args:
         run: a finished run's folder.
+        model: the number of one of its models. By default the current one.
         min_score: the lowest score to keep. By default each class has its own threshold.
         device: such as "cpu" or "cuda:1". By default a GPU, if there is one.
+        max_objects: the most detections in one image. By default the run's own limit.
 
     Attributes:
         classes: the names that `pred_classes` refers to.
+        model_number: which of the run's models it is.
     """
 
     def __init__(
         self,
-        run: str | os.PathLike[str],
+        run: str | os.PathLike[str] | ModelFolder,
         *,
+        model: int | None = None,
         min_score: float | None = None,
         device: str | None = None,
+        max_objects: int | None = None,
     ) -> None:
-        self._detector = load_detector(run, device)
+        folder = open_model(run, model)
+        self._detector, self.model_number = (
+            load_detector(folder, device, max_objects=max_objects),
+            folder.number,
+        )
         self.device = self._detector.model.device
         self.classes: list[str] = self._detector.classes
         thresholds = (
@@ -66,24 +77,24 @@ class Predictor:
         self._thresholds = torch.tensor(thresholds, dtype=torch.float64)
 
     @overload
-    def __call__(self, picture: ImageLike) -> Instances: ...
+    def __call__(self, image: ImageLike) -> Instances: ...
 
     @overload
-    def __call__(self, picture: list[Any] | tuple[Any, ...]) -> list[Instances]: ...
+    def __call__(self, image: list[Any] | tuple[Any, ...]) -> list[Instances]: ...
 
-    def __call__(self, picture: Any) -> Instances | list[Instances]:
+    def __call__(self, image: Any) -> Instances | list[Instances]:
         """Detect the objects in one image, or in each of a list.
 
         Args:
-            picture: a path, a PIL image, an (H, W) grey array, or an (H, W, 3) uint8 array in BGR
+            image: a path, a PIL image, an (H, W) grey array, or an (H, W, 3) uint8 array in BGR
                 order, as Detectron2 and OpenCV have them. A list is spread over all cores.
 
         Returns:
             `pred_boxes` in the displayed image's pixels, `scores` and `pred_classes`, on the CPU.
         """
-        if isinstance(picture, list | tuple):
-            return list(stream_network(self._detect_one, picture, self.device))
-        return self._detect_one(picture)
+        if isinstance(image, list | tuple):
+            return list(stream_network(self._detect_one, image, self.device))
+        return self._detect_one(image)
 
     def rows(self, found: Instances) -> list[dict[str, Any]]:
         """A plain dictionary for each detection, ready for JSON or a data frame.

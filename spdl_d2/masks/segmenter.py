@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from ..modeling.inputs import crop_window
-from ..runs.folder import RunFolder
+from ..runs.folder import ModelFolder
+from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes, inside_xyxy
 from .geometry import Rle, encode_mask
 from .prompts import best_answers
@@ -56,13 +57,11 @@ class Segmenter:
     @classmethod
     def for_run(
         cls,
-        run_folder: RunFolder | str | os.PathLike[str],
+        run_folder: ModelFolder | str | os.PathLike[str],
         device: torch.device | str | None = None,
     ) -> "Segmenter":
         """With the SAM weights that the run names, or else the default ones."""
-        if not isinstance(run_folder, RunFolder):
-            run_folder = RunFolder(os.fspath(run_folder))
-        cfg = run_folder.config()
+        cfg = open_model(run_folder).config()
         return cls(Sam.from_config(cfg, device or cfg.MODEL.DEVICE))
 
     def add_masks(

@@ -13,7 +13,7 @@ from ..evaluation.signs import ImageSigns
 from ..inference.predictor import Predictor
 from ..readers.images import UnreadableImage
 from ..runs.corrections import read_corrections
-from ..runs.folder import RunFolder
+from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes, iou_xyxy
 from ..structures.records import ImageRecord
 from .thumbnails import SMALL, Figure, Overlay, overlays
@@ -83,12 +83,11 @@ class TrainingGalleries:
     """Figures of the training images. They need no true boxes."""
 
     def __init__(
-        self, run: RunFolder, records: Sequence[ImageRecord], signs: Sequence[ImageSigns]
+        self, run: ModelFolder, records: Sequence[ImageRecord], signs: Sequence[ImageSigns]
     ) -> None:
         self._run, self._records, self._signs = run, records, signs
-        stored = run.read("classes.json")
-        self._classes, self._thresholds = stored["names"], stored["thresholds"]
-        self._labels = run.read_boxes("labels.json")
+        self._classes, self._thresholds = run.classes(), run.thresholds()
+        self._labels = run.labels()
         self._corrections = read_corrections(run)
 
     def _boxes(self, index: int, label: int) -> list[Overlay]:
@@ -144,13 +143,13 @@ class TrainingGalleries:
         return figures
 
     def _top_boxes(self, wanted: list[tuple[int, int]]) -> dict[tuple[int, int], Any]:
-        """The top box for each (image, class). Older runs store none, so their detector is run."""
-        stored = self._run.read("pictures.json")["pictures"]
-        boxes = {(x, y): stored[x].get("top_boxes", {}).get(str(y)) for x, y in wanted}
+        """The top box for each (image, class). Where the run stores none, its detector is run."""
+        peaks = self._run.peaks()
+        boxes: dict[tuple[int, int], Any] = {(x, y): peaks[x].boxes.get(y) for x, y in wanted}
         lacking = [key for key, box in boxes.items() if box is None]
         if not any(Path(self._records[index].file_name).is_file() for index, _ in lacking):
             return boxes
-        predictor = Predictor(self._run.path, min_score=0)
+        predictor = Predictor(self._run, min_score=0)
         for index, label in lacking:
             with contextlib.suppress(UnreadableImage):
                 found = ScoredBoxes.from_instances(predictor(self._records[index].file_name))
@@ -160,9 +159,8 @@ class TrainingGalleries:
 
     def least_certain(self) -> list[Figure]:
         """Of a DISC run: the images on which its samples agree least."""
-        if not self._run.has("samples.json"):
+        if not (samples := self._run.samples()):
             return []
-        samples = self._run.read_boxes("samples.json")
         own = [found[~found.verified] for found in self._labels]
         lowest = [(np.min(found.agreement), index) for index, found in enumerate(own) if len(found)]
         return [

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..evaluation.record import read_evaluations
 from ..evaluation.signs import read_signs
-from ..review.retraining import latest_run
-from ..runs.corrections import given_names, original_run, read_box_lists
-from ..runs.folder import RunFolder
+from ..runs.corrections import given_names, read_box_lists
+from ..runs.folder import ModelFolder
+from ..runs.run import Run
 from .galleries import EvaluationGalleries, TrainingGalleries
 from .stages import Stages
 from .thumbnails import Figure
@@ -24,19 +23,19 @@ _MATRIX_CLASSES = 20
 _CONFUSIONS = 10
 
 
-def _advice_on_corrections(run: RunFolder) -> Iterator[Advice]:
-    latest = latest_run(original_run(run))
-    if latest.path.resolve() != run.path.resolve():
+def _advice_on_corrections(run: ModelFolder) -> Iterator[Advice]:
+    current = Run(run.path).current()
+    if current.number != run.number:
         yield Advice(
-            "There is a newer model",
-            f"This report is not about the last one retrained, in `retrained/{latest.path.name}`. "
-            "Run `spdl report` on that folder to see it.",
+            "This is not the current model",
+            f"This report is about model {run.number}, and the commands use model "
+            f"{current.number}. `spdl models RUN --use {run.number}` makes this one current.",
         )
     elif unused := read_box_lists(run).keys() - given_names(run):
         yield Advice(
             "Corrections that this model has not learnt from",
             f"{len(unused)} corrected images came later, or were held out to measure on. To use "
-            "them, retrain in `spdl review` with none held out, or run `spdl train --from RUN`.",
+            "them, run `spdl retrain RUN`.",
         )
 
 
@@ -63,15 +62,14 @@ def _commonest_confusions(
     return sorted(pairs, reverse=True)[:_CONFUSIONS]
 
 
-def render_report(run: RunFolder, images: Path | None = None) -> str:
+def render_report(run: ModelFolder, images: Path | None = None) -> str:
     """The page of a finished run. `images` holds its training images now, if they have moved."""
     records, signs = run.records(images), read_signs(run)
-    stored = run.read("classes.json")
-    classes, thresholds = stored["names"], stored["thresholds"]
+    classes, thresholds = run.classes(), run.thresholds()
     stages, training = Stages(run, records), TrainingGalleries(run, records, signs)
 
     # A run on a registered data set has no evaluation file, but its last stage was scored.
-    evaluations = read_evaluations(run)
+    evaluations = run.evaluations()
     scores = evaluations[0]["summary"] if evaluations else stages.rows[-1]
     moved = {x.record.file_name: y.file_name for x, y in zip(signs, records, strict=True)}
     measured = EvaluationGalleries(evaluations[0], classes, moved) if evaluations else None
@@ -81,9 +79,9 @@ def render_report(run: RunFolder, images: Path | None = None) -> str:
 
     loader = PackageLoader("spdl_d2.report", ".")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    home, place = original_run(run).path.resolve(), run.path.resolve()
+    name = run.first.path.resolve().name
     return templates.get_template("report.html").render(
-        title=place.relative_to(home.parent).as_posix(),
+        title=f"{name}, model {run.number}" if len(Run(run.path).models()) > 1 else name,
         synthetic=any("synthetic" in name for name in run.config().DATASETS.TRAIN),
         image_count=len(records),
         given_count=len(given_names(run)),

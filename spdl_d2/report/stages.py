@@ -1,13 +1,13 @@
 """The report's last part: how training went, stage by stage."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ..runs.folder import RunFolder
+from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes, iou_xyxy
 from ..structures.records import ImageRecord
 from .curves import chart_svg
@@ -32,10 +32,10 @@ def _row_ious(first: ScoredBoxes, second: ScoredBoxes) -> np.ndarray:
 class Stages:
     """A stage that was not scored has no figures and no top boxes, and is left out of those."""
 
-    def __init__(self, run: RunFolder, records: Sequence[ImageRecord]) -> None:
+    def __init__(self, run: ModelFolder, records: Sequence[ImageRecord]) -> None:
         self._run, self._records = run, records
-        self._classes = run.read("classes.json")["names"]
-        self.rows: list[dict[str, Any]] = run.read("results.json")["stages"]
+        self._classes = run.classes()
+        self.rows: list[dict[str, Any]] = run.results()["stages"]
         # The titles of the measures that any stage has, by key.
         self.measures = {
             key: title
@@ -43,13 +43,14 @@ class Stages:
             if any(row.get(key) is not None for row in self.rows)
         }
         # Every stage has the same rows: one top box for each tag of each image.
-        tops = self._read_each("top_boxes")
+        tops = self._read_each(run.top_boxes)
         self._tops = {name: ScoredBoxes.join(found) for name, found in tops.items()}
         self._owners = np.repeat(np.arange(len(records)), [len(x.tags) for x in records])
 
-    def _read_each(self, folder: str) -> dict[str, list[ScoredBoxes]]:
-        files = {row["name"]: f"{folder}/{row['name']}.json" for row in self.rows}
-        return {name: self._run.read_boxes(x) for name, x in files.items() if self._run.has(x)}
+    def _read_each(
+        self, read: Callable[[str], list[ScoredBoxes] | None]
+    ) -> dict[str, list[ScoredBoxes]]:
+        return {x["name"]: found for x in self.rows if (found := read(x["name"])) is not None}
 
     def charts(self) -> list[tuple[str, str]]:
         """A title and an <svg> for each chart that has a line to show."""
@@ -75,7 +76,7 @@ class Stages:
         """For each stage, how many images it trained each class on."""
         return {
             name: Counter(label for found in sets for label in set(found.sure().classes.tolist()))
-            for name, sets in self._read_each("pseudo_boxes").items()
+            for name, sets in self._read_each(self._run.trained_on).items()
         }
 
     def journeys(self) -> list[tuple[str, list[Figure]]]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..evaluation.signs import FILLING_SHARE, ImageSigns, TagSigns, read_signs
 from ..runs.corrections import verified_names
-from ..runs.folder import RunFolder
+from ..runs.folder import ModelFolder
 from ..structures.records import ImageRecord
 
 # Each kind of mistake, and how the review page says it of a class.
@@ -87,12 +87,12 @@ def _discount_copies(novelty: np.ndarray, records: list[ImageRecord], chosen: in
         novelty[[record.digest == digest for record in records]] = 0
 
 
-def rank_images(run: RunFolder) -> Iterator[Choice]:
+def rank_images(run: ModelFolder) -> Iterator[Choice]:
     """Every image that nobody has boxed, the most worth correcting first.
 
     The images that are boxed already count as chosen, so a second batch complements the first.
     """
-    signs, classes = read_signs(run), run.read("classes.json")["names"]
+    signs, classes = read_signs(run), run.classes()
     verified = verified_names(run)
     lessons = [lesson for image, x in enumerate(signs) for lesson in _lessons(image, x)]
     images = np.array([lesson.image for lesson in lessons], int)
@@ -124,6 +124,6 @@ def _reason(lessons: list[_Lesson], classes: list[str]) -> str:
     return " ".join(_KINDS[x.kind].format(classes[x.label]) for x in notable[:2]) or _NO_SIGN
 
 
-def hardest_images(run: RunFolder, count: int) -> list[int]:
+def hardest_images(run: ModelFolder, count: int) -> list[int]:
     """Up to `count` indices into `run.records()`, the image most worth correcting first."""
     return [choice.index for choice in islice(rank_images(run), count)]

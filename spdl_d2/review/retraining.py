@@ -11,12 +11,11 @@ from ..errors import SpdlError
 from ..inference.predictor import Predictor
 from ..runs.corrections import (
     CORRECTIONS,
-    RETRAINED,
     given_names,
     read_corrections,
     to_box_list,
 )
-from ..runs.folder import RunFolder
+from ..runs.folder import RETRAINED, ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
 from .comparison import as_ground_truth, choose_held_out, score, verdict
@@ -31,14 +30,14 @@ Progress = Callable[[str, float], None]
 Retrain = Callable[[Path, Path, Mapping[str, ScoredBoxes], Progress], object]
 
 
-def latest_run(run: RunFolder) -> RunFolder:
+def latest_run(run: ModelFolder) -> ModelFolder:
     """The last complete model that was retrained from `run`, or `run` itself."""
     folders = [path.parent for path in (run.path / RETRAINED).glob(f"*/{RESULT}")]
     numbered = {int(folder.name): folder for folder in folders if folder.name.isdecimal()}
-    return RunFolder(numbered[max(numbered)]) if numbered else run
+    return ModelFolder(numbered[max(numbered)]) if numbered else run
 
 
-def _new_folder(run: RunFolder) -> RunFolder:
+def _new_folder(run: ModelFolder) -> ModelFolder:
     parent = run.path / RETRAINED
     try:
         parent.mkdir(exist_ok=True)
@@ -47,16 +46,16 @@ def _new_folder(run: RunFolder) -> RunFolder:
         folder.mkdir()  # Fails, rather than shares it, if another process has just made it.
     except OSError as error:
         raise SpdlError(f"Cannot make a folder in {parent}: {error.strerror}.") from error
-    return RunFolder(folder)
+    return ModelFolder(folder)
 
 
-def _detect(run: RunFolder, records: Sequence[ImageRecord]) -> list[ScoredBoxes]:
-    predictor = Predictor(run.path, min_score=0)
+def _detect(run: ModelFolder, records: Sequence[ImageRecord]) -> list[ScoredBoxes]:
+    predictor = Predictor(run, min_score=0)
     return [ScoredBoxes.from_instances(predictor(record.file_name)) for record in records]
 
 
 def _measure(
-    models: Mapping[str, RunFolder], records: Sequence[ImageRecord], boxes: Sequence[ScoredBoxes]
+    models: Mapping[str, ModelFolder], records: Sequence[ImageRecord], boxes: Sequence[ScoredBoxes]
 ) -> dict[str, Any]:
     """Score the "earlier" and the "new" of `models` on images with these corrected `boxes`."""
     truths = [as_ground_truth(found) for found in boxes]
@@ -79,7 +78,7 @@ def _measure(
     }
 
 
-def _unmeasured(models: Mapping[str, RunFolder]) -> dict[str, Any]:
+def _unmeasured(models: Mapping[str, ModelFolder]) -> dict[str, Any]:
     """With nothing held out, show how the labels of some uncorrected images changed."""
     records = models["new"].records()
     labels = {which: model.read_boxes("labels.json") for which, model in models.items()}
@@ -92,13 +91,13 @@ def _unmeasured(models: Mapping[str, RunFolder]) -> dict[str, Any]:
 
 
 def retrain_and_compare(
-    run: RunFolder,
+    run: ModelFolder,
     records: Sequence[ImageRecord],
     retrain: Retrain,
     progress: Progress,
     *,
     hold_out: bool = True,
-) -> RunFolder:
+) -> ModelFolder:
     """Train a new model from `run` and its corrections, and store the comparison beside it.
 
     Every retraining starts from `run` itself, so a correction that was withdrawn leaves no trace.

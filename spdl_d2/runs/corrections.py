@@ -5,17 +5,19 @@ models retrained from it, in `RUN/retrained/N`, share one file.
 """
 
 import math
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from ..errors import SpdlError
 from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import value_digest
-from .folder import RunFolder
+from .folder import ModelFolder
 
 CORRECTIONS = "corrections.json"
-RETRAINED = "retrained"
 MAX_BOXES = 5000  # On one image.
 _LOCK_SECONDS = 10
 
@@ -27,12 +29,8 @@ class StaleCorrection(SpdlError):
     """The image's correction has changed since the caller read it."""
 
 
-def original_run(run: RunFolder) -> RunFolder:
-    """The run that `spdl review` retrained `run` from, if it is still inside it; else `run`."""
-    place = run.path.resolve()
-    outer = RunFolder(place.parent.parent)
-    is_retrained = place.parent.name == RETRAINED and place.name.isdecimal()
-    return outer if is_retrained and outer.has("run.json") else run
+def original_run(run: ModelFolder) -> ModelFolder:
+    return run.first
 
 
 def to_box_list(found: ScoredBoxes) -> BoxList:
@@ -73,12 +71,12 @@ def revision(items: BoxList | None) -> str:
     return value_digest(items)
 
 
-def read_box_lists(run: RunFolder) -> dict[str, BoxList]:
+def read_box_lists(run: ModelFolder) -> dict[str, BoxList]:
     """The saved corrections by image name, in the order in which they were begun."""
-    home = original_run(run)
+    home = run.first
     if not home.has(CORRECTIONS):
         return {}
-    stored, classes = home.read(CORRECTIONS), run.read("classes.json")["names"]
+    stored, classes = home.read(CORRECTIONS), run.classes()
     try:
         if stored["classes"] != classes:
             raise ValueError(f"its classes are {stored['classes']}, and the run's {classes}")
@@ -93,13 +91,13 @@ def read_box_lists(run: RunFolder) -> dict[str, BoxList]:
         ) from error
 
 
-def read_corrections(run: RunFolder) -> dict[str, ScoredBoxes]:
+def read_corrections(run: ModelFolder) -> dict[str, ScoredBoxes]:
     """Each corrected image's verified boxes, by name. No boxes means marked as empty."""
     return {name: from_box_list(items) for name, items in read_box_lists(run).items()}
 
 
 def save_correction(
-    run: RunFolder, name: str, size: tuple[int, int], items: BoxList | None, expected: str
+    run: ModelFolder, name: str, size: tuple[int, int], items: BoxList | None, expected: str
 ) -> None:
     """Replace one image's correction. The file is whole and on disk when this returns.
 
@@ -111,7 +109,7 @@ def save_correction(
         expected: the `revision` that the caller last saw. If another has been saved since,
             nothing is changed, and `StaleCorrection` is raised.
     """
-    home = original_run(run)
+    home = run.first
     try:
         with FileLock(home.path / ".corrections.lock", timeout=_LOCK_SECONDS):
             saved = read_box_lists(home).get(name)
@@ -119,30 +117,51 @@ def save_correction(
                 return
             if revision(saved) != expected:
                 raise StaleCorrection(f"'{name}' was changed in another tab.")
-            images = home.read(CORRECTIONS)["images"] if home.has(CORRECTIONS) else {}
+            stored = home.read(CORRECTIONS) if home.has(CORRECTIONS) else {"images": {}}
+            images = stored["images"]  # Keys that other programs have added are kept.
             if items is None:
                 del images[name]
             else:
-                images[name] = {"width": size[0], "height": size[1], "boxes": items}
-            classes = home.read("classes.json")["names"]
-            home.write(CORRECTIONS, {"classes": classes, "images": images})
+                entry = {"width": size[0], "height": size[1], "boxes": items}
+                images[name] = images.get(name, {}) | entry
+            home.write(CORRECTIONS, stored | {"classes": home.classes()})
     except OSError as error:
         raise SpdlError(f"Cannot write in {home.path}: {error.strerror or error}.") from error
 
 
-def corrected_labels(run: RunFolder) -> list[ScoredBoxes]:
+def corrected_labels(run: ModelFolder) -> list[ScoredBoxes]:
     """The run's labels, in the order of `run.records()`, with corrections in the model's place."""
     corrections = read_corrections(run)
-    pairs = zip(run.records(), run.read_boxes("labels.json"), strict=True)
+    pairs = zip(run.records(), run.labels(), strict=True)
     return [corrections.get(record.name, found) for record, found in pairs]
 
 
-def given_names(run: RunFolder) -> set[str]:
+def with_boxes(record: ImageRecord, boxes: ScoredBoxes) -> ImageRecord:
+    """A person's boxes say what an image shows, whatever its tags said."""
+    tags = sorted(set(boxes.classes.tolist()))
+    return replace(record, verified=boxes.with_fields(verified=True), tags=tags, unknown=())
+
+
+def corrected_images(run: ModelFolder, images: Path | None = None) -> TaggedSet:
+    """All that the run knows: its classes and training images, with every correction applied.
+
+    Args:
+        images: the folder that holds them now, if they have moved.
+    """
+    corrections = read_corrections(run)
+    records = [
+        with_boxes(record, corrections[record.name]) if record.name in corrections else record
+        for record in run.records(images)
+    ]
+    return TaggedSet(run.classes(), records)
+
+
+def given_names(run: ModelFolder) -> set[str]:
     """The images whose boxes the run was given to train on."""
-    pairs = zip(run.records(), run.read_boxes("labels.json"), strict=True)
+    pairs = zip(run.records(), run.labels(), strict=True)
     return {x.name for x, found in pairs if x.verified is not None or found.verified.any()}
 
 
-def verified_names(run: RunFolder) -> set[str]:
+def verified_names(run: ModelFolder) -> set[str]:
     """The images that a person has boxed, for training or since; those marked as empty too."""
     return given_names(run) | read_box_lists(run).keys()

@@ -1,150 +1,98 @@
-"""The files of a run. docs/runs.md describes them."""
+"""The folder of one model, with a typed accessor for each file. docs/runs.md describes them."""
 
-import io
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from detectron2.config import CfgNode
 from filelock import FileLock, Timeout
+from torch import Tensor
 
-from ..config_files import load_stored_config
+from ..config_files import flatten, load_stored_config
 from ..errors import SpdlError
-from ..modeling.weights import load_tensors
-from ..readers.names import image_id
 from ..structures.boxes import ScoredBoxes
-from ..structures.coco_boxes import from_coco, to_coco
+from ..structures.packing import pack, unpack
 from ..structures.records import ImageRecord
-from ..utils.files import atomic_write, read_json, write_json
+from ..utils.files import file_digest, value_digest, write_text
+from .files import StoredFiles
+from .images import HeldOut, Peaks, from_entry, to_entry
 
-FORMAT = 1
+RUN, CONFIG, SETTINGS = "run.json", "config.yaml", "resolved_settings.json"
 CHECKPOINT, INIT_MODEL, FINAL_MODEL = "checkpoint.pth", "model_W0.pth", "model_final.pth"
-FIRST_BOXES, CLASSIFIER, SETTINGS = "first_boxes.pth", "classifier.pth", "resolved_settings.json"
+FIRST_BOXES, CLASSIFIER = "first_boxes.pth", "classifier.pth"
+RESULTS, CLASSES, IMAGES = "results.json", "classes.json", "pictures.json"
+LABELS, SAMPLES, METRICS, REPORT = "labels.json", "samples.json", "metrics.json", "report.html"
+TRAINED_ON, TOP_BOXES, EVALUATIONS = "pseudo_boxes", "top_boxes", "evaluations"
+HELD_OUT, RETRAINED = "validation.json", "retrained"
+
+Weights = dict[str, Tensor]
 
 
-def _on_cpu(value: Any) -> Any:
-    """`value` with all its tensors on the CPU, so that a machine without a GPU can load it."""
-    if isinstance(value, dict):
-        return {key: _on_cpu(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_on_cpu(item) for item in value]
-    return value.cpu() if isinstance(value, torch.Tensor) else value
+@dataclass(frozen=True)
+class Seeds:
+    """
+    Attributes:
+        boxes: each training image's seed boxes.
+        images_digest, backbone_digest: what they were made from; "" for a backbone that trains.
+        patches: the resolution that the run chose.
+    """
+
+    boxes: list[ScoredBoxes]
+    images_digest: str = ""
+    backbone_digest: str = ""
+    patches: int = 0
 
 
-class RunFolder:
-    """Reads and writes a run's files by name, with their format's version, and atomically."""
+class ModelFolder(StoredFiles):
+    """What one training left: exactly this folder, whichever model of the run is current.
 
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
+    To get the model that a user means by `RUN`, call `open_model`. Lists of boxes are in the order
+    of `records()`. No method that reads also writes.
+    """
 
-    def has(self, name: str) -> bool:
-        return (self.path / name).is_file()
+    # Its place in the run.
+
+    @property
+    def number(self) -> int:
+        """0 for a run's first model, and N for `RUN/retrained/N`."""
+        place = self.path.resolve()
+        is_numbered = place.parent.name == RETRAINED and place.name.isdecimal()
+        return int(place.name) if is_numbered and (place.parents[1] / RUN).is_file() else 0
+
+    @property
+    def first(self) -> "ModelFolder":
+        """Model 0 of the same run, whose folder is the run's."""
+        if not self.number:
+            return self
+        as_given = self.path.parent.name == RETRAINED and not self.path.is_symlink()
+        return ModelFolder((self.path if as_given else self.path.resolve()).parents[1])
+
+    @property
+    def title(self) -> str:
+        return f"model {self.number} of {self.first.path}"
+
+    # How far it is.
+
+    def is_begun(self) -> bool:
+        return self.has(RUN)
 
     def has_progress(self) -> bool:
-        """Whether it holds a finished run, or one that can be resumed."""
+        """Whether it holds a finished model, or a training that can be resumed."""
         return self.has(CHECKPOINT) or self.has(FINAL_MODEL)
 
-    def _versioned(self, name: str, content: Any) -> dict[str, Any]:
-        if not isinstance(content, dict) or not isinstance(content.get("format"), int):
-            raise SpdlError(f"{self.path / name} is damaged, or was not written by spdl_d2.")
-        if content["format"] > FORMAT:
-            raise SpdlError(
-                f"A newer release wrote {self.path / name}. Upgrade spdl_d2 to open it."
-            )
-        return content
-
-    def read(self, name: str) -> dict[str, Any]:
-        return self._versioned(name, read_json(self.path / name))
-
-    def write(self, name: str, content: dict[str, Any], indent: int | None = None) -> None:
-        write_json(self.path / name, {"format": FORMAT, **content}, indent)
-
-    def save(self, name: str, content: dict[str, Any]) -> None:
-        # In memory first: on a full disk, torch's own writer fails without saying why.
-        data = io.BytesIO()
-        torch.save({"format": FORMAT, **_on_cpu(content)}, data)
-        with atomic_write(self.path / name) as file:
-            file.write(data.getbuffer())
-
-    def load(self, name: str) -> dict[str, Any]:
-        try:
-            return self._versioned(name, load_tensors(self.path / name))
-        except SpdlError as error:
-            if name == CLASSIFIER:
-                raise SpdlError(f"{error} Delete it and run the command again.") from error
-            if name not in (CHECKPOINT, FIRST_BOXES) or self.has(FINAL_MODEL):
-                raise
-            raise SpdlError(
-                f"{error} Delete {self.path / CHECKPOINT} and run the command again to train "
-                "anew; cached proposals and features are kept."
-            ) from error
-
-    def write_boxes(
-        self,
-        name: str,
-        records: Sequence[ImageRecord],
-        found: Sequence[ScoredBoxes],
-        classes: list[str],
-    ) -> None:
-        write_json(self.path / name, to_coco(records, found, classes))
-
-    def read_boxes(self, name: str) -> list[ScoredBoxes]:
-        try:
-            return from_coco(read_json(self.path / name))
-        except (KeyError, TypeError, ValueError) as error:
-            raise SpdlError(f"{self.path / name} is damaged: {error!r}.") from error
-
-    def records(self, images: Path | None = None) -> list[ImageRecord]:
-        """The training images, in the order of `labels.json`.
-
-        Args:
-            images: the folder that holds them now, if they have moved.
-        """
-        stored = self.read("pictures.json")["pictures"]
-        verified = [index for index, entry in enumerate(stored) if entry.get("verified")]
-        labels = self.read_boxes("labels.json") if verified else []
-        records = [
-            ImageRecord(
-                file_name=str((images / entry["name"]).absolute())
-                if images
-                else entry["file_name"],
-                name=entry["name"],
-                image_id=entry.get("image_id", image_id(entry["name"])),
-                width=entry["width"],
-                height=entry["height"],
-                digest=entry.get("digest", ""),
-                tags=entry["tags"],
-            )
-            for entry in stored
-        ]
-        for index in verified:
-            records[index] = replace(
-                records[index], verified=labels[index].plain("verified", "ignore")
-            )
-        if images and not any(Path(record.file_name).is_file() for record in records):
-            raise SpdlError(
-                f"{images} holds none of the images of {self.path}, such as '{records[0].name}'."
-            )
-        return records
-
-    def config(self) -> CfgNode:
-        return load_stored_config(self.path / "config.yaml")
-
-    def apply_resolved_settings(self, cfg: CfgNode) -> None:
-        """Set in `cfg` what the run only found out as it went, such as its backbone's sizes."""
-        if self.has(SETTINGS):
-            for key, value in self.read(SETTINGS)["settings"].items():
-                cfg.merge_from_list([key, repr(value)])
+    def is_trained(self) -> bool:
+        return self.has(FINAL_MODEL)
 
     def require_finished(self) -> None:
-        if not self.has("run.json"):
+        if self.is_trained() and self.has(CLASSES):
+            return
+        if not self.is_begun():
             raise SpdlError(f"{self.path} is not a run folder. Give the --out of `spdl train`.")
-        if not self.has(FINAL_MODEL):
+        if not self.is_trained():
+            remedy = "`spdl retrain` continues it" if self.number else "Run its command again"
             raise SpdlError(
-                f"The run in {self.path} is not finished: it has no {FINAL_MODEL}. Run its "
-                "training command again."
+                f"The run in {self.path} is not finished: it has no {FINAL_MODEL}. {remedy}."
             )
 
     def lock(self) -> FileLock:
@@ -161,3 +109,307 @@ class RunFolder:
                 "another folder."
             ) from error
         return lock
+
+    def inputs(self) -> dict[str, str]:
+        """Digests of what the model depends on beside its settings, by what each stands for."""
+        with self.parsing(RUN):
+            return dict(self.read(RUN)["inputs"])
+
+    def was_given(self, inputs: Mapping[str, str]) -> bool:
+        """Whether these are among its `inputs()`. "" stands for an input that is not there."""
+        stored = self.inputs()
+        return all(stored.get(what, "") == digest for what, digest in inputs.items())
+
+    # Settings.
+
+    def config(self) -> CfgNode:
+        """Its complete config, with what it only found out as it went, such as its resolution."""
+        return load_stored_config(self.path / CONFIG, self.resolved_settings())
+
+    def asked_config(self) -> CfgNode:
+        """The config as it was when training began."""
+        stored = self.read(SETTINGS) if self.has(SETTINGS) else {}
+        with self.parsing(SETTINGS):
+            return load_stored_config(self.path / CONFIG, dict(stored.get("asked", {})))
+
+    def resolved_settings(self) -> dict[str, Any]:
+        with self.parsing(SETTINGS):
+            return dict(self.read(SETTINGS)["settings"]) if self.has(SETTINGS) else {}
+
+    def write_resolved_settings(self, settings: Mapping[str, Any]) -> None:
+        """They go into config.yaml too, so that Detectron2's own tools can build the model."""
+        if not self.is_begun():  # A user's own trainer wrote this config, if there is one.
+            self.write(SETTINGS, {"settings": dict(settings)}, indent=1)
+            return
+        asked = dict(flatten(self.asked_config()))
+        content = {"settings": dict(settings), "asked": {key: asked[key] for key in settings}}
+        self.write(SETTINGS, content, indent=1)
+        write_text(self.path / CONFIG, self.config().dump())
+
+    def detector_config(self) -> CfgNode:
+        """The config of the network that `weights()` fit.
+
+        It names pretrained weights only if `weights()` lack the backbone, as they do once a
+        retrained model has been taken out of its run.
+        """
+        cfg = self.config()
+        if self.number or not (self.has(RUN) and self.read(RUN).get("shares_backbone")):
+            cfg.SPDL.BACKBONE.WEIGHTS = ""
+        if cfg.MODEL.META_ARCHITECTURE == "SpdlDisc":  # Only its prediction net is stored.
+            cfg.MODEL.META_ARCHITECTURE = "SpdlFastRCNN"
+        return cfg
+
+    # Weights.
+
+    def _state(self, name: str) -> Weights:
+        with self.parsing(name):
+            return dict(self.load(name)["model"])
+
+    def weights(self) -> Weights:
+        """The final detector's. A retrained model takes a frozen backbone from model 0."""
+        state = self._state(FINAL_MODEL)
+        if self.number and not any(key.startswith("backbone.") for key in state):
+            shared = self.first.weights().items()
+            return {key: x for key, x in shared if key.startswith("backbone.")} | state
+        return state
+
+    def digest(self) -> str:
+        """Changes whenever the model's detections might."""
+        files = [file_digest(self.path / name) for name in (FINAL_MODEL, CLASSES)]
+        return value_digest([files, self.classes(), self.config().dump()])
+
+    def final_weights_digest(self) -> str:
+        return file_digest(self.path / FINAL_MODEL)
+
+    def finish(self, weights: Weights, *, shares_backbone: bool = False) -> None:
+        """Store the final weights, which marks the training as finished.
+
+        Args:
+            shares_backbone: whether `weights` leave the backbone to model 0.
+        """
+        if shares_backbone:
+            self.write(RUN, self.read(RUN) | {"shares_backbone": True}, indent=1)
+        self.save(FINAL_MODEL, {"model": weights})
+        self.remove(CHECKPOINT, CLASSIFIER)
+
+    def init_weights(self) -> Weights:
+        """W0, without a frozen backbone."""
+        return self._state(INIT_MODEL)
+
+    def init_weights_digest(self) -> str | None:
+        return file_digest(self.path / INIT_MODEL) if self.has(INIT_MODEL) else None
+
+    def save_init_weights(self, weights: Weights) -> None:
+        self.save(INIT_MODEL, {"model": weights})
+
+    # What an interrupted training continues from.
+
+    def _load_or_advise(self, name: str, to_delete: str) -> dict[str, Any]:
+        try:
+            return self.load(name)
+        except SpdlError as error:
+            if self.is_trained():
+                raise
+            raise SpdlError(
+                f"{error} Delete {self.path / to_delete} and run the command again to train "
+                "anew; cached proposals and features are kept."
+            ) from error
+
+    def checkpoint(self) -> dict[str, Any] | None:
+        """The states of the "model" and the "trainer"."""
+        return self._load_or_advise(CHECKPOINT, CHECKPOINT) if self.has(CHECKPOINT) else None
+
+    def save_checkpoint(self, model: Weights, trainer: dict[str, Any]) -> None:
+        self.save(CHECKPOINT, {"model": model, "trainer": trainer})
+
+    def classifier_checkpoint(self) -> dict[str, Any] | None:
+        """That of the paper's classification net."""
+        return self._load_or_advise(CLASSIFIER, CLASSIFIER) if self.has(CLASSIFIER) else None
+
+    def save_classifier_checkpoint(self, state: dict[str, Any]) -> None:
+        self.save(CLASSIFIER, state)
+
+    def has_seeds(self) -> bool:
+        return self.has(FIRST_BOXES)
+
+    def seeds(self) -> Seeds:
+        stored = self._load_or_advise(FIRST_BOXES, CHECKPOINT)
+        with self.parsing(FIRST_BOXES):
+            images, backbone = stored.get("made_from", ("", ""))
+            return Seeds(unpack(stored["boxes"]), images, backbone, stored.get("patches", 0))
+
+    def save_seeds(self, seeds: Seeds) -> None:
+        made_from = [seeds.images_digest, seeds.backbone_digest]
+        content = {"boxes": pack(seeds.boxes), "made_from": made_from, "patches": seeds.patches}
+        self.save(FIRST_BOXES, content)
+
+    # Classes, images and labels.
+
+    def classes(self) -> list[str]:
+        with self.parsing(CLASSES):
+            names = self.read(CLASSES)["names"]
+            if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+                raise TypeError("'names' is not a list of names")
+            return names
+
+    def thresholds(self) -> list[float]:
+        """Each class's default lowest score."""
+        with self.parsing(CLASSES):
+            stored = self.read(CLASSES)
+            if len(stored["thresholds"]) != len(stored["names"]):
+                raise ValueError("there is not one threshold for each class")
+            return [float(value) for value in stored["thresholds"]]
+
+    def write_classes(self, names: Sequence[str], thresholds: Sequence[float]) -> None:
+        self.write(CLASSES, {"names": list(names), "thresholds": list(thresholds)}, indent=1)
+
+    def has_records(self) -> bool:
+        """False for a folder that was stripped to its weights, config and classes."""
+        return self.has(IMAGES)
+
+    def records(self, images: Path | None = None) -> list[ImageRecord]:
+        """The training images, with their tags and the boxes that were given for them.
+
+        Args:
+            images: the folder that holds them now, if they have moved.
+        """
+        with self.parsing(IMAGES):
+            stored = self.read(IMAGES)["pictures"]
+            records = [from_entry(entry, images) for entry in stored]
+            class_count = len(self.classes())
+            if not records or any(not 0 <= x < class_count for y in records for x in y.tags):
+                raise ValueError("it has no image, or a tag that is not a class")
+            boxed = [index for index, entry in enumerate(stored) if entry.get("verified")]
+        labels = self.labels() if boxed else []
+        for index in boxed:
+            given = labels[index][labels[index].verified].plain("verified", "ignore")
+            records[index] = replace(records[index], verified=given)
+        if images and not any((images / record.name).is_file() for record in records):
+            raise SpdlError(
+                f"{images} holds none of the images of {self.path}, such as '{records[0].name}'."
+            )
+        return records
+
+    def peaks(self) -> list[Peaks]:
+        with self.parsing(IMAGES):
+            return [
+                Peaks(
+                    {int(label): float(x) for label, x in entry["scores"].items()},
+                    {int(label): list(x) for label, x in entry.get("top_boxes", {}).items()},
+                )
+                for entry in self.read(IMAGES)["pictures"]
+            ]
+
+    def write_records(self, records: Sequence[ImageRecord], peaks: Sequence[Peaks]) -> None:
+        entries = [
+            to_entry(record)
+            | {"verified": record.verified is not None, "scores": x.scores, "top_boxes": x.boxes}
+            for record, x in zip(records, peaks, strict=True)
+        ]
+        self.write(IMAGES, {"pictures": entries})
+
+    def labels(self) -> list[ScoredBoxes]:
+        """The model's boxes for each training image, or the given ones. See `corrected_labels`."""
+        labels = self.read_boxes(LABELS)
+        with self.parsing(IMAGES):
+            count = len(self.read(IMAGES)["pictures"])
+        with self.parsing(LABELS):
+            classes = ScoredBoxes.join(labels).classes
+            if len(labels) != count or ((classes < 0) | (classes >= len(self.classes()))).any():
+                raise ValueError(f"its images or classes are not those of {IMAGES} and {CLASSES}")
+        return labels
+
+    def write_labels(
+        self, records: Sequence[ImageRecord], labels: Sequence[ScoredBoxes], classes: Sequence[str]
+    ) -> None:
+        self.write_boxes(LABELS, records, labels, classes)
+
+    def samples(self) -> list[ScoredBoxes] | None:
+        """DISC's last samples."""
+        return self.read_boxes(SAMPLES) if self.has(SAMPLES) else None
+
+    def write_samples(
+        self, records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
+    ) -> None:
+        self.write_boxes(SAMPLES, records, found, classes)
+
+    # Stages, such as "W1".
+
+    def results(self) -> dict[str, Any]:
+        """The figures of each of its "stages", and of its preparation."""
+        results = self.read(RESULTS)
+        with self.parsing(RESULTS):
+            if not results["stages"]:
+                raise ValueError("it has no stage")
+            for stage in results["stages"]:
+                for key in ("name", "selected_images", "selected_classes", "seconds"):
+                    if stage[key] is None:
+                        raise KeyError(key)
+        return results
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        self.write(RESULTS, results, indent=1)
+
+    def trained_on(self, stage: str) -> list[ScoredBoxes] | None:
+        """The boxes of each image that was selected to train the stage."""
+        name = f"{TRAINED_ON}/{stage}.json"
+        return self.read_boxes(name) if self.has(name) else None
+
+    def write_trained_on(
+        self,
+        stage: str,
+        records: Sequence[ImageRecord],
+        found: Sequence[ScoredBoxes],
+        classes: Sequence[str],
+    ) -> None:
+        self.write_boxes(f"{TRAINED_ON}/{stage}.json", records, found, classes)
+
+    def top_boxes(self, stage: str) -> list[ScoredBoxes] | None:
+        """Each image's top box for every tag; None if the stage was not scored."""
+        name = f"{TOP_BOXES}/{stage}.json"
+        return self.read_boxes(name) if self.has(name) else None
+
+    def write_top_boxes(
+        self,
+        stage: str,
+        records: Sequence[ImageRecord],
+        found: Sequence[ScoredBoxes],
+        classes: Sequence[str],
+    ) -> None:
+        self.write_boxes(f"{TOP_BOXES}/{stage}.json", records, found, classes)
+
+    # Scores against true boxes, and what is written for people.
+
+    def held_out(self) -> HeldOut | None:
+        """The images of `--val` with their true boxes, on which later models are scored too."""
+        with self.parsing(HELD_OUT):
+            return (
+                HeldOut.from_entries(self.read(HELD_OUT)["images"]) if self.has(HELD_OUT) else None
+            )
+
+    def write_held_out(self, held_out: HeldOut) -> None:
+        self.write(HELD_OUT, {"images": held_out.to_entries()})
+
+    def evaluations(self) -> list[dict[str, Any]]:
+        """Those on unseen images first, and of those the newest."""
+        ranked = []
+        for path in (self.path / EVALUATIONS).glob("[!.]*.json"):
+            with self.parsing(name := f"{EVALUATIONS}/{path.name}"):
+                stored = self.read(name)
+                is_unseen = not stored["summary"]["training_images"]
+                ranked.append(((is_unseen, str(stored["time"])), stored))
+        return [stored for _, stored in sorted(ranked, key=lambda x: x[0], reverse=True)]
+
+    def write_evaluation(self, name: str, content: dict[str, Any]) -> None:
+        self.write(f"{EVALUATIONS}/{name}.json", content)
+
+    @property
+    def metrics_file(self) -> Path:
+        return self.path / METRICS
+
+    @property
+    def report_file(self) -> Path:
+        return self.path / REPORT
+
+
+RunFolder = ModelFolder

@@ -8,27 +8,29 @@ from .. import __version__
 from ..config_files import flatten, load_config
 from ..errors import SpdlError
 from ..utils.files import value_digest, write_text
-from .folder import CHECKPOINT, FINAL_MODEL, FIRST_BOXES, INIT_MODEL, SETTINGS, RunFolder
+from .folder import CHECKPOINT, FINAL_MODEL, FIRST_BOXES, INIT_MODEL, SETTINGS, ModelFolder
 
 _OUTPUTS = (
     *(FINAL_MODEL, INIT_MODEL, CHECKPOINT, FIRST_BOXES, SETTINGS, "results.json", "metrics.json"),
     *("labels.json", "samples.json", "classes.json", "pictures.json", "report.html"),
+    "validation.json",
 )
 # What these change, if anything, is a matter of place and speed. Where they name a file, the
 # file's content is among the run's inputs.
 _FREE_KEYS = {
     *("OUTPUT_DIR", "MODEL.DEVICE", "MODEL.WEIGHTS", "DATALOADER.NUM_WORKERS"),
     *("DATASETS.PROPOSAL_FILES_TRAIN", "DATASETS.PROPOSAL_FILES_TEST", "SOLVER.CHECKPOINT_PERIOD"),
-    *("SPDL.CACHE_LIMIT_GB", "SPDL.INIT.FROM_RUN", "SPDL.CONTINUE.RUN", "SPDL.SCORE_EVERY_STAGE"),
+    *("SPDL.CACHE_LIMIT_GB", "SPDL.INIT.FROM_RUN", "SPDL.CONTINUE.RUN", "SPDL.CONTINUE.MODEL"),
+    "SPDL.SCORE_EVERY_STAGE",
     *("SPDL.BACKBONE.WEIGHTS", "SPDL.BACKBONE.REVISION", "SPDL.BACKBONE.ARCHITECTURE"),
 }
 # The shipped configs whose values a release may improve. The others inherit from these.
 _RECIPES = ("default", "demo", "sp_voc07", "disc_voc07")
 
 
-def _differences(run: RunFolder, cfg: CfgNode) -> dict[str, tuple[Any, Any]]:
+def _differences(run: ModelFolder, cfg: CfgNode) -> dict[str, tuple[Any, Any]]:
     """The keys that matter and differ, each with the run's value and the config's."""
-    stored = dict(flatten(run.config()))
+    stored = dict(flatten(run.asked_config()))
     return {
         key: (stored[key], value)
         for key, value in flatten(cfg)
@@ -38,14 +40,14 @@ def _differences(run: RunFolder, cfg: CfgNode) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def begun_by(run: RunFolder) -> str | None:
+def begun_by(run: ModelFolder) -> str | None:
     """The release that began the run in this folder; None if there is nothing to resume."""
     if not (run.has("run.json") and run.has_progress()):
         return None
     return run.read("run.json").get("release", "0.1.0")
 
 
-def settings_of_earlier_release(run: RunFolder, cfg: CfgNode) -> dict[str, Any]:
+def settings_of_earlier_release(run: ModelFolder, cfg: CfgNode) -> dict[str, Any]:
     """The run's own values for the keys where only the shipped configs have changed since.
 
     With them, the command that began a run also resumes it after an upgrade.
@@ -61,7 +63,7 @@ def settings_of_earlier_release(run: RunFolder, cfg: CfgNode) -> dict[str, Any]:
     }
 
 
-def claim(run: RunFolder, cfg: CfgNode, inputs: dict[str, str]) -> None:
+def claim(run: ModelFolder, cfg: CfgNode, inputs: dict[str, str]) -> None:
     """Refuse a folder whose results came from other settings or `inputs`; else record ours."""
     foreign = [] if run.has("run.json") else list(filter(run.has, _OUTPUTS))
     if foreign:
@@ -78,7 +80,7 @@ def claim(run: RunFolder, cfg: CfgNode, inputs: dict[str, str]) -> None:
         write_text(run.path / "config.yaml", cfg.dump())
         run.write("run.json", {"release": __version__, "inputs": inputs}, indent=1)
         return
-    stored = run.read("run.json")["inputs"]
+    stored = run.inputs()
     changes = [what for what, digest in inputs.items() if stored.get(what, "") != digest]
     changes += [
         f"{key} (was {before!r}, now {now!r})"

@@ -12,7 +12,6 @@ from ..datasets.registered import load_tagged_set
 from ..errors import SpdlError
 from ..modeling.inputs import read_record
 from ..modeling.weights import weights_digest
-from ..runs.folder import CLASSIFIER, RunFolder
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import value_digest
@@ -87,12 +86,12 @@ class CropSeeder(Seeder):
 
     def _train(self, net: ClassificationNet, images: TaggedSet) -> dict[str, Tensor]:
         """The trained state. It may take hours, so it continues from a checkpoint of its own."""
-        options, run = self.cfg.SPDL.CLASSIFIER, RunFolder(self.cfg.OUTPUT_DIR)
+        options, run = self.cfg.SPDL.ModelFolder(self.cfg.OUTPUT_DIR)
         parameters = [parameter for parameter in net.parameters() if parameter.requires_grad]
         optimizer = torch.optim.SGD(parameters, options.LR, momentum=0.9, weight_decay=0.0005)
         made_from = [weights_digest(net), images.digest(), options.dump(), self.random_seed]
         first_step = 0
-        if run.has(CLASSIFIER) and (stored := run.load(CLASSIFIER))["made_from"] == made_from:
+        if (stored := run.classifier_checkpoint()) and stored["made_from"] == made_from:
             net.load_state_dict(stored["model"])
             optimizer.load_state_dict(stored["optimizer"])
             first_step = stored["steps"]
@@ -114,7 +113,7 @@ class CropSeeder(Seeder):
             optimizer.zero_grad()
             if (step + 1) % self.cfg.SOLVER.CHECKPOINT_PERIOD == 0:
                 state = {"model": net.state_dict(), "optimizer": optimizer.state_dict()}
-                run.save(CLASSIFIER, state | {"made_from": made_from, "steps": step + 1})
+                run.save_classifier_checkpoint(state | {"made_from": made_from, "steps": step + 1})
         return {name: tensor.cpu() for name, tensor in net.state_dict().items()}
 
     @torch.no_grad()

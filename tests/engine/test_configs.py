@@ -4,7 +4,7 @@ from detectron2.data import MetadataCatalog
 from spdl_d2 import SelfPacedTrainer
 from spdl_d2.config_files import load_config
 from spdl_d2.modeling.backbones import convnets
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from tests.helpers import ROOT, register_toy, slim_convnet, tiny_sam_settings, toy_config
 
 CONFIGS = sorted(
@@ -44,7 +44,7 @@ def test_every_config_runs_for_a_few_steps(name, toy, tmp_path, monkeypatch):
         cfg.merge_from_list(tiny_sam_settings(tmp_path / "sam"))
     if name.startswith("paper"):
         monkeypatch.setattr(convnets, "get_model", slim_convnet)
-        monkeypatch.setattr(RunFolder, "save", lambda *_: None)  # They are large.
+        monkeypatch.setattr(ModelFolder, "save", lambda *_: None)  # They are large.
         cfg.merge_from_list([item for pair in SMALL_NETWORK.items() for item in pair])
         cfg.SPDL.INIT.CLASS_CAPS = [["cat", 1] for _ in cfg.SPDL.INIT.CLASS_CAPS]
         cfg.SPDL.CLASSIFIER.DATASETS = tuple(

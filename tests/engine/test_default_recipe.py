@@ -4,7 +4,7 @@ from detectron2.engine import HookBase
 
 from spdl_d2 import SelfPacedTrainer
 from spdl_d2.inference.detector import load_detector
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from tests.helpers import assert_same_model, toy_config, write_toy_set
 
 
@@ -16,7 +16,7 @@ def toy_set(tmp_path_factory):
 def test_small_objects_get_tiles_which_the_finished_detector_keeps(toy_set, tmp_path):
     settings = ["SPDL.PATCHES", 6, "SPDL.TILES.PATCHES", 12, "SPDL.ITERATIONS", 1]
     SelfPacedTrainer(toy_config(toy_set, tmp_path, *settings, config="default")).train()
-    run, detector = RunFolder(tmp_path), load_detector(tmp_path, "cpu")
+    run, detector = ModelFolder(tmp_path), load_detector(tmp_path, "cpu")
     assert detector.model.resize.patches > 12 and detector.model.tiles_per_side == 2
     for record, labels in zip(run.records(), run.read_boxes("labels.json"), strict=True):
         assert set(labels.classes) == set(record.tags)

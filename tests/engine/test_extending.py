@@ -12,7 +12,7 @@ from detectron2.engine import DefaultTrainer, hooks
 from spdl_d2 import SelfPacedHook, SelfPacedLoader, SelfPacedTrainer, SpdlError
 from spdl_d2.engine.datasets import RunData
 from spdl_d2.engine.prepare import open_sources
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.seeding.classifier import ClassificationNet
 from tests.helpers import assert_same_model, read_json, tiny_model, toy_config, write_image
 
@@ -148,5 +148,7 @@ def test_the_papers_classifier_continues_from_its_checkpoint(toy, tmp_path, monk
         SelfPacedTrainer(cfg).train()
     SelfPacedTrainer(cfg).train()
     assert len(steps) == 5 + 2
-    alone, resumed = (RunFolder(tmp_path / x).load("first_boxes.pth") for x in ("alone", "resumed"))
+    alone, resumed = (
+        ModelFolder(tmp_path / x).load("first_boxes.pth") for x in ("alone", "resumed")
+    )
     torch.testing.assert_close(alone["boxes"], resumed["boxes"], rtol=0, atol=0)

@@ -10,7 +10,7 @@ from spdl_d2.api.train import retrain
 from spdl_d2.config_files import load_config
 from spdl_d2.engine.training_set import one_pass
 from spdl_d2.runs.corrections import revision, save_correction
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.records import ImageRecord
 from tests.helpers import TINY, read_json, voc_xml, write, write_image
 
@@ -25,7 +25,7 @@ def boxes(tmp_path):
 
 def boxes_of(run, name, file="labels.json"):
     names = [image["file_name"] for image in read_json(run / file)["images"]]
-    return RunFolder(run).read_boxes(file)[names.index(name)]
+    return ModelFolder(run).read_boxes(file)[names.index(name)]
 
 
 @pytest.mark.parametrize("config", ["default", "disc", "ablations/mil"])
@@ -58,7 +58,7 @@ def test_a_run_continues_with_a_new_class_and_keeps_ids_boxes_and_corrections(
     shutil.copytree(toy / "JPEGImages", images)
     train(images, first, tags=toy / "tags.csv", boxes=boxes, config=config, settings=TINY)
     correction = [{"box": [1, 2, 30, 40], "label": 0}]
-    save_correction(RunFolder(first), "001.jpg", (96, 72), correction, revision(None))
+    save_correction(ModelFolder(first), "001.jpg", (96, 72), correction, revision(None))
     write_image(images / "new.png", (96, 72))
     tags = write(tmp_path / "tags.csv", (toy / "tags.csv").read_text() + "new.png,ant\n")
 
@@ -78,7 +78,7 @@ def test_retraining_needs_only_the_run_and_says_how_far_it_is(toy_run, tmp_path)
     shares = []
     verified = {"002.jpg": ScoredBoxes([GIVEN], [1], [1]), "004.jpg": ScoredBoxes.join([])}
     retrain(toy_run, tmp_path, verified, lambda _, share: shares.append(share))
-    records = {record.name: record for record in RunFolder(tmp_path).records()}
+    records = {record.name: record for record in ModelFolder(tmp_path).records()}
     assert records["002.jpg"].tags == [1] and records["002.jpg"].verified.boxes.tolist() == [GIVEN]
     assert records["004.jpg"].tags == [] and len(records["004.jpg"].verified) == 0
     assert shares == sorted(shares) and shares[0] == 0 and 0.8 < shares[-1] <= 1

@@ -18,7 +18,7 @@ from spdl_d2 import (
 from spdl_d2.data import proposals as source
 from spdl_d2.engine.trainer import evaluate_only
 from spdl_d2.modeling.backbones.dinov2 import DinoV2
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.boxes import NO_BOXES
 from tests.helpers import assert_same_model, read_json, toy_config, write, write_image
 
@@ -40,7 +40,7 @@ def own_toy(toy, tmp_path):
 
 
 def test_the_run_folder_holds_what_it_promises(finished):
-    run = RunFolder(finished.OUTPUT_DIR)
+    run = ModelFolder(finished.OUTPUT_DIR)
     stages = run.read("results.json")["stages"]
     assert [stage["name"] for stage in stages] == ["W0", "W1", "W2"]
     assert stages[0]["selected_images"] == 11 > stages[1]["selected_images"]
@@ -70,7 +70,7 @@ def test_doing_without_the_cache_gives_the_same_model(finished, toy, tmp_path, m
 
 
 def test_a_finished_run_is_printed_and_never_overwritten(finished, capsys):
-    run = RunFolder(finished.OUTPUT_DIR).path
+    run = ModelFolder(finished.OUTPUT_DIR).path
     before = {path: path.read_bytes() for path in run.rglob("[!.]*.*")}
     assert SelfPacedTrainer(finished).train() == read_json(run / "results.json")
     assert "W2" in capsys.readouterr().out
@@ -112,7 +112,7 @@ def test_only_new_images_are_searched_and_embedded(finished, own_toy, tmp_path, 
 def test_a_subset_borrows_its_boxes_and_w0_unless_retrained(finished, toy, tmp_path, retrain):
     settings = ["SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SPDL.INIT.RETRAIN", retrain]
     train(toy, tmp_path, *settings, "SPDL.TRAIN_SUBSET", 5, "SPDL.ITERATIONS", 0)
-    runs = [RunFolder(tmp_path), RunFolder(finished.OUTPUT_DIR)]
+    runs = [ModelFolder(tmp_path), ModelFolder(finished.OUTPUT_DIR)]
     ours, theirs = (run.load("model_W0.pth")["model"]["head.classify.weight"] for run in runs)
     assert torch.equal(ours, theirs) != retrain
     ours, theirs = (
@@ -142,7 +142,7 @@ def test_someone_elses_files_are_not_overwritten(toy, tmp_path):
 
 
 def test_a_second_run_in_the_same_folder_is_refused(toy, tmp_path):
-    lock = RunFolder(tmp_path).lock()
+    lock = ModelFolder(tmp_path).lock()
     with pytest.raises(SpdlError, match="already training"):
         train(toy, tmp_path)
     lock.release()
@@ -203,7 +203,7 @@ def test_workers_serve_only_this_rounds_boxes_for_as_long_as_its_set_asks(toy, t
 
 def test_flipped_samples_get_flipped_boxes(toy, tmp_path):
     train(toy, tmp_path, "SPDL.MIRRORED_MEMBERS", True)
-    found = RunFolder(tmp_path).read_boxes("pseudo_boxes/W0.json")
+    found = ModelFolder(tmp_path).read_boxes("pseudo_boxes/W0.json")
     assert len(found) == 22
     np.testing.assert_allclose(found[11].boxes, found[0].flipped(96).boxes, atol=0.02)
 
@@ -233,7 +233,7 @@ def test_a_dropped_class_is_pushed_down_unless_spared(toy, tmp_path, spare):
     settings = ["SPDL.PROTOCOL", "birds_only", "SPDL.SOLVER.SPARE_DROPPED_CLASSES", spare]
     train(toy, tmp_path, *settings, "SOLVER.WEIGHT_DECAY", 0.0)
     before, after = (
-        RunFolder(tmp_path).load(name)["model"]["head.classify.bias"]
+        ModelFolder(tmp_path).load(name)["model"]["head.classify.bias"]
         for name in ("model_W0.pth", "model_final.pth")
     )
     assert after[0] != before[0]

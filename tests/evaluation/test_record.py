@@ -10,7 +10,7 @@ from pycocotools.cocoeval import COCOeval
 
 from spdl_d2.evaluation.metrics import average_precisions, detection_scores
 from spdl_d2.evaluation.outcomes import confusion_matrix, judge
-from spdl_d2.evaluation.record import read_evaluations, record_evaluation
+from spdl_d2.evaluation.record import record_evaluation
 from spdl_d2.structures.boxes import ScoredBoxes
 from spdl_d2.structures.coco_boxes import to_coco
 from spdl_d2.structures.records import ImageRecord
@@ -97,7 +97,7 @@ def test_counts_causes_and_examples_of_a_worked_example(run):
     assert result["classes_without_boxes"] == ["dog"] and result["training_images"] == 3
 
     record_example(run)  # It replaces the first.
-    (stored,) = read_evaluations(run)
+    (stored,) = run.evaluations()
     assert stored["format"] == 1 and stored["summary"] == result
     alarms = [(x["name"], x["cause"]) for x in stored["examples"]["false_alarms"]]
     assert alarms == [
@@ -114,4 +114,4 @@ def test_counts_causes_and_examples_of_a_worked_example(run):
 def test_a_run_folder_that_cannot_be_written_still_gets_its_result(run, caplog):
     (run.path / "evaluations").touch()  # Unlike permissions, this stops root too.
     assert record_example(run)["recall"] == 40
-    assert "cannot be written" in caplog.text and read_evaluations(run) == []
+    assert "cannot be written" in caplog.text and run.evaluations() == []

@@ -8,7 +8,7 @@ import spdl_d2
 from spdl_d2.errors import SpdlError
 from spdl_d2.masks.sam import Sam
 from spdl_d2.masks.segmenter import Segmenter
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from tests.helpers import TINY, read_json, write
 
 
@@ -40,7 +40,7 @@ def test_accurate_labels_have_masks_and_a_second_run_reuses_sams_work(
     exported = read_json(tmp_path / "labels/annotations.json")["annotations"]
     assert len(exported) >= 12 and all(item["segmentation"] for item in exported)
     assert [item["bbox"] for item in exported if item["image_id"] == 1] == [given]
-    labels = RunFolder(tmp_path / "run").read_boxes("labels.json")
+    labels = ModelFolder(tmp_path / "run").read_boxes("labels.json")
     for found in labels:
         x, y, width, height = coco_mask.toBbox(list(found.masks)).T
         assert (np.c_[x, y] >= found.boxes[:, :2] - 1).all()

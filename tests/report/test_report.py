@@ -6,7 +6,7 @@ from bs4 import BeautifulSoup
 
 from spdl_d2 import write_report
 from spdl_d2.runs.corrections import revision, save_correction
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from tests.evaluation.test_record import record_example
 from tests.helpers import ROOT, write_image
 from tests.review.browser import MARKUP, chromium
@@ -77,7 +77,7 @@ def test_an_untagged_find_shows_its_stored_box(tmp_path):
 
 
 def test_a_format_1_run_detects_that_box_in_its_moved_images(tmp_path):
-    run = RunFolder(shutil.copytree(ROOT / "tests/stored/format1/run", tmp_path / "run"))
+    run = ModelFolder(shutil.copytree(ROOT / "tests/stored/format1/run", tmp_path / "run"))
     assert "image not found" in read_report(run).body.text
     for record in run.records():
         write_image(tmp_path / "moved" / record.name, (96, 72))

@@ -1,6 +1,6 @@
 """Run folders that are written out, not trained, so that a test can state every box."""
 
-from spdl_d2.runs.folder import FINAL_MODEL, FIRST_BOXES, RunFolder
+from spdl_d2.runs.folder import FINAL_MODEL, FIRST_BOXES, ModelFolder
 from spdl_d2.structures.boxes import ScoredBoxes
 from spdl_d2.structures.packing import pack
 from spdl_d2.structures.records import ImageRecord
@@ -22,7 +22,7 @@ def write_run(folder, labels, classes=("bird", "cat"), seeds=None, names=None, s
 
     `seeds` and `stored` (further keys of pictures.json) are by image index.
     """
-    run, classes = RunFolder(folder / "run"), list(classes)
+    run, classes = ModelFolder(folder / "run"), list(classes)
     names = names or [f"{index:02}.png" for index in range(len(labels))]
     paths = [write_image(folder / "images" / name, SIZE) for name in names]
     entries = [

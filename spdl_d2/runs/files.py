@@ -1,0 +1,90 @@
+"""Reading and writing the files of a run: atomically, and with their format's version."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..errors import SpdlError
+from ..modeling.weights import load_tensors
+from ..structures.boxes import ScoredBoxes
+from ..structures.coco_boxes import from_coco, to_coco
+from ..structures.records import ImageRecord
+from ..utils.files import atomic_write, read_json, write_json
+
+FORMAT = 1
+
+
+def _on_cpu(value: Any) -> Any:
+    """`value` with all its tensors on the CPU, so that a machine without a GPU can load it."""
+    if isinstance(value, dict):
+        return {key: _on_cpu(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_on_cpu(item) for item in value]
+    return value.cpu() if isinstance(value, torch.Tensor) else value
+
+
+class StoredFiles:
+    """A folder's files by name. Only `runs/` uses names; the rest uses `ModelFolder`'s methods."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def remove(self, *names: str) -> None:
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
+
+    @contextmanager
+    def parsing(self, name: str) -> Iterator[None]:
+        """Turns a missing key or a wrong type in that file into a message that names it."""
+        try:
+            yield
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise SpdlError(
+                f"{self.path / name} is damaged: {cause}. Restore it from a copy, or train anew."
+            ) from error
+
+    def _versioned(self, name: str, content: Any) -> dict[str, Any]:
+        if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+            raise SpdlError(f"{self.path / name} is damaged, or was not written by spdl_d2.")
+        if content["format"] > FORMAT:
+            raise SpdlError(
+                f"A newer release wrote {self.path / name}. Upgrade spdl_d2 to open it."
+            )
+        return content
+
+    def read(self, name: str) -> dict[str, Any]:
+        return self._versioned(name, read_json(self.path / name))
+
+    def write(self, name: str, content: dict[str, Any], indent: int | None = None) -> None:
+        write_json(self.path / name, {"format": FORMAT} | content | {"format": FORMAT}, indent)
+
+    def load(self, name: str) -> dict[str, Any]:
+        return self._versioned(name, load_tensors(self.path / name))
+
+    def save(self, name: str, content: dict[str, Any]) -> None:
+        # In memory first: on a full disk, torch's own writer fails without saying why.
+        data = io.BytesIO()
+        torch.save(_on_cpu(content) | {"format": FORMAT}, data)
+        with atomic_write(self.path / name) as file:
+            file.write(data.getbuffer())
+
+    def read_boxes(self, name: str) -> list[ScoredBoxes]:
+        with self.parsing(name):
+            return from_coco(read_json(self.path / name))
+
+    def write_boxes(
+        self,
+        name: str,
+        records: Sequence[ImageRecord],
+        found: Sequence[ScoredBoxes],
+        classes: Sequence[str],
+    ) -> None:
+        write_json(self.path / name, to_coco(records, found, classes))
