@@ -141,7 +141,7 @@ def train(
     Args:
         images: the folder.
         out: the run's folder.
-        tags: a file or folder of tags, or a list of them; by default those that lie with the images.
+        tags: files or folders of tags; by default those that lie with the images.
         boxes: verified boxes for some of the images. Without this or `from_run`, none is used.
         untagged: folders of further images, of which nothing is known.
         from_run: a finished run to start from, with its class ids, boxes and corrections.

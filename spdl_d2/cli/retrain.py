@@ -18,7 +18,5 @@ def run(args: argparse.Namespace) -> None:
     for item in result.skipped:
         print(f"Left out {item['file']}: {item['reason']}.", file=sys.stderr)
     if not result.is_new:
-        print(
-            f"Retraining would change nothing: model {result.model} has learnt all that is known."
-        )
+        print(f"Retraining would change nothing: model {result.model} has learnt it all.")
     print(f"The current model of {args.run} is model {result.model}.")

@@ -65,10 +65,8 @@ class Predictor:
         max_objects: int | None = None,
     ) -> None:
         folder = open_model(run, model)
-        self._detector, self.model_number = (
-            load_detector(folder, device, max_objects=max_objects),
-            folder.number,
-        )
+        self._detector = load_detector(folder, device, max_objects=max_objects)
+        self.model_number = folder.number
         self.device = self._detector.model.device
         self.classes: list[str] = self._detector.classes
         thresholds = (

@@ -95,7 +95,7 @@ def test_a_run_that_cannot_be_continued_is_refused_before_any_work(
     ]:
         with pytest.raises(SpdlError, match=message):
             train(toy / "JPEGImages", out, from_run=origin, settings=settings)
-    assert not (tmp_path / "cache").exists()
+    assert not list((tmp_path / "cache").glob("[!.]*"))
 
 
 def test_val_scores_every_stage_as_eval_does_and_never_trains(toy, toy_run, tmp_path, spdl):

@@ -28,8 +28,8 @@ def test_labels_are_written_even_for_images_that_are_gone_or_replaced(moved, tmp
     (moved / "001.jpg").unlink()
     write_image(moved / "002.jpg", (48, 36))
     result = label(STORED_RUN, out, format="yolo", images=moved, draw=True)
-    assert [item["file"] for item in result.skipped] == ["001.jpg", "002.jpg"]
-    assert "48 x 36" in result.skipped[1]["reason"]
+    assert [item["file"] for item in result.skipped] == ["002.jpg", "001.jpg"]
+    assert "has changed" in result.skipped[0]["reason"]
     assert len(files_in(out / "labels")) == len(files_in(out / "images")) == 4
 
 

@@ -1,0 +1,115 @@
+"""A run's numbered models, and the current one."""
+
+import shutil
+
+import pytest
+import torch
+
+import spdl_d2
+from spdl_d2 import Predictor, SpdlError
+from spdl_d2.cli.main import main
+from spdl_d2.engine.retraining import train_next_model
+from spdl_d2.runs.corrections import corrected_images, revision, save_correction
+from spdl_d2.runs.run import Run, open_model
+from tests.helpers import assert_same_model, read_json, write_image
+
+
+def correct(run, name):
+    box = [{"box": [1, 2, 30, 40], "label": 1}]
+    save_correction(Run(run).first, name, (96, 72), box, revision(None))
+
+
+@pytest.fixture(scope="module")
+def retrained(toy_run, tmp_path_factory):
+    run = shutil.copytree(toy_run, tmp_path_factory.mktemp("retrained") / "run")
+    correct(run, "000.jpg")
+    assert spdl_d2.retrain(run).model == 1
+    return run
+
+
+@pytest.fixture
+def run(retrained, tmp_path):
+    return shutil.copytree(retrained, tmp_path / "run")
+
+
+def test_every_command_uses_and_names_the_current_model(run, toy, tmp_path, spdl, capsys):
+    image = toy / "JPEGImages/001.jpg"
+
+    def scores(place, **options):
+        return Predictor(place, min_score=0, **options)(image).scores.tolist()
+
+    first, latest = scores(run, model=0), scores(run)
+    assert first != latest == scores(run / "retrained/1")
+    assert spdl_d2.evaluate(run, toy / "JPEGImages", toy / "Annotations")["model"] == 1
+    for number, expected in enumerate([first, latest]):
+        out = tmp_path / str(number)
+        spdl("predict", run, image, "--out", out, "--min-score", 0, "--model", number)
+        found = [x["score"] for x in read_json(out / "annotations.json")["annotations"]]
+        assert found == pytest.approx(expected, abs=1e-3)
+    main(["report", str(run), "--out", str(tmp_path / "page.html")])
+    assert f"Using model 1 of {run}" in capsys.readouterr().err
+    assert "run, model 1" in (tmp_path / "page.html").read_text()
+
+    assert spdl("models", run, "--use", 0).splitlines()[2].split()[:2] == ["0", "current"]
+    assert scores(run) == first and scores(run / "retrained/1") == latest
+    with pytest.raises(SpdlError, match=r"no model 7.* has: 0, 1"):
+        Predictor(run, model=7)
+
+
+def test_a_retrained_model_leaves_the_frozen_backbone_to_the_first(run):
+    stored = torch.load(run / "retrained/1/model_final.pth")["model"]
+    assert stored and all(key.startswith("head.") for key in stored)
+    assert open_model(run).weights().keys() == open_model(run, 0).weights().keys()
+
+
+def test_a_retraining_that_would_change_nothing_says_so(run, toy_run, spdl):
+    assert "would change nothing: model 1" in spdl("retrain", run)
+    assert not spdl_d2.retrain(toy_run).is_new and not (toy_run / "retrained").exists()
+
+
+def test_a_stopped_retraining_is_unfinished_and_continues(run, tmp_path, spdl):
+    def stop(_, share):
+        if share > 0.7:
+            raise KeyboardInterrupt
+
+    spdl_d2.use_model(run, 0)
+    correct(run, "001.jpg")
+    alone = shutil.copytree(run, tmp_path / "alone")
+    with pytest.raises(KeyboardInterrupt):
+        train_next_model(Run(run), corrected_images(Run(run).first), progress=stop)
+    assert [x["finished"] for x in spdl_d2.list_models(run)] == [True, True, False]
+    assert open_model(run).number == 0
+    with pytest.raises(SpdlError, match="not finished"):
+        open_model(run, 2)
+    assert "Continuing at step" in spdl("retrain", run)
+    assert open_model(run).number == 2  # A new model ends the choice of an earlier one.
+    spdl_d2.retrain(alone)
+    assert_same_model(run / "retrained/2", alone / "retrained/2")
+
+
+def test_boxes_are_not_put_on_a_file_that_has_changed(run, toy, tmp_path):
+    images = shutil.copytree(toy / "JPEGImages", tmp_path / "images")
+    write_image(images / "000.jpg", (96, 72))
+    result = spdl_d2.label(run, tmp_path / "out", images=images)
+    assert [x["file"] for x in result.skipped] == ["000.jpg"] and result.verified == 0
+    exported = read_json(tmp_path / "out/annotations.json")["images"]
+    assert len(exported) == 11 and not any("000" in x["file_name"] for x in exported)
+
+
+@pytest.mark.parametrize(
+    "name", ["classes.json", "pictures.json", "labels.json", "results.json", "first_boxes.pth"]
+)
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"format": 1}',
+        "[]",
+        '{"format": 1, "names": 3, "pictures": [7], "stages": [{}], "images": [], '
+        '"annotations": []}',
+    ],
+)
+def test_a_damaged_file_is_named(toy_run, tmp_path, name, content):
+    run = shutil.copytree(toy_run, tmp_path / "run")
+    (run / name).write_text(content)
+    with pytest.raises(SpdlError, match=name):
+        spdl_d2.write_report(run)
