@@ -26,6 +26,9 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # Images keep their shape and are resized to about this many cells of the feature map.
     # With 0, INPUT.MIN_SIZE_TEST and INPUT.MAX_SIZE_TEST decide, in training too.
     spdl.PATCHES = 600
+    # The value that is white in images of more than 8 bits, such as 4095 for a 12-bit camera.
+    # With 0 it is found from the training images.
+    spdl.WHITE_LEVEL = 0.0
     # "auto" is bfloat16 where the hardware has it, else "float32".
     spdl.PRECISION = "auto"
     # The shared cache stops growing at this size. 0 does without it; negative is no limit.

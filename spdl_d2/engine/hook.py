@@ -239,6 +239,8 @@ class SelfPacedHook(HookBase):
         outcomes = mine_samples(
             self._prepared, self._method, phase, seed_of, with_findings=is_scored
         )
+        most_objects = max(len(mined.boxes.sure()) for mined, _ in outcomes)
+        self._prepared.model.make_room_for(most_objects)
         findings = [found for _, found in outcomes if found] if is_scored else None
         stage = Stage(name, phase.is_last, self.selection, [x for x, _ in outcomes], findings)
         taught = np.unique(ScoredBoxes.join(list(self.selection.values())).sure().classes)
