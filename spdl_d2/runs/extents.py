@@ -1,0 +1,54 @@
+"""What a run took each class to be: a part of an object, a whole one, or a member of a group."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal, NamedTuple
+
+from .folder import ModelFolder
+
+_FILE = "extents.json"
+Level = Literal["part", "whole", "member"]
+
+
+class ExtentExample(NamedTuple):
+    """An image's name, and the two ways to box one thing in it, as xyxy in its pixels."""
+
+    image: str
+    part: list[float]
+    whole: list[float]
+
+
+@dataclass(frozen=True)
+class ClassExtent:
+    """
+    Attributes:
+        name: the class.
+        level: "whole" for an object of its own, "part" for something in or on a larger object,
+            and "member" for one of several like objects that touch.
+        in_doubt: the evidence was close, so a person should choose.
+        examples: images in which both the part and the whole were found.
+        reason: the evidence, as a sentence.
+        grown: what tells the class apart is smaller than the object, so its seed boxes were grown.
+    """
+
+    name: str
+    level: Level
+    in_doubt: bool = False
+    examples: Sequence[ExtentExample] = ()
+    reason: str = ""
+    grown: bool = False
+
+
+def read_extents(model: ModelFolder) -> list[ClassExtent]:
+    """Empty for a model that was trained without the object prior."""
+    if not model.has(_FILE):
+        return []
+    with model.parsing(_FILE):
+        return [
+            ClassExtent(**entry | {"examples": [ExtentExample(*x) for x in entry["examples"]]})
+            for entry in model.read(_FILE)["classes"]
+        ]
+
+
+def write_extents(model: ModelFolder, extents: Sequence[ClassExtent]) -> None:
+    model.write(_FILE, {"classes": [asdict(extent) for extent in extents]}, indent=1)
