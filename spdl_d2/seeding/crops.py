@@ -12,6 +12,7 @@ from ..datasets.registered import load_tagged_set
 from ..errors import SpdlError
 from ..modeling.inputs import read_record
 from ..modeling.weights import weights_digest
+from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import value_digest
@@ -86,7 +87,7 @@ class CropSeeder(Seeder):
 
     def _train(self, net: ClassificationNet, images: TaggedSet) -> dict[str, Tensor]:
         """The trained state. It may take hours, so it continues from a checkpoint of its own."""
-        options, run = self.cfg.SPDL.ModelFolder(self.cfg.OUTPUT_DIR)
+        options, run = self.cfg.SPDL.CLASSIFIER, ModelFolder(self.cfg.OUTPUT_DIR)
         parameters = [parameter for parameter in net.parameters() if parameter.requires_grad]
         optimizer = torch.optim.SGD(parameters, options.LR, momentum=0.9, weight_decay=0.0005)
         made_from = [weights_digest(net), images.digest(), options.dump(), self.random_seed]

@@ -36,11 +36,11 @@ def _choose_candidates(boxes: np.ndarray, label: int, confidence: np.ndarray) ->
 class PerClassPace(Protocol):
     chooses_among_seeds = True
 
-    def mine(self, picture: ScoredImage) -> ScoredBoxes:
-        seeds = picture.first_boxes.sure()
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        seeds = image.first_boxes.sure()
         if not len(seeds):
             return seeds
-        regions = picture.seed_regions or picture.rescore(seeds.boxes)
+        regions = image.seed_regions or image.rescore(seeds.boxes)
         own_class = np.arange(len(seeds)), seeds.classes
         # A box is easy if the network believes in it and would leave it where it is.
         stability = iou_xyxy(seeds.boxes, regions.boxes[own_class]).diagonal()
@@ -49,7 +49,7 @@ class PerClassPace(Protocol):
         for tag in np.unique(seeds.classes):
             own = seeds.classes == tag
             chosen.append(_choose_candidates(seeds.boxes[own], tag, confidence[own]))
-        ignored = picture.first_boxes[picture.first_boxes.ignore].without_candidates()
+        ignored = image.first_boxes[image.first_boxes.ignore].without_candidates()
         return ScoredBoxes.join([*chosen, ignored])
 
     def select(self, candidates: Selection, state: Round) -> Selection:
@@ -66,9 +66,7 @@ class PerClassPace(Protocol):
                 selection[sample] = found.with_fields(ignore=ignore)
         return selection
 
-    def label(self, picture: ScoredImage) -> ScoredBoxes:
-        found = self.mine(picture).sure().plain()
-        unseeded = np.setdiff1d(
-            picture.tags, found.classes
-        ).tolist()  # Their seeds were distrusted.
-        return ScoredBoxes.join([found, picture.regions.top_boxes(unseeded)])
+    def label(self, image: ScoredImage) -> ScoredBoxes:
+        found = self.mine(image).sure().plain()
+        unseeded = np.setdiff1d(image.tags, found.classes).tolist()  # Their seeds were distrusted.
+        return ScoredBoxes.join([found, image.regions.top_boxes(unseeded)])

@@ -42,7 +42,7 @@ class Round:
 class Protocol:
     """Algorithm 1. Subclasses override a step, and register under the name that configs use.
 
-    `mine` and `label` get a `ScoredImage`. Programs may pass it by its name, `picture`.
+    `mine` and `label` get a `ScoredImage`.
     """
 
     # True for a protocol that reads `seed_regions`, the network on the seed boxes that are not
@@ -52,9 +52,9 @@ class Protocol:
     def __init__(self, cfg: CfgNode) -> None:
         self.nms_iou: float = cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST
 
-    def mine(self, picture: ScoredImage) -> ScoredBoxes:
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
         """Lines 4 and 5: one image's candidate boxes, if any."""
-        return algorithm.compete(picture.regions, picture.tags)
+        return algorithm.compete(image.regions, image.tags)
 
     def choose_classes(self, candidates: Selection, state: Round) -> list[int]:
         """Lines 6 to 8."""
@@ -66,12 +66,12 @@ class Protocol:
         candidates = algorithm.keep_classes(candidates, self.choose_classes(candidates, state))
         return algorithm.easiest_images(candidates, state.ratio, len(state.tags))
 
-    def label(self, picture: ScoredImage) -> ScoredBoxes:
+    def label(self, image: ScoredImage) -> ScoredBoxes:
         """The finished network's boxes for a training image: one or more for each tag."""
-        best = picture.regions.top_boxes(picture.tags)
+        best = image.regions.top_boxes(image.tags)
         more = [
-            picture.regions.distinct_boxes(tag, _FURTHER_OBJECT_SCORE, self.nms_iou)
-            for tag in picture.tags
+            image.regions.distinct_boxes(tag, _FURTHER_OBJECT_SCORE, self.nms_iou)
+            for tag in image.tags
         ]
         return ScoredBoxes.join([best, *(found[drop_nested(found.boxes)][1:] for found in more)])
 
@@ -93,8 +93,8 @@ register_protocol("sp")(Protocol)
 class MultipleInstance(Protocol):
     """Eq. 5 for every tag of every image: no competition and no selection."""
 
-    def mine(self, picture: ScoredImage) -> ScoredBoxes:
-        return picture.regions.top_boxes(picture.tags)
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        return image.regions.top_boxes(image.tags)
 
     def select(self, candidates: Selection, state: Round) -> Selection:
         return candidates
@@ -128,31 +128,31 @@ class RandomClasses(AllClasses):
 class NoRegression(Protocol):
     """The latent box is a proposal, not its regressed form."""
 
-    def mine(self, picture: ScoredImage) -> ScoredBoxes:
-        return algorithm.compete(picture.regions.without_regression(), picture.tags)
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        return algorithm.compete(image.regions.without_regression(), image.tags)
 
 
-def strongest_absent_score(picture: ScoredImage) -> float:
+def strongest_absent_score(image: ScoredImage) -> float:
     """Eq. 6: the top score of any class that the image is not tagged with."""
-    return float(np.delete(picture.regions.scores, list(picture.tags), axis=1).max(initial=0))
+    return float(np.delete(image.regions.scores, list(image.tags), axis=1).max(initial=0))
 
 
 @register_protocol("sp_siml")
 class SingleInstanceMultipleLabel(Protocol):
     """A box for each tag that no absent class outscores."""
 
-    def mine(self, picture: ScoredImage) -> ScoredBoxes:
-        found = picture.regions.top_boxes(picture.tags)
-        return found[found.scores >= strongest_absent_score(picture)]
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        found = image.regions.top_boxes(image.tags)
+        return found[found.scores >= strongest_absent_score(image)]
 
 
 @register_protocol("sp_miml")
 class MultipleInstanceMultipleLabel(Protocol):
     """After NMS, every box of a tag that outscores all absent classes."""
 
-    def mine(self, picture: ScoredImage) -> ScoredBoxes:
-        rival = strongest_absent_score(picture)
-        found = [picture.regions.distinct_boxes(tag, rival, self.nms_iou) for tag in picture.tags]
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
+        rival = strongest_absent_score(image)
+        found = [image.regions.distinct_boxes(tag, rival, self.nms_iou) for tag in image.tags]
         return ScoredBoxes.join(found)
 
 

@@ -51,16 +51,15 @@ class Relabel(Protocol):
         super().__init__(cfg)
         self.object_share: float = cfg.SPDL.RELABEL.OBJECT_SHARE
 
-    def mine(self, picture: ScoredImage) -> ScoredBoxes:
+    def mine(self, image: ScoredImage) -> ScoredBoxes:
         found = [
-            find_objects(picture.regions, tag, self.nms_iou, self.object_share)
-            for tag in picture.tags
+            find_objects(image.regions, tag, self.nms_iou, self.object_share) for tag in image.tags
         ]
-        return snap_to_seeds(ScoredBoxes.join(found), picture.first_boxes.sure())
+        return snap_to_seeds(ScoredBoxes.join(found), image.first_boxes.sure())
 
     def select(self, candidates: Selection, state: Round) -> Selection:
         """Every image. The doubtful boxes within each are ignored already."""
         return candidates
 
-    def label(self, picture: ScoredImage) -> ScoredBoxes:
-        return self.mine(picture).sure().plain()
+    def label(self, image: ScoredImage) -> ScoredBoxes:
+        return self.mine(image).sure().plain()
