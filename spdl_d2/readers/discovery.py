@@ -1,4 +1,4 @@
-"""Finding the tags of a folder of images when the user names no file."""
+"""Finding the tags of a folder of images: in the files that the user names, or else with it."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -7,19 +7,24 @@ from pathlib import Path
 
 from ..errors import SpdlError
 from .formats.folders import read_folders
+from .formats.keywords import read_keywords
 from .formats.labels import Labels, Request
+from .formats.options import TagOptions
 from .images import images_in
 from .listing import Listing, list_folder
-from .names import IMAGE_FOLDERS, class_key, split_role
+from .names import IMAGE_FOLDERS, ImageIndex, class_key, split_role
 from .sources import (
     is_of_another_split,
+    joined,
     label_files,
     note_on_unused,
     read_known_layout,
+    read_named,
     read_one_of,
     require_matches,
+    settle_unlabelled,
 )
-from .splits import split_in_name
+from .splits import Split, split_in_name
 
 
 def _without(listing: Listing, taken: Collection[Path]) -> Listing:
@@ -63,7 +68,7 @@ def _class_keys(labels: Labels) -> set[str]:
 def _only_boxes_a_few(labels: Labels, by_folder: Labels) -> bool:
     """Whether someone has boxed some of the images in folders that are named for the classes."""
     is_few = 2 * len(labels.images) < len(by_folder.images)
-    is_per_image = labels.kind in ("voc", "yolo", "labelme")
+    is_per_image = labels.kind in ("voc", "yolo", "labelme", "Create ML")
     return is_few and is_per_image and not _class_keys(labels).isdisjoint(_class_keys(by_folder))
 
 
@@ -111,3 +116,49 @@ def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -
         labels.split = labels.split or wanted
     labels.notes += note_on_unused(every_file, labels)
     return require_matches(labels, index)
+
+
+def _find_tags(listing: Listing, request: Request, given: Labels | None) -> Labels:
+    """They list no image if there are no tags but those of the `given` boxes."""
+    if request.options.keywords:
+        return read_keywords(request)
+    if labels := discover(listing, request, given.files if given else ()):
+        return labels
+    if given:
+        return Labels(given.source, given.kind, classes=given.classes)
+    advice = (
+        "Sort the images into a folder per class, give a file of tags with --tags, or read the "
+        "images' own keywords with --keywords."
+    )
+    of_split = f" for the split '{request.options.split}'" if request.options.split else ""
+    raise SpdlError(
+        " ".join([f"No tags were found in {listing.root}{of_split}.", advice, *listing.notes()])
+    )
+
+
+def read_tags(
+    listing: Listing,
+    splits: dict[Path | None, Split],
+    options: TagOptions,
+    given: Labels | None,
+    untagged: set[str],
+) -> Labels:
+    """The tags of each source in `splits`, as one. None stands for those found with the images."""
+    parts = []
+    for source, split in splits.items():
+        images = split.images if source else [x for x in split.images if x not in untagged]
+        if not images:
+            raise SpdlError(f"Every image of {listing.root} is in a folder of --untagged.")
+        request = Request(ImageIndex(listing.root, images), options)
+        if source:
+            labels = read_named(source, request, options.split)
+        else:
+            labels = _find_tags(listing, request, given)
+        if options.split not in (None, "all") and not (split.note or labels.split):
+            raise SpdlError(
+                f"No split '{options.split}' was found in {listing.root} or in {labels.source}."
+            )
+        settle_unlabelled(labels, [name for name in images if name not in untagged])
+        labels.notes.insert(0, f"Tags come from {labels.source} ({labels.kind}).")
+        parts.append(labels)
+    return joined(parts, parts[0].source)

@@ -9,18 +9,17 @@ from pathlib import Path
 from ..errors import SpdlError
 from ..structures.records import ImageRecord, TaggedSet
 from .classes import cached_key, list_classes, order_beside
-from .discovery import discover
-from .formats.keywords import read_keywords
+from .discovery import read_tags
 from .formats.labels import Labels, Request, Skipped
 from .formats.options import TagOptions, as_names
-from .given_boxes import add_given_boxes, drop_image_attributes
+from .formats.shapes import has_area
+from .given_boxes import add_given_boxes, drop_image_attributes, latest, read_given
 from .images import images_in
-from .listing import Listing, list_folder
+from .listing import list_folder
 from .meaning import interpret, unknown_classes
-from .names import ImageIndex, class_key, quoted
+from .names import ImageIndex, class_key
 from .opening import list_images as list_images
 from .opening import open_images as open_images
-from .sources import add_backgrounds, joined, read_named
 from .splits import Split, choose_split, note_on_mixed_splits
 from .untagged import read_untagged
 
@@ -92,84 +91,6 @@ def _in_folders(root: Path, images: Sequence[str], folders: Sequence[Path]) -> s
     return {name for name in images if name.startswith(prefixes)}
 
 
-def _find_tags(listing: Listing, request: Request, given: Labels | None) -> Labels:
-    """They list no image if there are no tags but those of the `given` boxes."""
-    if request.options.keywords:
-        return read_keywords(request)
-    if labels := discover(listing, request, given.files if given else ()):
-        return labels
-    if given:
-        return Labels(given.source, given.kind, classes=given.classes)
-    advice = (
-        "Sort the images into a folder per class, give a file of tags with --tags, or read the "
-        "images' own keywords with --keywords."
-    )
-    of_split = f" for the split '{request.options.split}'" if request.options.split else ""
-    raise SpdlError(
-        " ".join([f"No tags were found in {listing.root}{of_split}.", advice, *listing.notes()])
-    )
-
-
-def _read_tags(
-    listing: Listing,
-    splits: dict[Path | None, Split],
-    options: TagOptions,
-    given: Labels | None,
-    untagged: set[str],
-) -> Labels:
-    """The tags of each source in `splits`, as one. None stands for those found with the images."""
-    parts = []
-    for source, split in splits.items():
-        images = split.images if source else [x for x in split.images if x not in untagged]
-        if not images:
-            raise SpdlError(f"Every image of {listing.root} is in a folder of --untagged.")
-        request = Request(ImageIndex(listing.root, images), options)
-        if source:
-            labels = read_named(source, request, options.split)
-        else:
-            labels = _find_tags(listing, request, given)
-        if options.split not in (None, "all") and not (split.note or labels.split):
-            raise SpdlError(
-                f"No split '{options.split}' was found in {listing.root} or in {labels.source}."
-            )
-        add_backgrounds(labels, [name for name in images if name not in untagged])
-        labels.notes.insert(0, f"Tags come from {labels.source} ({labels.kind}).")
-        parts.append(labels)
-    return joined(parts, parts[0].source)
-
-
-def _read_given(boxes: Path, request: Request, split: Split) -> Labels:
-    """The boxes of the split's images, with a note on all others."""
-    given = read_named(boxes, request)
-    if unmatched := [item["file"] for item in given.skipped]:
-        given.notes.append(
-            f"{len(unmatched)} entries of {boxes} lead to no one image, so their boxes are not "
-            f"used: {quoted(unmatched, 3)}."
-        )
-    if held_out := sorted(given.images.keys() - set(split.images)):
-        if len(held_out) == len(given.images):
-            raise SpdlError(f"{boxes} has boxes only for images that are held out. {split.note}")
-        given.notes.append(
-            f"{len(held_out)} boxed image(s) are of another split, and are not used: "
-            f"{quoted(held_out, 3)}."
-        )
-        given.drop(held_out)
-    return given
-
-
-def _latest(parts: Sequence[Labels]) -> Labels:
-    """Several sources of boxes as one. Each has all of an image's boxes, so the last counts."""
-    seen: set[str] = set()
-    for part in reversed(parts):
-        if again := sorted(seen & part.images.keys()):
-            part.notes.append(
-                f"A later --boxes replaces what {part.source} has for {quoted(again, 3)}."
-            )
-        part.drop(again)
-        seen.update(part.images)
-    return joined(parts, parts[0].source)
-
-
 def _without_other_splits(skipped: Skipped, root: Path, images: list[str], split: Split) -> Skipped:
     if not skipped or len(split.images) == len(images):
         return skipped
@@ -185,9 +106,9 @@ def _note_on_unused_boxes(labels: Labels, given: Labels | None) -> list[str]:
     unused = [
         name
         for name, found in labels.images.items()
-        if any(label.shape for label in found) and not (given and name in given.images)
+        if any(has_area(label.shape) for label in found) and not (given and name in given.images)
     ]
-    if not unused:
+    if not unused or labels.predicted:
         return []
     return [
         f"{labels.source} also has boxes for {len(unused)} image(s). They are not used: only "
@@ -278,12 +199,14 @@ def read_tagged_folder(
     splits = {x: choose_split(listing, images, x, options.split) for x in sources}
     split = Split.union(splits.values())
     given_parts = []
-    for path in _paths(boxes):  # The flags about columns describe the files of tags.
-        box_options = replace(options, split=None) if path in tag_files else TagOptions()
-        request = Request(ImageIndex(root, images), box_options, for_boxes=True)
-        given_parts.append(_read_given(path, request, split))
-    given = _latest(given_parts) if given_parts else None
-    labels = _read_tags(listing, splits, options, given, apart)
+    for path in _paths(boxes):
+        request = Request(ImageIndex(root, images), options.for_boxes(path in tag_files), True)
+        given_parts.append(read_given(path, request, split))
+    given = latest(given_parts) if given_parts else None
+    labels = read_tags(listing, splits, options, given, apart)
+    held_out = labels.held_out | (given.held_out - labels.images.keys() if given else set())
+    for source in filter(None, (labels, given)):
+        source.drop(held_out & source.images.keys())
 
     read = [labels, given] if given else [labels]
     kept = [*as_names(options.keep_tags), *known_classes]
@@ -307,7 +230,7 @@ def read_tagged_folder(
         records, box_notes = add_given_boxes(records, given, labels, classes)
         notes += [note for note in box_notes if note not in notes]
         skipped += given.skipped if given.source != labels.source else []
-    used = {*split.images, *apart}
+    used = {*split.images, *apart} - held_out
     folder = TaggedFolder(
         root, classes, records, skipped, len(used) - len(mentioned), notes, labels
     )

@@ -2,22 +2,69 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from ..errors import SpdlError
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
-from .box_checks import BoxChecks, other_size
+from .box_checks import BoxChecks, Objects, leave_out_predictions, whole_boxes
 from .classes import cached_key
-from .formats.labels import Labels
+from .formats.labels import EVERY_CLASS, Labels, Request
 from .formats.shapes import Box
 from .listing import is_exported
+from .meaning import unknown_classes
 from .names import class_key, quoted
+from .sources import joined, read_named
+from .splits import Split
 
-# Tools such as CVAT export every image of a task, boxed or not. When more tagged images than
-# this (in number and in share) are listed without a box, nobody has got to them yet.
+# A file of unknown origin may list every image of a task, boxed or not. When more tagged images
+# than this (in number and in share) are listed without a box, nobody has got to them yet.
 _FEW_EMPTIED, _SHARE_EMPTIED = 3, 0.2
+
+
+def read_given(boxes: Path, request: Request, split: Split) -> Labels:
+    """The boxes of the split's images, with a note on all others."""
+    given = read_named(boxes, request)
+    if not request.options.accept_predictions:
+        leave_out_predictions(given, "If you have checked them, pass --accept-predictions.")
+    if unseen := sorted(name for name in given.unseen if not given.images[name]):
+        given.drop(unseen)
+        given.notes.append(
+            f"{boxes} lists {len(unseen)} image(s) with no box: {quoted(unseen, 3)}. Its tool "
+            "lists every image, so they count as not boxed yet. To mark one as empty, tag it "
+            "'empty'."
+        )
+        if not given.images:
+            raise SpdlError(given.notes[-1])
+    if unmatched := [item["file"] for item in given.skipped]:
+        given.notes.append(
+            f"{len(unmatched)} entries of {boxes} lead to no one image, so their boxes are not "
+            f"used: {quoted(unmatched, 3)}."
+        )
+    if held_out := sorted(given.images.keys() - set(split.images)):
+        if len(held_out) == len(given.images):
+            raise SpdlError(f"{boxes} has boxes only for images that are held out. {split.note}")
+        given.notes.append(
+            f"{len(held_out)} boxed image(s) are of another split, and are not used: "
+            f"{quoted(held_out, 3)}."
+        )
+        given.drop(held_out)
+    return given
+
+
+def latest(parts: Sequence[Labels]) -> Labels:
+    """Several sources of boxes as one. Each has all of an image's boxes, so the last counts."""
+    seen: set[str] = set()
+    for part in reversed(parts):
+        if again := sorted(seen & part.images.keys()):
+            part.notes.append(
+                f"A later --boxes replaces what {part.source} has for {quoted(again, 3)}."
+            )
+        part.drop(again)
+        seen.update(part.images)
+    return joined(parts, parts[0].source)
 
 
 def drop_image_attributes(given: Labels, tagged: Labels) -> None:
@@ -34,30 +81,16 @@ def drop_image_attributes(given: Labels, tagged: Labels) -> None:
         given.notes.append(f"Not used, as neither tags nor boxes: {quoted(sorted(names))}.")
 
 
-def _read_boxes(
-    given: Labels, record: ImageRecord, ids: Mapping[str, int], checks: BoxChecks
-) -> ScoredBoxes | None:
-    """None if the file names a class in the image that it has no box for."""
-    labels = [label for label in given.images[record.name] if cached_key(label.name)]
-    if stated := other_size(given.sizes.get(record.name), labels, record):
-        raise SpdlError(
-            f"{given.source} says that '{record.name}' is {stated}, but it is {record.width} x "
-            f"{record.height} as displayed, so its boxes would not fit. Use the images that were "
-            "boxed or, if the boxes do fit, correct the size in that file."
-        )
+def _verified(
+    objects: Objects, record: ImageRecord, ids: Mapping[str, int], checks: BoxChecks
+) -> ScoredBoxes:
     rows: dict[tuple[Box, int, bool], None] = {}  # As keys, so that a box listed twice counts once.
-    for label in labels:
-        if box := checks.box(label, record.name, record.width, record.height):
-            ignore = label.difficult or label.crowd
-            rows[checks.clipped(box, record), ids[cached_key(label.name)], ignore] = None
-            if ignore:
-                checks.record(
-                    "a crowd or difficult box is neither object nor background", record.name
-                )
+    for label, box in objects:
+        ignore = label.difficult or label.crowd
+        rows[checks.clipped(box, record), ids[cached_key(label.name)], ignore] = None
+        if ignore:
+            checks.record("a crowd or difficult box is neither object nor background", record.name)
     boxes, classes, ignored = zip(*rows, strict=True) if rows else ((), (), ())
-    if {ids[cached_key(label.name)] for label in labels} - set(classes):
-        checks.record("a class has no box, so the image counts as tagged only", record.name)
-        return None
     return ScoredBoxes(boxes, classes, np.ones(len(classes)), verified=True, ignore=ignored)
 
 
@@ -85,11 +118,17 @@ def add_given_boxes(
     ids = {class_key(name): number for number, name in enumerate(classes)}
     checks = BoxChecks(given.source)
     listed = [record for record in records if record.name in given.images]
-    found = {record.name: _read_boxes(given, record, ids, checks) for record in listed}
+    whole = whole_boxes(given, listed, checks)
+    found = {
+        x.name: _verified(whole[x.name], x, ids, checks) if x.name in whole else None
+        for x in listed
+    }
     has_labels = any(given.images[name] for name in found)
     if has_labels and not any(found.values()):
-        raise SpdlError(f"{given.source} has tags but no boxes for these images. Use it as --tags.")
+        cause = f"{given.source} has tags but no boxes for these images. Use it as --tags."
+        raise SpdlError(" ".join([cause, *checks.notes()]))
     emptied = [x.name for x in listed if x.tags and not given.images[x.name]]
+    emptied = [name for name in emptied if EVERY_CLASS not in given.absent.get(name, ())]
     notes = []
     if len(emptied) > max(_FEW_EMPTIED, _SHARE_EMPTIED * len(listed)):
         found |= dict.fromkeys(emptied)
@@ -100,13 +139,16 @@ def add_given_boxes(
         )
     if any(map(is_exported, given.files[:1])):
         notes.append(
-            f"{given.source} is an export of spdl's own. All of its boxes now count as verified, "
-            "so keep only the images that someone has checked."
+            f"{given.source} began as an export of spdl's own. All boxes in a file that was edited "
+            "count as verified, so keep only the images that someone has checked."
         )
     updated, added, removed = [], [], []
     for record in records:
         if record.name in found:
             verified, before = found[record.name], set(record.tags)
+            unknown = set(record.unknown)
+            if record.name not in tagged.images:
+                unknown |= unknown_classes(given, record.name, ids, incomplete=False)
             labels = [x for x in given.images[record.name] if cached_key(x.name)]
             shown = {ids[cached_key(x.name)] for x in labels if not x.difficult}
             # A tag stands if a box bears it out, even a difficult one.
@@ -115,7 +157,7 @@ def add_given_boxes(
                 added.append(f"{record.name} {quoted(classes[x] for x in sorted(tags - before))}")
             if before - tags:
                 removed.append(f"{record.name} {quoted(classes[x] for x in sorted(before - tags))}")
-            unknown = set(record.unknown) - tags if verified is None else ()
+            unknown = unknown - tags if verified is None else set()
             record = replace(
                 record, tags=sorted(tags), unknown=tuple(sorted(unknown)), verified=verified
             )

@@ -9,13 +9,14 @@ import numpy as np
 
 from ..errors import SpdlError
 from ..structures.records import ImageRecord
-from .box_checks import BoxChecks, other_size
+from .box_checks import BoxChecks, leave_out_predictions, whole_boxes
 from .classes import cached_key
 from .formats.labels import Label, Request, Skipped
+from .formats.shapes import Box, has_area
 from .meaning import interpret
 from .names import ImageIndex, class_key, class_spellings, quoted
 from .opening import list_images, open_images
-from .sources import add_backgrounds, read_named
+from .sources import read_named, settle_unlabelled
 from .splits import note_on_mixed_splits
 
 
@@ -59,6 +60,10 @@ def ground_truth_of(
         for number, label in objects
         if (box := checks.box(label, record.name, record.width, record.height))
     ]
+    return _ground_truth(boxed)
+
+
+def _ground_truth(boxed: Sequence[tuple[Box, int, Label]]) -> GroundTruth:
     return GroundTruth(
         boxes=np.array([box for box, _, _ in boxed], float).reshape(-1, 4),
         classes=np.array([number for _, number, _ in boxed], int),
@@ -76,24 +81,21 @@ def read_boxed_folder(images: Path, boxes: Path, classes: Sequence[str]) -> Boxe
         classes: the model's classes, which the boxes are matched to by name.
     """
     names = list_images(images)
-    labels = read_named(boxes, Request(ImageIndex(images, names), for_boxes=True))
-    if 2 * len(labels.images) > len(names):  # With fewer files, the rest are just not labelled.
-        add_backgrounds(labels, names)
-    notes = [f"Boxes come from {labels.source} ({labels.kind}).", *labels.notes]
-    notes += interpret([labels], classes)
+    request = Request(ImageIndex(images, names), for_boxes=True, for_training=False)
+    labels = read_named(boxes, request)
+    settle_unlabelled(labels, [] if labels.predicted else names)
+    leave_out_predictions(labels, "A score needs boxes that a person drew or corrected.")
+    words = interpret([labels], classes)
     checks = BoxChecks(labels.source)
     known = {class_key(name): number for number, name in enumerate(classes)}
     opened, unreadable = open_images(images, sorted(labels.images))
+    whole = whole_boxes(labels, opened, checks, known)
+    notes = [f"Boxes come from {labels.source} ({labels.kind}).", *labels.notes, *words]
     records, ground_truth = [], []
-    for record in opened:
-        found = labels.images[record.name]
-        objects = [(known[cached_key(x.name)], x) for x in found if cached_key(x.name) in known]
-        if {number for number, _ in objects} - {number for number, x in objects if x.shape}:
-            checks.record("a class has no box, so the image is left out", record.name)
-            continue
-        if other_size(labels.sizes.get(record.name), found, record):
-            checks.record("the stated size is not the image's, so boxes may not fit", record.name)
-        truth = ground_truth_of(objects, record, checks)
+    for record in (record for record in opened if record.name in whole):
+        truth = _ground_truth(
+            [(box, known[cached_key(x.name)], x) for x, box in whole[record.name]]
+        )
         tags = sorted(set(truth.classes[~truth.difficult].tolist()))
         records.append(replace(record, tags=tags))
         ground_truth.append(truth)
@@ -101,7 +103,7 @@ def read_boxed_folder(images: Path, boxes: Path, classes: Sequence[str]) -> Boxe
         label.name
         for record in opened
         for label in labels.images[record.name]
-        if label.shape and cached_key(label.name) not in known
+        if has_area(label.shape) and cached_key(label.name) not in known
     ]
     counts = Counter(map(cached_key, others))
     left_out = {name: counts[key] for key, name in sorted(class_spellings(others).items())}
@@ -109,7 +111,8 @@ def read_boxed_folder(images: Path, boxes: Path, classes: Sequence[str]) -> Boxe
         if unreadable and not opened:
             raise SpdlError(f"None of the images in {images} that {boxes} lists can be read.")
         has = f" It has {quoted(left_out)}." if left_out else ""
-        raise SpdlError(f"{boxes} has no boxes of this run's classes: {', '.join(classes)}.{has}")
+        cause = f"{boxes} has no boxes of this run's classes: {', '.join(classes)}.{has}"
+        raise SpdlError(" ".join([cause, *checks.notes()]))
     notes += checks.notes() + note_on_mixed_splits([record.name for record in records])
     unmentioned = len(names) - len(labels.images)
     skipped = labels.skipped + unreadable

@@ -8,7 +8,7 @@ from statistics import median
 from ..structures.records import ImageRecord
 from .classes import cached_key
 from .folder import TaggedFolder
-from .formats.shapes import bounding_box
+from .formats.shapes import bounding_box, has_area
 from .names import class_key, quoted
 
 _NEARLY_ALL = 0.9
@@ -20,7 +20,8 @@ _BOX_A_FEW = "Box about five images of each class, and pass them with --boxes."
 
 
 def find_warnings(folder: TaggedFolder) -> list[str]:
-    checks = (_class_warnings, _negative_warnings, _pair_warnings, _box_warnings, _copy_warnings)
+    checks = [_class_warnings, _plural_warnings, _negative_warnings, _pair_warnings]
+    checks += [_box_warnings, _copy_warnings]
     return [warning for check in checks for warning in check(folder)]
 
 
@@ -45,6 +46,13 @@ def _class_warnings(folder: TaggedFolder) -> Iterator[str]:
                 f"'{name}' has too few images ({count}). Add more, to {_FEW_IMAGES} at least, "
                 "or merge it with a similar class."
             )
+
+
+def _plural_warnings(folder: TaggedFolder) -> Iterator[str]:
+    names = {class_key(name): name for name in folder.class_counts()}
+    for key, name in names.items():
+        for plural in sorted({f"{key}s", f"{key}es", f"{key.removesuffix('y')}ies"} & names.keys()):
+            yield f"'{name}' and '{names[plural]}' are two classes. If they are one, rename one."
 
 
 def _negative_warnings(folder: TaggedFolder) -> Iterator[str]:
@@ -83,12 +91,11 @@ def _box_shares(folder: TaggedFolder, record: ImageRecord) -> dict[str, list[flo
         names = [folder.classes[number] for number in record.verified.classes]
         boxes = record.verified.boxes.tolist()
     else:
-        labels = [label for label in folder.labels.images.get(record.name, ()) if label.shape]
+        labels = [
+            label for label in folder.labels.images.get(record.name, ()) if has_area(label.shape)
+        ]
         names = [label.name for label in labels]
-        try:
-            boxes = [bounding_box(x.shape, record.width, record.height) for x in labels if x.shape]
-        except ValueError:
-            return {}  # Unused boxes need not be sound.
+        boxes = [bounding_box(x.shape, record.width, record.height) for x in labels if x.shape]
     for name, (x1, y1, x2, y2) in zip(names, boxes, strict=True):
         shares[cached_key(name)].append(abs((x2 - x1) * (y2 - y1)) / (record.width * record.height))
     return shares

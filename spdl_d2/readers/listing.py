@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import SpdlError
-from ..utils.files import read_json
+from .receipts import Receipts, read_receipt
 
-EXPORT_RECEIPT = ".spdl-export"  # Lists the files that an export wrote, relative to its folder.
 DRAWINGS_MARK = ".spdl-drawn"
 _RUN_FILES = ("run.json", "config.yaml")
 # Of archivers, network drives (Synology, QNAP), Windows and photo tools; in lower case.
@@ -44,15 +43,8 @@ class Listing:
 
 def _exported_files(folder: Path) -> set[str] | None:
     """The absolute paths in a folder's receipt. None if it has one that does not say."""
-    if not (folder / EXPORT_RECEIPT).is_file():
-        return set()
-    try:
-        receipt = read_json(folder / EXPORT_RECEIPT)
-    except SpdlError:
-        return None
-    if not receipt or not isinstance(receipt, dict):
-        return None
-    return {os.path.abspath(folder / name) for name in receipt}
+    receipt = read_receipt(folder)
+    return None if receipt is None else {os.path.abspath(folder / name) for name in receipt}
 
 
 def _holds_thumbnails(folder: Path, beside: set[str]) -> bool:
@@ -114,5 +106,4 @@ def list_folder(root: Path, *, named: bool = False) -> Listing:
 
 def is_exported(path: Path) -> bool:
     """Whether an export wrote this file."""
-    path = Path(os.path.abspath(path))
-    return any(str(path) in (_exported_files(folder) or ()) for folder in path.parents)
+    return Receipts().lists(path)

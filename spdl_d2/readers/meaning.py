@@ -151,6 +151,8 @@ def unknown_classes(
         incomplete: whether a class of which nothing is said is unknown.
     """
     absent, unknown = labels.absent.get(image, set()), labels.unknown.get(image, set())
+    if any(label.shape and not cached_key(label.name) for label in labels.images.get(image, ())):
+        incomplete = True  # An object that was given no class may be of any.
     # "Empty" beside a tag is a slip, or another file's word about other classes.
     is_empty = EVERY_CLASS in absent and not labels.images.get(image)
     if (incomplete or EVERY_CLASS in unknown) and not is_empty:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ..errors import SpdlError
@@ -12,7 +11,7 @@ from .formats.detect import FILE_SUFFIXES, read_file, read_sidecars
 from .formats.labels import Labels, Request
 from .formats.voc_lists import is_class_list, read_class_lists
 from .listing import Listing, list_folder
-from .names import ImageIndex, image_id, quoted, split_role
+from .names import ImageIndex, image_id, means_nothing, quoted, split_role
 from .splits import split_in_name
 
 # In order of preference.
@@ -20,7 +19,7 @@ _USUAL_FILES = (
     *("tags.csv", "tags.tsv", "labels.csv", "metadata.csv", "metadata.jsonl", "_classes.csv"),
     *("annotations.json", "_annotations.coco.json", "instances.json", "annotations.xml"),
     *("tags.xlsx", "labels.xlsx", "_annotations.csv", "annotations.csv", "instances_default.json"),
-    *("observations.csv", "result.json", "tasks.json", "boxes.csv"),
+    *("observations.csv", "result.json", "tasks.json", "boxes.csv", "_annotations.createml.json"),
 )
 _NAMES_THAT_OTHER_PROGRAMS_USE = {"observations.csv", "result.json", "tasks.json", "boxes.csv"}
 _LABEL_FOLDERS = {"annotations", "annotation", "labels", "metadata", "meta"}
@@ -30,14 +29,14 @@ _MAX_FILES_TRIED = 8
 
 def match_labels(labels: Labels, index: ImageIndex) -> Labels:
     """The same labels under the images' names on disk. Other entries go to `skipped`."""
-    matched = replace(labels, images={}, sizes={}, skipped=list(labels.skipped))
-    for name, found in index.match(labels.images).items():
-        if len(found) == 1:
-            matched.add(found[0], labels.images[name])
-            if name in labels.sizes:
-                matched.sizes[found[0]] = labels.sizes[name]
-        else:
-            reason = f"could be {' or '.join(found[:3])}" if found else "no such image"
+    found = index.match([*labels.images, *sorted(labels.held_out)])
+    matched = labels.renamed(
+        {name: images[0] for name, images in found.items() if len(images) == 1}
+    )
+    matched.held_out -= matched.images.keys()
+    for name in labels.images:
+        if len(images := found[name]) != 1:
+            reason = f"could be {' or '.join(images[:3])}" if images else "no such image"
             matched.skipped.append({"file": name, "reason": reason})
     return matched
 
@@ -51,6 +50,9 @@ def joined(parts: Sequence[Labels], folder: Path) -> Labels:
         for name, found in part.images.items():
             whole.add(name, found)
         whole.sizes |= part.sizes
+        whole.held_out |= part.held_out
+        whole.predicted |= part.predicted
+        whole.unseen |= part.unseen
         whole.classes += part.classes
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.files += part.files
@@ -90,9 +92,7 @@ def _read_for_its_images(path: Path, request: Request) -> Labels:
         names = [name.removeprefix(prefix) for name in index.names if name.startswith(prefix)]
         nearby = match_labels(labels, ImageIndex(index.root / prefix, names))
         if len(nearby.images) >= len(matched.images):
-            nearby.images = {prefix + name: found for name, found in nearby.images.items()}
-            nearby.sizes = {prefix + name: size for name, size in nearby.sizes.items()}
-            return nearby
+            return nearby.renamed({name: prefix + name for name in names})
     return matched
 
 
@@ -221,14 +221,32 @@ def note_on_unused(files: Sequence[Path], labels: Labels) -> list[str]:
     return [f"Files not used: {quoted(unused, 4)}."] if unused else []
 
 
-def add_backgrounds(labels: Labels, images: Sequence[str]) -> None:
-    """In YOLO, an image with no label file shows nothing."""
+def settle_unlabelled(labels: Labels, images: Sequence[str]) -> None:
+    """Decide whether the images that nobody labelled are negatives, or were never looked at.
+
+    Those are the images with no YOLO file, and those that a tool such as CVAT lists with no label.
+    They are negatives unless they are the majority, or other images are labelled "empty".
+    """
     unusable = {item["file"] for item in labels.skipped if item["reason"].startswith("could be")}
-    names = yolo.backgrounds(images, labels.images) if labels.kind == "yolo" else []
-    names = [name for name in names if image_id(name).rpartition("/")[2] not in unusable]
-    if names:
-        labels.images |= {name: [] for name in names}
+    no_file = yolo.backgrounds(images, labels.images) if labels.kind == "yolo" else []
+    no_file = [name for name in no_file if image_id(name).rpartition("/")[2] not in unusable]
+    if len(no_file) > len(labels.images):
         labels.notes.append(
-            f"{len(names)} image(s) have no label file, which in YOLO makes them backgrounds: "
-            f"{quoted(names, 3)}. If they are only not labelled yet, move them elsewhere."
+            f"Most images ({len(no_file)}) have no label file, so they count as not labelled yet, "
+            "and are left out. To make one a background, give it an empty file."
         )
+    elif no_file:
+        labels.images |= {name: [] for name in no_file}
+        labels.notes.append(
+            f"{len(no_file)} image(s) have no label file, which in YOLO makes them backgrounds: "
+            f"{quoted(no_file, 3)}. If they are only not labelled yet, move them elsewhere."
+        )
+    if not (unseen := sorted(name for name in labels.unseen if not labels.images[name])):
+        return
+    names = {label.name for found in labels.images.values() for label in found if not label.shape}
+    if 2 * len(unseen) > len(labels.images) or any(map(means_nothing, names)):
+        labels.drop(unseen)
+        outcome = "count as not labelled yet, and are left out. To keep one, tag it 'empty'"
+    else:
+        outcome = "count as negatives. If they are only not labelled yet, move them elsewhere"
+    labels.notes.append(f"{len(unseen)} image(s) with no label ({quoted(unseen, 3)}) {outcome}.")

@@ -7,6 +7,7 @@ import pytest
 
 from spdl_d2.export.formats import FORMATS
 from spdl_d2.readers.folder import list_images, read_tagged_folder
+from spdl_d2.readers.formats.options import TagOptions
 from tests.export.conftest import CLASSES, FOUND, MODEL_BOXES
 from tests.helpers import read_json, write, write_image
 
@@ -19,7 +20,7 @@ def given_boxes(tmp_path, boxes):
     write_image(photos / "not exported.png")
     rows = "".join(f"{name},{CLASSES[1]}\n" for name in list_images(photos))
     tags = write(tmp_path / "tags.csv", "image,tags\n" + rows)
-    folder = read_tagged_folder(photos, tags, boxes=boxes)
+    folder = read_tagged_folder(photos, tags, TagOptions(accept_predictions=True), boxes=boxes)
     return {
         record.name: None if record.verified is None else pairs(record.verified, folder.classes)
         for record in folder.records

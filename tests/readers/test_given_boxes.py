@@ -90,7 +90,8 @@ def test_every_format_gives_the_same_boxes_for_training_and_for_scoring(tmp_path
     np.testing.assert_allclose(boxed.boxes, [BOX], atol=1e-4)
     assert (folder.classes, boxed.classes.tolist()) == (["fox", "owl"], [0])
     assert (boxed.verified.all(), boxed.ignore.any(), boxed.scores[0]) == (True, False, 1)
-    assert (unlisted, len(empty)) == (None, 0)
+    lists_every_image = form.startswith(("cvat", "datumaro"))
+    assert unlisted is None and (empty is None if lists_every_image else len(empty) == 0)
     held_out = read_boxed_folder(tmp_path / "p", tmp_path / "b", ["owl", "fox"])
     np.testing.assert_allclose(held_out.ground_truth[0].boxes, [BOX], atol=1e-4)
     assert held_out.ground_truth[0].classes.tolist() == held_out.records[0].tags == [1]
@@ -237,6 +238,6 @@ def test_the_box_around_a_turned_shape_is_that_of_its_turned_points(width, heigh
     corners, centre = [0, width, 1j * height, width + 1j * height], (width + 1j * height) / 2
     angles = np.linspace(0, 2 * math.pi, 2000)
     rim = width * np.cos(angles) + 1j * height * np.sin(angles)
-    assert box("xywh", 0, 0, width, height) == pytest.approx(around(corners, 0), abs=1e-6)
+    assert box("hinged", 0, 0, width, height) == pytest.approx(around(corners, 0), abs=1e-6)
     assert box("xyxy", 0, 0, width, height) == pytest.approx(around(corners, centre), abs=1e-6)
     assert box("ellipse", 0, 0, width, height) == pytest.approx(around(rim, 0), abs=1e-3)

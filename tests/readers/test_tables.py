@@ -63,7 +63,7 @@ def test_a_name_in_a_list_keeps_its_commas_and_spaces(tmp_path):
             "fox,owl,width,Patient ID,camera,year",
             *(f"{x},640,7,2,2020" for x in ("1,", "1,1", ",")),
         ),
-        ("fox,owl,train,test", "1,0,1,0", "1,1,1,0", "0,0,0,1"),
+        ("fox,owl,train,test", "1,0,1,0", "1,1,1,0", "0,0,1,0"),
         ("fox,owl,num_animals", "3,0,3", "1,1,2", "0,0,0"),
         ("fox,owl,animal present", "1,0,1", "1,1,1", "0,0,0"),
         ("fox,owl,Unnamed: 0,notes,site", "x,,0,dark,A", "x,x,1,,A", ",,2,,B"),
@@ -200,9 +200,9 @@ def test_a_file_name_that_recurs_is_told_apart_by_its_folder(tmp_path, text):
     assert tags_of(folder) == {"north/A/1.jpg": ["fox"], "south/A/1.jpg": ["owl"]}
 
 
-def test_a_column_of_splits_is_used_on_request(tmp_path):
+def test_a_column_of_splits_holds_rows_out(tmp_path):
     text = three_rows("label,split", "fox,train", "owl,valid", "owl,test")
-    assert "--split train" in notes_of(read_table(tmp_path, text))
+    assert tags_of(read_table(tmp_path, text)) == {"a.jpg": ["fox"]}
     assert tags_of(read_table(tmp_path, text, split="val")) == {"b.jpg": ["owl"]}
 
 

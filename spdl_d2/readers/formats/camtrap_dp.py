@@ -13,7 +13,7 @@ from .documents import expecting
 from .labels import MAX_MISSING_NAMED, Label, Labels, Request
 from .options import TagOptions, as_names
 from .rows import Table, read_delimited
-from .shapes import shape_if_given
+from .shapes import NO_COORDINATES, shape_if_given
 
 Record = dict[str, str]
 _MISSING = ("", "NA", "NaN", "nan")
@@ -48,7 +48,8 @@ def _label(observation: Record, column: str) -> Label | None:
         return None
     if kind == "blank":
         return Label(kind)
-    return Label(name, shape_if_given("xywh", [observation.get(key) for key in _BOX], 1))
+    shape = shape_if_given("xywh", [observation.get(key) for key in _BOX], 1)
+    return Label(name, shape or NO_COORDINATES)
 
 
 class _Events:

@@ -10,9 +10,9 @@ from typing import Any
 
 from ..names import names_no_class
 from .label_studio import labels_of_value
-from .labels import Label
+from .labels import Label, flagged
 from .rows import cell_text
-from .shapes import shape_if_given
+from .shapes import NO_COORDINATES, shape_if_given, unread
 
 _SEPARATORS = re.compile(r"[;,|\r\n，；、]")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -26,12 +26,27 @@ _NAME_KEYS = (
     *("name", "names", "label", "labels", "class_name", "class", "classes", "category_name"),
     *("category", "categories", "tag", "tags", "category_id", "class_id"),
 )
+_PLACE_KEYS = (
+    *("bbox", "box", "coordinates", "points", "polygon", "segmentation", "mask", "x", "xmin"),
+)
+# Words that are parts of names, as in "red fox" and "fox cub", unless they also stand alone.
+_QUALIFIERS = """
+    red grey gray black white brown blue green yellow golden great little small large big giant
+    common wild domestic arctic eastern western northern southern european american asian african
+    male female adult juvenile young baby cub calf chick pup sp. spp.
+"""
 _SHARE_OF_WORDS_THAT_RECUR = 0.8
+_WORDS_IN_A_NAME = 3
+_FEWEST_PARTNERS = 3  # Of a tag that never stands alone, as a rider does not.
 
 
 class UnreadableCell(ValueError):
     def __init__(self, cell: str) -> None:
         self.cell = cell
+
+
+class AmbiguousSpaces(UnreadableCell):
+    """The cell may be one name or several tags."""
 
 
 def unescaped(cell: str) -> str:
@@ -49,8 +64,12 @@ def _labels_of_object(item: dict[Any, Any]) -> list[Label]:
     labels, boxes = _labels_of(item[key]), item.get("bbox")
     if isinstance(item[key], list) and isinstance(boxes, list):  # Hugging Face's `objects`.
         pairs = zip(labels, boxes, strict=True)
-        return [Label(label.name, shape_if_given("xywh", box)) for label, box in pairs]
-    return [Label(label.name, shape_if_given("xywh", boxes)) for label in labels]
+        return [Label(x.name, shape_if_given("xywh", box) or NO_COORDINATES) for x, box in pairs]
+    is_placed = not item.keys().isdisjoint(_PLACE_KEYS)
+    shape = shape_if_given("xywh", boxes) or (
+        unread("an outline of no known kind") if is_placed else None
+    )
+    return [flagged(Label(label.name, shape), item) for label in labels]
 
 
 def _labels_of(value: Any) -> list[Label]:
@@ -93,14 +112,27 @@ def _structured(cell: str) -> list[Label] | str:
         raise UnreadableCell(cell) from error
 
 
-def _words_are_tags(texts: Iterable[str]) -> bool:
-    """Whether nearly all words in the cells also stand alone, or with other partners."""
-    phrases = {frozenset(text.casefold().split()) for text in texts}
-    uses = Counter(word for phrase in phrases for word in phrase)
-    joined = {word for phrase in phrases if len(phrase) > 1 for word in phrase}
-    if joined and all(map(str.isdecimal, joined)):
+def _words_are_tags(texts: Iterable[str]) -> bool | None:
+    """Whether "cat dog" is two tags, and not a name like "red fox". None if nothing tells."""
+    phrases = {tuple(text.casefold().split()) for text in texts}
+    joined = {phrase for phrase in phrases if len(phrase) > 1}
+    words = {word for phrase in joined for word in phrase}
+    alone = {word for word in words if (word,) in phrases}
+    if words == alone or all(map(str.isdecimal, words)):
         return True
-    return sum(uses[word] > 1 for word in joined) > _SHARE_OF_WORDS_THAT_RECUR * len(joined)
+    is_short = max(map(len, joined)) <= _WORDS_IN_A_NAME
+    if is_short and not (words - alone).isdisjoint(_QUALIFIERS.split()):
+        return False
+    uses = Counter(word for phrase in set(map(frozenset, phrases)) for word in phrase)
+    if sum(uses[word] > 1 for word in words) <= _SHARE_OF_WORDS_THAT_RECUR * len(words):
+        return False
+    # In names, a word either describes ("red", "grey") or is the thing ("fox", "squirrel").
+    describing, things = {x for y in joined for x in y[:-1]}, {phrase[-1] for phrase in joined}
+    if describing <= alone and len(describing) >= _FEWEST_PARTNERS:
+        return True
+    if describing.isdisjoint(things):
+        return None if alone else False
+    return True if not is_short or describing >= things else None
 
 
 def _choose_separator(texts: Collection[str]) -> tuple[str | None, list[str]]:
@@ -109,7 +141,9 @@ def _choose_separator(texts: Collection[str]) -> tuple[str | None, list[str]]:
         return None, []
     if not (example := next((text for text in texts if len(text.split()) > 1), None)):
         return "none", []
-    if _words_are_tags(texts):
+    if (are_tags := _words_are_tags(texts)) is None:
+        raise AmbiguousSpaces(example)
+    if are_tags:
         return "space", [
             f"Spaces separate tags: '{example}' was read as several. If it is one class, "
             "pass --tag-separator none."
@@ -127,6 +161,7 @@ def split_cells(
 
     Raises:
         UnreadableCell: for a list or an object in which no class can be told.
+        AmbiguousSpaces: if only the user can say whether spaces separate tags.
     """
     parsed = {cell: _structured(cell) for cell in dict.fromkeys(cells)}
     texts = [text for text in parsed.values() if isinstance(text, str) and not names_no_class(text)]

@@ -1,13 +1,13 @@
 """Tables with a column per class: telling those columns from bookkeeping."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from ...errors import SpdlError
 from ..names import split_role
 from . import headings
-from .columns import flag, titles
+from .columns import flag, titles, without
 from .presence import UNSURE, amount
 from .rows import Table
 
@@ -74,16 +74,17 @@ def _with_odd_prefix(table: Table, columns: Sequence[int]) -> list[int]:
     return prefixed if len(prefixed) < len(columns) else []
 
 
-def _sums_up(table: Table, column: int, columns: Sequence[int]) -> bool:
-    """Whether a column such as "animal present" only says that some other class is there."""
-    if len(columns) < 3:
-        return False
+def _summing_up(table: Table, suspects: Collection[int], columns: Sequence[int]) -> list[int]:
+    """Those such as "animal present" that only say that some other class is there."""
+    if len(columns) < 3 or not suspects:
+        return []
+    shown = {x: [(amount(cell) or 0) > 0 for cell in table.sample[x]] for x in columns}
+    totals = list(map(sum, zip(*shown.values(), strict=True)))
 
-    def shown(cell: str) -> bool:
-        return (amount(cell) or 0) > 0
+    def sums_up(column: int) -> bool:
+        return all(own == (total > own) for own, total in zip(shown[column], totals, strict=True))
 
-    others = zip(*(table.sample[other] for other in columns if other != column), strict=True)
-    return [any(map(shown, row)) for row in others] == list(map(shown, table.sample[column]))
+    return list(filter(sums_up, suspects))
 
 
 def candidates(table: Table, free: Sequence[int]) -> list[int]:
@@ -92,7 +93,7 @@ def candidates(table: Table, free: Sequence[int]) -> list[int]:
     words = {column: set(headings.words(table.header[column])) for column in columns}
     summaries = [x for x in columns if words[x] & {"present", "any", "total"}]
     summaries += _with_odd_prefix(table, columns)
-    return [x for x in columns if x not in summaries or not _sums_up(table, x, columns)]
+    return without(columns, _summing_up(table, summaries, columns))
 
 
 def _style(cells: Sequence[str]) -> str:
@@ -112,7 +113,7 @@ def _doubtful(table: Table, columns: Sequence[int]) -> list[int]:
         doubtful += [x for x in fractions if {0, 1}.isdisjoint(map(amount, table.sample[x]))]
     doubtful += _with_odd_prefix(table, columns)
     doubtful += [x for x in columns if headings.plain(table.header[x]) in headings.UNCLEAR_IF_FLAGS]
-    styles = {column: _style(table.sample[column]) for column in columns if column not in doubtful}
+    styles = {column: _style(table.sample[column]) for column in without(columns, doubtful)}
     if {"numbers", "words"} <= set(styles.values()):
         doubtful += [column for column, style in styles.items() if style == "words"]
     return sorted(set(doubtful))
@@ -122,7 +123,7 @@ def find_class_columns(table: Table, free: Sequence[int]) -> list[int]:
     """Raises SpdlError, with the flags that settle it, unless there is one sensible reading."""
     columns = candidates(table, free)
     doubtful = _doubtful(table, columns)
-    clear = [column for column in columns if column not in doubtful]
+    clear = without(columns, doubtful)
     texts = [column for column in doubtful or free if content(table.sample[column]) == "text"]
     if not any(content(table.sample[column]) != "nothing" for column in clear):
         example = f", as in {flag('--tag-column', table, texts[:1])}" if texts else ""

@@ -1,43 +1,84 @@
 """COCO's JSON, and COCO Camera Traps, whose annotations need no box."""
 
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..listing import is_exported
 from ..names import class_key
+from ..receipts import Receipts
 from .documents import expecting
-from .labels import MAX_MISSING_NAMED, Label, Labels, Request
-from .shapes import Shape
+from .labels import EMPTY, MAX_MISSING_NAMED, Label, Labels, Request, flagged, is_yes
+from .shapes import NO_COORDINATES, POINT, Shape, is_turned, unread
 
 _NEEDS = "It needs 'images', 'categories', and 'annotations' that refer to them."
+_CVATS_LICENSES = [{"name": "", "id": 0, "url": ""}]
+_ANGLE_KEYS = frozenset({"rotation", "angle", "theta"})  # Each tool means another pivot and unit.
 
 
 class _Annotation(NamedTuple):
+    """`number` is the id of one that is just as spdl exports it, and otherwise None."""
+
     image_id: Any
     category_id: Any
-    form: str
-    values: Any
+    shape: Shape | None
+    difficult: bool
     crowd: bool
+    from_cvat: bool
+    verified: bool
+    number: Any
+
+
+def _shape(item: dict[str, Any], attributes: dict[str, Any]) -> Shape | None:
+    box, outline = item.get("bbox"), item.get("segmentation")
+    if not _ANGLE_KEYS.isdisjoint(item) and any(is_turned(item.get(x)) for x in _ANGLE_KEYS):
+        return unread("a box with an angle")
+    if isinstance(box, list) and any(box):
+        form = "xyxy" if item.get("bbox_mode") == 0 else "xywh"  # The key is Detectron2's.
+        # CVAT gives a turned box as it was before it was turned, and any outline as it is.
+        return Shape(form, box, None, 0 if outline else attributes.get("rotation", 0))
+    if isinstance(relative := item.get("bbox_relative"), list):  # COCO Camera Traps
+        return Shape("xywh", relative, full_size=1)
+    if outline and isinstance(outline, dict):
+        return Shape("mask", (outline,))
+    if outline and isinstance(outline, list):
+        parts = [part if isinstance(part, list) else [part] for part in outline]
+        return Shape("points", [number for part in parts for number in part])
+    if item.get("keypoints"):
+        return POINT
+    return NO_COORDINATES if box is not None else None
+
+
+def _is_as_exported(item: dict[str, Any]) -> bool:
+    """Whoever moves a box's edges leaves its area behind, and a new box has no score."""
+    try:
+        area = item["bbox"][2] * item["bbox"][3]
+        return bool(item.get("segmentation")) or math.isclose(item["area"], area, abs_tol=0.02)
+    except (KeyError, IndexError, TypeError):
+        return False
 
 
 def compact_annotation(item: dict[str, Any]) -> Any:
     """A hook for the JSON parser. Dropping the masks at once keeps a large file in memory."""
     if "category_id" not in item or "image_id" not in item:
         return item
-    form, values = "xywh", item.get("bbox")
-    if not values and item.get("bbox_relative"):  # COCO Camera Traps
-        form, values = "relative", item["bbox_relative"]
-    elif not values and isinstance(polygons := item.get("segmentation"), list):
-        form, values = "points", [x for part in polygons if isinstance(part, list) for x in part]
-    crowd = item.get("iscrowd") in (1, "1")
-    return _Annotation(item["image_id"], item["category_id"], form, values, crowd)
-
-
-def _shape(annotation: _Annotation) -> Shape | None:
-    if not annotation.values or not isinstance(annotation.values, list):
-        return None
-    if annotation.form == "relative":
-        return Shape("xywh", annotation.values, full_size=1)
-    return Shape(annotation.form, annotation.values)
+    attributes = given if isinstance(given := item.get("attributes"), dict) else {}
+    difficult, crowd = item.get("ignore") in (1, "1"), item.get("iscrowd") in (1, "1")
+    if attributes:
+        flags = flagged(Label(""), attributes)
+        # CVAT writes iscrowd on every mask, since COCO has run lengths for crowds alone.
+        is_mask = "occluded" in attributes and isinstance(item.get("segmentation"), dict)
+        difficult, crowd = difficult or flags.difficult, (crowd and not is_mask) or flags.crowd
+    return _Annotation(
+        item["image_id"],
+        item["category_id"],
+        _shape(item, attributes),
+        difficult or item.get("difficult") in (1, "1"),
+        crowd,
+        "occluded" in attributes,
+        item.get("verified") is True,
+        item.get("id") if "score" in item and _is_as_exported(item) else None,
+    )
 
 
 def _id(value: Any) -> str:
@@ -56,9 +97,24 @@ def _declared_classes(categories: list[dict[str, Any]], used: set[str]) -> list[
     ]
 
 
+def _is_uncorrected(path: Path, content: dict[str, Any]) -> bool:
+    is_ours = "Model-labelled by spdl_d2" in str(content.get("info"))
+    numbered = enumerate(content["annotations"], 1)
+    looks_so = is_ours and all(item.number == number for number, item in numbered)
+    return Receipts().is_uncorrected(path, looks_so)
+
+
+def _is_from_cvat(path: Path, content: dict[str, Any]) -> bool:
+    return (
+        path.name == "instances_default.json"
+        or content.get("licenses") == _CVATS_LICENSES
+        or any(item.from_cvat for item in content["annotations"])
+    )
+
+
 def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
     """`content` was parsed with `compact_annotation`."""
-    labels = Labels(path, "coco")
+    labels, verified, splits = Labels(path, "coco"), set(), {}
     with expecting(path, "COCO file", _NEEDS):
         categories = [item for item in content["categories"] if item["name"] not in (None, "")]
         names = {_id(item["id"]): str(item["name"]) for item in categories}
@@ -70,6 +126,8 @@ def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
             if len(labels.images) < MAX_MISSING_NAMED or request.index.may_find(file):
                 labels.add(file, [])
                 labels.sizes[file] = image.get("width"), image.get("height")
+                splits[file] = str(image.get("split") or image.get("subset") or "")
+                verified.update([file] if is_yes(image.get("verified")) else ())
         used = set()
         for item in content["annotations"]:
             if not isinstance(item, _Annotation):
@@ -77,10 +135,17 @@ def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
             used.add(category := _id(item.category_id))
             name, file = names[category], files[_id(item.image_id)]
             if file in labels.images:
-                labels.images[file].append(Label(name, _shape(item), crowd=item.crowd))
+                labels.images[file].append(Label(name, item.shape, item.difficult, item.crowd))
+                verified.update([file] if item.verified else ())
         labels.classes = _declared_classes(categories, used)
     if (unlisted := len(set(files.values())) - len(labels.images)) > 0:
         labels.notes.append(f"{path} lists {unlisted} more images that are not in the folder.")
+    labels.images |= {name: [EMPTY] for name in verified if not labels.images[name]}
+    if _is_uncorrected(path, content):
+        labels.predicted = labels.images.keys() - verified
+    elif _is_from_cvat(path, content) and not is_exported(path):
+        labels.mark_unseen()
+    labels.keep_split(splits, request)
     _leave_out_unlabelled(labels)
     return labels
 
@@ -88,14 +153,13 @@ def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
 def _leave_out_unlabelled(labels: Labels) -> None:
     """Where empty images are labelled as such, one with no annotation was never looked at."""
     marks_empty = any(
-        label.shape is None and class_key(label.name) == "empty"
+        label.shape in (None, NO_COORDINATES) and class_key(label.name) == "empty"
         for found in labels.images.values()
         for label in found
     )
     unlabelled = [name for name, found in labels.images.items() if not found]
     if marks_empty and unlabelled:
-        for name in unlabelled:
-            del labels.images[name]
+        labels.drop(unlabelled)
         labels.notes.append(
             f"{len(unlabelled)} image(s) have no annotation, not even 'empty', and are left out."
         )

@@ -1,6 +1,7 @@
 """Finding a table's columns by the names in flags, and the columns that name its images."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -23,18 +24,25 @@ def titles(table: Table, columns: Iterable[int], limit: int = 30) -> str:
     return quoted((table.header[column] for column in columns), limit)
 
 
+def without(columns: Iterable[int], others: Iterable[int]) -> list[int]:
+    taken = set(others)
+    return [column for column in columns if column not in taken]
+
+
 def named_columns(table: Table, names: Names) -> list[int]:
     """The columns that a flag names, by their heading or as "column 3"."""
-    columns = range(len(table.header))
+    wanted = [names] if isinstance(names, str) and names in table.header else as_names(names)
+    exact, alike = defaultdict(list), defaultdict(list)
+    for column, heading in enumerate(table.header) if wanted else ():
+        alike[headings.plain(heading)].append(column)
+        for spelling in {heading, headings.unnamed(column)}:
+            exact[spelling].append(column)
     found = []
-    for name in [names] if isinstance(names, str) and names in table.header else as_names(names):
-        exact = [x for x in columns if name in (table.header[x], headings.unnamed(x))]
-        alike = [x for x in columns if headings.plain(name) == headings.plain(table.header[x])]
-        if not (exact or alike):
-            raise SpdlError(
-                f"{table.path} has no column '{name}'. Its columns: {titles(table, columns)}."
-            )
-        found += exact or alike
+    for name in wanted:
+        if not (columns := exact.get(name) or alike.get(headings.plain(name))):
+            every = titles(table, range(len(table.header)))
+            raise SpdlError(f"{table.path} has no column '{name}'. Its columns: {every}.")
+        found += columns
     return found
 
 

@@ -6,12 +6,15 @@ from typing import Any
 
 from ...errors import SpdlError
 from ..listing import is_exported, list_folder
-from . import camtrap_dp, label_studio, yolo
+from . import camtrap_dp, label_studio, via, yolo
 from .coco import compact_annotation, read_coco
+from .corrections import is_corrections, read_corrections
+from .create_ml import is_create_ml, read_create_ml, read_create_ml_files
 from .cvat import is_datumaro, read_cvat, read_datumaro
 from .documents import parse_json, read_label_text
 from .labelme import is_labelme, read_labelme
 from .labels import Labels, Request
+from .megadetector import is_megadetector, read_megadetector
 from .options import TagOptions
 from .rows import Table, looks_like_image, read_delimited, read_json_lines, table_of_objects
 from .table import read_table
@@ -37,6 +40,8 @@ def _read_any_table(table: Table, request: Request) -> Labels:
     beside = table.path.with_name
     if label_studio.is_flat_export(table.header):
         return label_studio.read_flat_export(table.path, table.records(), request)
+    if via.is_via_table(table.header):
+        return via.read_via_table(table.path, table.records(), request)
     if camtrap_dp.is_observations(table.header) and not camtrap_dp.is_media(table.header):
         return camtrap_dp.read_camtrap_dp(table, beside("media.csv"), request)
     if camtrap_dp.is_media(table.header) and beside("observations.csv").is_file():
@@ -50,6 +55,10 @@ def _read_json_object(path: Path, content: dict[str, Any], request: Request) -> 
         return read_labelme(path.parent, [path], request)
     if is_datumaro(content):
         return read_datumaro(path, content)
+    if is_corrections(content):
+        return read_corrections(path, content)
+    if via.is_via(content):
+        return via.read_via(path, content, request)
     if label_studio.is_full_export([content]):
         return label_studio.read_full_export(path, [content], request)
     if "resources" in content:
@@ -67,12 +76,16 @@ def _read_json(path: Path, request: Request) -> Labels:
     may_be_coco = text[:1000].lstrip().startswith("{")
     content = parse_json(text, path, object_hook=compact_annotation if may_be_coco else None)
     del text
+    if is_megadetector(content):
+        return read_megadetector(path, content)
     if isinstance(content, dict):
         return _read_json_object(path, content, request)
     if not isinstance(content, list):
         raise SpdlError(f"{path} holds neither a list of entries nor a known tool's labels.")
     if label_studio.is_full_export(content):
         return label_studio.read_full_export(path, content, request)
+    if is_create_ml(content):
+        return read_create_ml(path, content)
     table = table_of_objects(path, lambda: enumerate(content, 1))
     if label_studio.is_flat_export(table.header):
         return label_studio.read_flat_export(path, content, request)
@@ -127,13 +140,14 @@ def read_sidecars(
             request.index.match([path.stem])[path.stem]
         )
 
-    for suffix, read in ((".xml", read_voc), (".json", read_labelme)):
+    readers = (".xml", read_voc), (".json", read_labelme), (".json", read_create_ml_files)
+    for suffix, read in readers:
         of_kind = [path for path in files if path.suffix.lower() == suffix]
         if any(map(is_for_an_image, of_kind)) and (labels := read(folder, of_kind, request)).files:
             return labels
     texts = yolo.label_files(folder, files)
     if any(map(is_for_an_image, texts)):
         in_labels_folder = any("labels" in path.relative_to(folder).parts for path in texts)
-        if named or in_labels_folder or yolo.find_names_file(folder, texts):
+        if named or in_labels_folder or any(yolo.find_names_files(folder, texts).values()):
             return yolo.read_yolo(folder, texts, request)
     return None

@@ -1,18 +1,21 @@
 """Label files as text, JSON, YAML or XML, within a limit on their size."""
 
+import io
 import json
-import xml.etree.ElementTree as ET
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lxml import etree
+
 from ...errors import SpdlError
-from ...utils.files import read_text
+from ...utils.files import read_bytes, read_text
 
 MAX_FILE_MB = 500  # COCO's largest file, instances_train2017.json, is just under it.
 _MAX_YAML_MB = 1  # PyYAML takes seconds for each megabyte, and 2,000 class names need far less.
-_XML_CHUNK = 2**20
+_XML_OPTIONS = {"remove_comments": True, "remove_pis": True, "resolve_entities": "internal"}
+Element = Any  # Of lxml, which unlike Python's own parser knows encodings such as GBK.
 
 
 def check_size(path: Path, size: int | None = None, limit_mb: int = MAX_FILE_MB) -> None:
@@ -54,25 +57,37 @@ def read_yaml(path: Path) -> Any:
         raise SpdlError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
 
 
-def read_xml(path: Path) -> ET.Element:
-    try:
-        return ET.fromstring(read_label_text(path).lstrip())
-    except ET.ParseError as error:
-        raise SpdlError(f"{path} is not valid XML: {error}.") from error
+def _xml_bytes(path: Path) -> bytes:
+    check_size(path)
+    return read_bytes(path).lstrip()
 
 
-def xml_elements(path: Path) -> Iterator[ET.Element]:
-    """Each element once it is complete, so that a large file's elements can be cleared."""
-    text = read_label_text(path).lstrip()
-    parser: Any = ET.XMLPullParser()
+def _not_xml(path: Path, error: SyntaxError) -> SpdlError:
+    advice = " Save it as UTF-8." if "encod" in error.msg.lower() else ""
+    return SpdlError(f"{path} is not valid XML: {' '.join(error.msg.split())}.{advice}")
+
+
+def parse_xml(data: bytes) -> Element:
+    """Raises SyntaxError if it is not valid."""
+    return etree.fromstring(data, etree.XMLParser(**_XML_OPTIONS))
+
+
+def read_xml(path: Path) -> Element:
     try:
-        for start in range(0, len(text), _XML_CHUNK):
-            parser.feed(text[start : start + _XML_CHUNK])
-            yield from (element for _, element in parser.read_events())
-        parser.close()
-        yield from (element for _, element in parser.read_events())
-    except ET.ParseError as error:
-        raise SpdlError(f"{path} is not valid XML: {error}.") from error
+        return parse_xml(_xml_bytes(path))
+    except SyntaxError as error:
+        raise _not_xml(path, error) from error
+
+
+def xml_elements(path: Path, name: str) -> Iterator[Element]:
+    """Each element of that name, in any namespace. It is cleared once the next is asked for."""
+    source = io.BytesIO(_xml_bytes(path))
+    try:
+        for _, element in etree.iterparse(source, tag=f"{{*}}{name}", **_XML_OPTIONS):
+            yield element
+            element.clear()
+    except SyntaxError as error:
+        raise _not_xml(path, error) from error
 
 
 @contextmanager

@@ -17,14 +17,7 @@ TAG_HEADINGS = (
 )
 FOLDER_HEADING = r"(image|img|file|sub|relative|rel)?(folder|dir|directory|path)(name|path)?"
 PRESENCE_HEADING = r"confidence|conf|probability|prob|present|presence|count"
-SPLIT_HEADING = r"split|set|subset|partition"
-# The columns of a box, and the form of shape that they give.
-BOX_HEADINGS = {
-    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
-    ("x1", "y1", "x2", "y2"): "xyxy",
-    ("xtl", "ytl", "xbr", "ybr"): "xyxy",
-    ("bboxx", "bboxy", "bboxwidth", "bboxheight"): "xywh",
-}
+SPLIT_HEADING = r"(data|dataset|image)?(split|subset|partition)(name)?|set"
 
 # A heading with one of these words, such as "human verified", is never a class.
 _REVIEW = """

@@ -15,7 +15,7 @@ from .documents import expecting
 from .labels import Label, Labels, Request
 from .options import as_names
 from .rows import looks_like_image
-from .shapes import Shape
+from .shapes import NO_COORDINATES, POINT, Shape, unread
 
 _KIND = "Label Studio export"
 # What the flat forms add to a task's data and its fields.
@@ -34,14 +34,19 @@ class _Task:
 
 
 def _shape(value: dict[str, Any]) -> Shape | None:
-    """Coordinates are per cent of the image. Key points and brush masks give no box."""
+    """Coordinates are per cent of the image. None for a choice about the whole image."""
     if "points" in value:
         return Shape("points", [number for point in value["points"] for number in point], 100)
-    for form, size in (("xywh", ("width", "height")), ("ellipse", ("radiusX", "radiusY"))):
+    for form, size in (("hinged", ("width", "height")), ("ellipse", ("radiusX", "radiusY"))):
         if all(key in value for key in ("x", "y", *size)):
             numbers = [value[key] for key in ("x", "y", *size)]
             return Shape(form, numbers, 100, value.get("rotation", 0))
-    return None
+    if "x" in value:
+        return POINT
+    if "rle" in value or "imageDataURL" in value:
+        return unread("a brush mask")
+    is_region = any(str(key).endswith("labels") for key in value)
+    return NO_COORDINATES if is_region else None
 
 
 def labels_of_value(value: dict[str, Any]) -> list[Label] | None:
@@ -52,7 +57,8 @@ def labels_of_value(value: dict[str, Any]) -> list[Label] | None:
         if key == "taxonomy":  # Each is a path from the root to the chosen class.
             return [Label(str(path[-1]), _shape(value)) for path in names]
         if key == "choices" or (str(key).endswith("labels") and "bbox" not in value):
-            return [Label(str(name), _shape(value)) for name in names]
+            shape = _shape(value)  # A region that was given no class is an object all the same.
+            return [Label(str(name), shape) for name in names or ([""] if shape else [])]
     return None
 
 
@@ -70,17 +76,25 @@ def is_flat_export(columns: Collection[str]) -> bool:
 
 
 def _fields(results: Sequence[dict[str, Any]]) -> dict[str, list[Label]]:
-    """A choice about a region that has a class of its own is an attribute, and is left out."""
-    labelled_regions = {
-        result.get("id") for result in results if str(result.get("type")).endswith("labels")
+    """A choice about a region that has a class of its own is an attribute, and is left out.
+
+    So is a key point that belongs to another region.
+    """
+    found = [(result, labels_of_value(result.get("value", {}))) for result in results]
+    with_class = {result.get("id") for result, labels in found if labels}
+    regions = {
+        x.get("id") for x, labels in found if labels and str(x.get("type")).endswith("labels")
     }
     fields: dict[str, list[Label]] = defaultdict(list)
-    for result in results:
-        kind, value = str(result.get("type")), result.get("value", {})
-        is_attribute = "x" in value or "points" in value
-        if not kind.endswith("labels") and is_attribute and result.get("id") in labelled_regions:
+    for result, labels in found:
+        kind, shape = str(result.get("type")), _shape(result.get("value", {}))
+        if shape and not kind.endswith("labels") and result.get("id") in regions:
             continue
-        if (labels := labels_of_value(value)) is not None:
+        if shape == POINT and result.get("parentID") in regions - {None}:
+            continue
+        if labels is None and shape and result.get("id") not in with_class:
+            labels = [Label("", shape)]
+        if labels is not None:
             fields[result.get("from_name", kind)] += labels
     return fields
 
@@ -109,8 +123,10 @@ def _choose_fields(
         return chosen
     names = [name for name in names if name not in as_names(options.ignore_columns)]
     regions = [x for x in names if any(y.shape for task in tasks for y in task.fields.get(x, ()))]
-    if request.for_boxes and regions:
-        return regions
+    if request.for_boxes and regions:  # Also the choices of a class that may lack its box.
+        held = {x: {y.name for task in tasks for y in task.fields.get(x, ())} for x in names}
+        classes = set().union(*(held[name] for name in regions))
+        return [x for x in names if x in regions or not classes.isdisjoint(held[x])]
     likely = [
         name
         for name in names
@@ -171,7 +187,7 @@ def read_full_export(path: Path, items: Sequence[Any], request: Request) -> Labe
             ]
             for item in items
         ]
-        if any(submitted):
+        if is_annotated := any(submitted):
             notes = _note_on_unannotated(submitted.count([]))
         else:
             submitted = [item.get("predictions") or [] for item in items]
@@ -181,7 +197,9 @@ def read_full_export(path: Path, items: Sequence[Any], request: Request) -> Labe
             for item, annotations in zip(items, submitted, strict=True)
             for annotation in sorted(annotations, key=_age)
         ]
-        return _read_tasks(path, tasks, notes, request)
+        labels = _read_tasks(path, tasks, notes, request)
+    labels.predicted = set() if is_annotated else set(labels.images)
+    return labels
 
 
 def _flat_labels(value: Any) -> list[Label]:

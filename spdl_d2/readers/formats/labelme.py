@@ -5,23 +5,36 @@ from pathlib import Path
 from typing import Any
 
 from .documents import expecting, parse_json, read_label_text
-from .labels import Label, Labels, Request
-from .shapes import Shape
+from .labels import Label, Labels, Request, flagged, join_groups
+from .shapes import LINE, NO_COORDINATES, POINT, Shape, unread
 from .sidecars import name_sidecars
 
-_IGNORE = "__ignore__"
-# The two points of a rectangle or mask are opposite corners, in the order of drawing.
-_FORMS = {"rectangle": "points", "polygon": "points", "mask": "points", "circle": "circle"}
+_IGNORE, _BACKGROUND = "__ignore__", "_background_"
+# The two points of a rectangle or mask are opposite corners, in the order of drawing. A turned
+# rectangle gives all four; X-AnyLabeling calls it "rotation".
+_OUTLINES = ("rectangle", "polygon", "mask", "oriented_rectangle", "rotation", "quadrilateral")
+_FORMS = {**dict.fromkeys(_OUTLINES, "points"), "circle": "circle"}
+_WITHOUT_BOX = {"point": POINT, "points": POINT, "line": LINE, "linestrip": LINE}
 
 
 def is_labelme(content: Any) -> bool:
     return isinstance(content, dict) and "shapes" in content and "images" not in content
 
 
-def _label(shape: dict[str, Any]) -> Label:
-    form = _FORMS.get(shape.get("shape_type") or "polygon")
-    values = [value for point in shape.get("points", ()) for value in point]
-    return Label(str(shape["label"]), Shape(form, values) if form and values else None)
+def _shape(item: dict[str, Any]) -> Shape:
+    kind = item.get("shape_type") or "polygon"
+    if kind not in _FORMS:
+        return _WITHOUT_BOX.get(kind, unread(f"a shape of the kind '{kind}'"))
+    values = [value for point in item.get("points", ()) for value in point]
+    return Shape(_FORMS[kind], values) if values else NO_COORDINATES
+
+
+def _member(item: dict[str, Any]) -> tuple[Any, Label]:
+    if item["label"] == _IGNORE:
+        return None, Label("", unread(f"a region called {_IGNORE}"))
+    label = Label(str(item["label"] or ""), _shape(item))
+    attributes = {"difficult": item.get("difficult"), **(item.get("flags") or {})}
+    return item.get("group_id"), flagged(label, attributes)
 
 
 def read_labelme(folder: Path, files: Sequence[Path], request: Request) -> Labels:
@@ -36,7 +49,7 @@ def read_labelme(folder: Path, files: Sequence[Path], request: Request) -> Label
             if _IGNORE in flags:
                 ignored += 1
                 continue
-            shapes = [_label(x) for x in content["shapes"] if x["label"] != _IGNORE]
+            shapes = join_groups(_member(x) for x in content["shapes"] if x["label"] != _BACKGROUND)
             if not request.index.find(name):
                 name = str(content.get("imagePath") or name)
         labels.add(name, [*map(Label, flags), *shapes])

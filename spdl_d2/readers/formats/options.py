@@ -48,6 +48,12 @@ class TagOptions:
         if self.tag_column and self.class_columns:
             raise SpdlError("Give either --tag-column or --class-columns, not both.")
 
+    def for_boxes(self, holds_tags: bool) -> "TagOptions":
+        """The flags about columns describe a file of boxes only if it also `holds_tags`."""
+        if holds_tags:
+            return self
+        return TagOptions(split=self.split, accept_predictions=self.accept_predictions)
+
 
 def as_names(names: Names) -> list[str]:
     if isinstance(names, str):

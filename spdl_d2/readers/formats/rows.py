@@ -47,7 +47,9 @@ class Table:
 
     def drop_blank_last_columns(self) -> None:
         """Spreadsheets pad the header. A later cell in such a column counts as a spilt one."""
-        while headings.is_unnamed(self.header[-1]) and self.header[1:] and not any(self.sample[-1]):
+        while len(self.header) > 1 and not any(self.sample[-1]):
+            if not headings.is_unnamed(self.header[-1]):
+                break
             self.header.pop()
             self.sample.pop()
 

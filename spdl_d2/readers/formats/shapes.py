@@ -12,16 +12,35 @@ class Shape(NamedTuple):
     """An outline as its file gives it.
 
     Attributes:
-        form: a key of `_FORMS`, which says what the values mean.
+        form: a key of `_FORMS`, which says what the values mean; or "mask", with COCO's run-length
+            encoding; "parts", with the shapes of one object; or "unread".
         values: numbers, or their text.
         full_size: 1 for fractions of the image's sides, 100 for per cent, None for pixels.
-        rotation: clockwise, in degrees.
+        rotation: clockwise, in degrees, about the centre unless the form is "hinged".
     """
 
     form: str
     values: Sequence[Any]
     full_size: int | None = None
     rotation: Any = 0
+
+
+def unread(what: str) -> Shape:
+    """Stands for an object that gives no box, so that its image never counts as fully boxed.
+
+    Args:
+        what: for the note, such as "a polyline".
+    """
+    return Shape("unread", (what,))
+
+
+def is_unread(shape: Shape | None) -> bool:
+    return shape is not None and shape.form == "unread"
+
+
+POINTS_AND_LINES = ("a point", "a line")
+POINT, LINE = map(unread, POINTS_AND_LINES)
+NO_COORDINATES = unread("an object without coordinates")
 
 
 def _corners(values: Numbers) -> Box:
@@ -71,6 +90,7 @@ _FORMS: dict[str, Callable[[Numbers], Box]] = {
     "xyxy": _corners,
     "voc": _voc_corners,
     "xywh": _corner_and_size,
+    "hinged": _corner_and_size,
     "cxcywh": _centre_and_size,
     "ellipse": _centre_and_radii,
     "circle": _centre_and_rim,
@@ -93,14 +113,31 @@ def _rotated(box: Box, form: str, degrees: float) -> Box:
     if form == "ellipse":
         radii = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
         return _centre_and_radii((x, y, *radii))
-    if form == "xywh":  # Label Studio turns a box about its corner, and CVAT about its centre.
+    if form == "hinged":  # Label Studio turns a box about its first corner.
         x, y = x1 + across * cos - down * sin, y1 + across * sin + down * cos
     radii = abs(across * cos) + abs(down * sin), abs(across * sin) + abs(down * cos)
     return _centre_and_radii((x, y, *radii))
 
 
+def _mask_box(mask: Any) -> Box:
+    from pycocotools import mask as coco_masks  # Few files need it.
+
+    try:
+        if isinstance(mask["counts"], list):
+            mask = coco_masks.frPyObjects(mask, *mask["size"])
+        return _corner_and_size(coco_masks.toBbox(mask).tolist())
+    except Exception as error:  # pycocotools raises plain Exceptions too.
+        raise ValueError("its mask is damaged") from error
+
+
 def bounding_box(shape: Shape, width: float, height: float) -> Box:
     """The box around `shape` in an image of that size. Raises ValueError if it is malformed."""
+    if shape.form == "unread":
+        raise ValueError(f"it is {shape.values[0]}")
+    if shape.form == "mask":
+        return _mask_box(shape.values[0])
+    if shape.form == "parts":
+        return _points([x for part in shape.values for x in bounding_box(part, width, height)])
     box = _FORMS[shape.form]([_number(value) for value in shape.values])
     if shape.full_size:
         across, down = width / shape.full_size, height / shape.full_size
@@ -114,6 +151,18 @@ def shape_if_given(form: str, values: Any, full_size: int | None = None) -> Shap
     if not isinstance(values, list | tuple) or all(value in (None, "") for value in values):
         return None
     return Shape(form, values, full_size)
+
+
+def in_degrees(radians: Any) -> float | str:
+    """Text that is no number stays as it is, to be refused with the box."""
+    try:
+        return math.degrees(_number(radians or 0))
+    except ValueError:
+        return str(radians)
+
+
+def is_turned(angle: Any) -> bool:
+    return str(angle or 0).strip(" +-0.,") != ""
 
 
 def has_area(shape: Shape | None) -> bool:

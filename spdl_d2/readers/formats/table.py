@@ -6,9 +6,11 @@ from functools import lru_cache
 from operator import itemgetter
 
 from ...errors import SpdlError
-from ..names import MAX_CLASSES, names_no_class, split_role
+from ..names import MAX_CLASSES, names_no_class
+from ..receipts import Receipts
 from . import headings
-from .cells import UnreadableCell, split_cells, unescaped
+from .box_columns import BoxColumns, find_box_columns
+from .cells import AmbiguousSpaces, UnreadableCell, split_cells, unescaped
 from .class_columns import content, find_class_columns
 from .columns import (
     find_folder_columns,
@@ -18,11 +20,12 @@ from .columns import (
     joined_path,
     named_columns,
     titles,
+    without,
 )
-from .labels import MAX_MISSING_NAMED, Label, Labels, Request
+from .labels import MAX_MISSING_NAMED, Label, Labels, Request, is_yes
 from .presence import UNSURE, PresenceReader, amount
 from .rows import Table
-from .shapes import shape_if_given
+from .split_columns import find_split_columns, split_of_row
 from .tag_columns import find_tag_columns
 
 _ROBOFLOW_FILE = "_classes.csv"  # After the file's name, each of its columns is a class.
@@ -38,11 +41,8 @@ class _Plan:
     tags: list[int] = field(default_factory=list)
     classes: list[int] = field(default_factory=list)
     presence: list[int] = field(default_factory=list)
-    box: list[int] = field(default_factory=list)
-    size: list[int] = field(default_factory=list)
     split: list[int] = field(default_factory=list)
-    box_form: str = "xyxy"
-    box_full_size: int | None = None
+    box: BoxColumns | None = None
 
     def roles(self) -> dict[str, list[int]]:
         return {
@@ -51,7 +51,7 @@ class _Plan:
             "tags": self.tags,
             "one class each": self.classes,
             "whether the tag holds": self.presence,
-            "boxes": self.box + self.size,
+            "boxes": self.box.used() if self.box else [],
             "the split": self.split,
         }
 
@@ -59,25 +59,13 @@ class _Plan:
         return sorted({column for columns in self.roles().values() for column in columns})
 
 
-def _plan_boxes(table: Table, plan: _Plan, free: Sequence[int]) -> None:
-    by_heading = {headings.plain(table.header[column]): column for column in free}
-    for names, form in headings.BOX_HEADINGS.items():
-        if all(name in by_heading for name in names):
-            plan.box, plan.box_form = [by_heading[name] for name in names], form
-            values = [amount(cell) or 0 for x in plan.box for cell in set(table.sample[x])]
-            if 0 < max(values, default=0) <= 1:  # Open Images gives fractions of the image.
-                plan.box_full_size = 1
-            if "width" in by_heading and "height" in by_heading:
-                plan.size = [by_heading["width"], by_heading["height"]]
-
-
 def _make_plan(table: Table, request: Request) -> _Plan:
     options = request.options
     ignored = named_columns(table, options.ignore_columns)
     tags = named_columns(table, options.tag_column)
     classes = named_columns(table, options.class_columns)
-    free = [column for column in range(len(table.header)) if column not in ignored]
-    image = find_image_column(table, [x for x in free if x not in tags + classes], request)
+    free = without(range(len(table.header)), ignored)
+    image = find_image_column(table, without(free, tags + classes), request)
     free = [column for column in free if column != image]
     plan = _Plan(image, tags=tags, classes=classes)
     if not tags and not classes:
@@ -86,17 +74,16 @@ def _make_plan(table: Table, request: Request) -> _Plan:
             plan.classes = free
         else:
             plan.tags = find_tag_columns(table, free)
-    not_flags = [x for x in free if x not in plan.classes and content(table.sample[x]) != "flags"]
+    not_flags = [x for x in without(free, plan.classes) if content(table.sample[x]) != "flags"]
     plan.folders = find_folder_columns(table, not_flags, image, request)
-    free = [column for column in free if column not in plan.folders + plan.tags]
+    free = without(free, plan.folders + plan.tags)
     if plan.tags:
-        _plan_boxes(table, plan, free)
+        plan.box = find_box_columns(table, free)
         presence = fitting(table, free, headings.PRESENCE_HEADING) if len(plan.tags) == 1 else []
         plan.presence = [x for x in presence if content(table.sample[x]) not in ("text", "nothing")]
     elif not plan.classes:
         plan.classes = find_class_columns(table, free)
-    if options.split not in (None, "all"):
-        plan.split = fitting(table, free, headings.SPLIT_HEADING)[:1]
+    plan.split = find_split_columns(table, without(free, plan.used()) + plan.folders)
     return plan
 
 
@@ -104,9 +91,8 @@ def _describe(table: Table, plan: _Plan) -> list[str]:
     used = "; ".join(f"{titles(table, x)} ({role})" for role, x in plan.roles().items() if x)
     unused = [
         column
-        for column, heading in enumerate(table.header)
-        if column not in plan.used()
-        and (any(table.sample[column]) or not headings.is_unnamed(heading))
+        for column in without(range(len(table.header)), plan.used())
+        if any(table.sample[column]) or not headings.is_unnamed(table.header[column])
     ]
     notes = [f"Columns used: {used}." + (f" Not used: {titles(table, unused)}." if unused else "")]
     if len(plan.tags) == 1 and content(table.sample[plan.tags[0]]) == "flags":
@@ -114,11 +100,6 @@ def _describe(table: Table, plan: _Plan) -> list[str]:
             f"The values of {titles(table, plan.tags)} are read as the names of classes. If they "
             f"say whether one class is there, pass {flag('--class-columns', table, plan.tags)}."
         )
-    for column in fitting(table, unused, headings.SPLIT_HEADING):
-        if {"val", "test"} & set(map(split_role, table.sample[column])):
-            notes.append(
-                f"Every '{table.header[column]}' is read. For one alone, pass --split train."
-            )
     return notes
 
 
@@ -166,13 +147,13 @@ def _is_left_open(cell: str) -> bool:
 
 
 def _entries(table: Table, plan: _Plan, rows: dict[tuple[str, ...], int]) -> list[_Entry]:
-    used, last = plan.used(), len(table.header) - 1
+    used, ends_with_tags = plan.used(), len(table.header) - 1 in plan.tags
     entries = []
     for row, line in rows.items():
         cells = {column: cell.strip() for column, cell in zip(used, row, strict=False)}
         tags = [cells[column] for column in plan.tags]
         if spilt := [cell.strip() for cell in row[len(used) :] if cell.strip()]:
-            if last not in plan.tags:
+            if not ends_with_tags:
                 raise SpdlError(
                     f"{table.path}, line {line} has more cells than the header "
                     f"('{spilt[0][:40]}'). Put quotes around a cell that holds the delimiter."
@@ -191,6 +172,11 @@ def _split_tags(
         separator = separator or "none"
     try:
         by_cell, notes = split_cells((cell for x in entries for cell in x.tags), separator)
+    except AmbiguousSpaces as error:
+        raise SpdlError(
+            f"{table.path}: '{error.cell[:80]}' may be one class (pass --tag-separator none), or "
+            "several (pass --tag-separator space)."
+        ) from error
     except UnreadableCell as error:
         line = next(entry.line for entry in entries if error.cell in entry.tags)
         raise SpdlError(
@@ -243,12 +229,42 @@ def _row_labels(
         counts = cell or headings.fits(table.header[column], "presen(t|ce)")
         if counts and not (present := _is_present(table, entry, column, reader)):
             return [label._replace(present=present) for label in tags]
-    box = shape_if_given(plan.box_form, [entry.cells[x] for x in plan.box], plan.box_full_size)
-    return [Label(label.name, box) for label in tags] if box else tags
+    return [plan.box.boxed(label, entry.cells) for label in tags] if plan.box else tags
 
 
-def _is_of_split(value: str, wanted: str) -> bool:
-    return (split_role(value) or value.casefold()) == (split_role(wanted) or wanted.casefold())
+def _image_name(plan: _Plan, entry: _Entry) -> str:
+    return joined_path(unescaped(entry.cells[x]) for x in (*plan.folders, plan.image))
+
+
+def _of_the_split(
+    table: Table, plan: _Plan, entries: list[_Entry], labels: Labels, request: Request
+) -> list[_Entry]:
+    """The entries to use. The images of the others go to `labels.held_out`."""
+    splits = [split_of_row(table, plan.split, entry.cells) for entry in entries]
+    held_out = request.held_out(set(splits))
+    pairs = list(zip(entries, splits, strict=True))
+    labels.held_out = {_image_name(plan, entry) for entry, split in pairs if split in held_out}
+    labels.note_split(held_out, request)
+    return [entry for entry, split in pairs if split not in held_out]
+
+
+def _uncorrected(table: Table) -> set[str]:
+    """The images with a model's boxes, if the table is an export of spdl's that nobody edited."""
+    if not {"image", "score", "verified"} <= set(table.header):
+        return set()
+    if not Receipts().is_uncorrected(table.path, looks_so=True):
+        return set()
+    return {unescaped(row["image"]) for row in table.records() if not is_yes(row["verified"])}
+
+
+def _refuse_without_boxes(table: Table) -> SpdlError:
+    has_header = not all(map(headings.is_unnamed, table.header))
+    cause = "no boxes under the headings that it has" if has_header else "no header"
+    return SpdlError(
+        f"{table.path} has {cause}. For boxes, give it a header that says what the numbers are, "
+        "such as image,class,xmin,ymin,xmax,ymax or image,class,left,top,width,height. If it has "
+        "tags but no boxes, use it as --tags."
+    )
 
 
 def read_table(table: Table, request: Request) -> Labels:
@@ -256,36 +272,47 @@ def read_table(table: Table, request: Request) -> Labels:
     if not table.sample[0]:
         raise SpdlError(f"{table.path} has a header and no rows.")
     table.drop_blank_last_columns()
+    if request.for_boxes and all(map(headings.is_unnamed, table.header)):
+        raise _refuse_without_boxes(table)
     plan = _make_plan(table, request)
     rows, uncounted = _distinct_rows(table, plan, request)
     entries = _entries(table, plan, rows)
-    if plan.split and options.split:
-        labels.split = options.split
-        entries = [x for x in entries if _is_of_split(x.cells[plan.split[0]], labels.split)]
-    by_cell, split_notes = _split_tags(table, plan, entries, options.tag_separator or None)
+    if plan.split:
+        entries = _of_the_split(table, plan, entries, labels, request)
+    by_cell, tag_notes = _split_tags(table, plan, entries, options.tag_separator or None)
+    found = [label for tags in by_cell.values() for label in tags]
+    if request.for_boxes and not plan.box and found and not any(label.shape for label in found):
+        raise _refuse_without_boxes(table)
     amounts = {amount(cell) for x in plan.classes + plan.presence for cell in set(table.sample[x])}
     reader = PresenceReader(options, minus_one_is_no=amounts == {1, UNSURE})
     left_out = set()
     for entry in entries:
         tags = [label for cell in entry.tags for label in by_cell[cell]]
-        found = _row_labels(table, plan, entry, tags, reader)
-        if not entry.cells[plan.image]:
-            # With a column per class, it is a row of totals.
+        if plan.box and not tags and any(entry.cells[x].strip("0.") for x in plan.box.values):
+            tags = [Label("")]  # A box with no class.
+        said = _row_labels(table, plan, entry, tags, reader)
+        if not entry.cells[plan.image]:  # With a column per class, it is a row of totals.
             if not plan.classes and any(
-                x.present and not names_no_class(x.name) for x in found or ()
+                x.present and not names_no_class(x.name) for x in said or ()
             ):
                 raise SpdlError(f"{table.path}, line {entry.line} has tags but names no image.")
             continue
-        name = joined_path(unescaped(entry.cells[x]) for x in (*plan.folders, plan.image))
-        if found is None:
+        labels.add(name := _image_name(plan, entry), said or [])
+        if said is None:
             left_out.add(name)
-        labels.add(name, found or [])
-        if plan.size:
-            labels.sizes[name] = entry.cells[plan.size[0]], entry.cells[plan.size[1]]
-    for name in sorted(left_out):
-        del labels.images[name]
-        labels.skipped.append({"file": name, "reason": "its row says that it is unlabelled"})
-    labels.notes = [*table.notes, *_describe(table, plan), *split_notes, *reader.notes()]
+        if plan.box and plan.box.size:
+            labels.sizes[name] = entry.cells[plan.box.size[0]], entry.cells[plan.box.size[1]]
+    labels.drop(left_out)
+    reason = "its row says that it is unlabelled"
+    labels.skipped += [{"file": name, "reason": reason} for name in sorted(left_out)]
+    labels.predicted = _uncorrected(table) if request.for_boxes else set()
+    labels.notes = [
+        *table.notes,
+        *_describe(table, plan),
+        *labels.notes,
+        *tag_notes,
+        *reader.notes(),
+    ]
     if uncounted:
         labels.notes.append(f"{uncounted} more rows name images that are not in the folder.")
     return labels

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from ...errors import SpdlError
 from ..names import class_key, names_no_class
 from . import headings
-from .cells import UnreadableCell, split_cells
+from .cells import AmbiguousSpaces, UnreadableCell, split_cells
 from .class_columns import candidates, content
-from .columns import fitting, flag
+from .columns import fitting, flag, without
 from .rows import Table
 
 
@@ -23,7 +23,7 @@ def _by_heading(table: Table, free: Sequence[int]) -> list[int]:
         found = fitting(table, free, rf"(?:{pattern})\d*")
         if filled := [column for column in found if any(table.sample[column])]:
             stem = _stem(table.header[filled[0]])
-            return filled + [x for x in found if x not in filled and _stem(table.header[x]) == stem]
+            return filled + [x for x in without(found, filled) if _stem(table.header[x]) == stem]
     if any(any(table.sample[column]) for column in candidates(table, free)):
         return []
     # A long file may begin with nothing but negatives.
@@ -34,6 +34,8 @@ def _tags_by_row(table: Table, column: int) -> list[set[str]]:
     cells = table.sample[column]
     try:
         labels, _ = split_cells(cells, None)
+    except AmbiguousSpaces:
+        labels, _ = split_cells(cells, "none")
     except UnreadableCell:
         return [set() for _ in cells]
     tags = {
@@ -66,12 +68,13 @@ def _with_further_columns(table: Table, free: Sequence[int], columns: list[int])
     by_column = [_tags_by_row(table, column) for column in columns]
     given = [set().union(*row) for row in zip(*by_column, strict=True)]
     known = set().union(*given)
-    for other in free:
+    used = set(columns)
+    for other in without(free, columns):
         heading = table.header[other]
-        if other in columns or content(table.sample[other]) == "nothing":
+        if content(table.sample[other]) == "nothing":
             continue
         is_text = content(table.sample[other]) == "text"
-        follows_tags = headings.is_unnamed(heading) and other - 1 in columns
+        follows_tags = headings.is_unnamed(heading) and other - 1 in used
         if not (is_text or follows_tags) or headings.is_another_opinion(heading):
             continue
         rows = _tags_by_row(table, other)
@@ -79,7 +82,8 @@ def _with_further_columns(table: Table, free: Sequence[int], columns: list[int])
             continue
         held = set().union(*rows)
         if follows_tags and held <= known:
-            columns = [*columns, other]
+            columns.append(other)
+            used.add(other)
         elif follows_tags or headings.suggests_tags(heading) or 2 * len(held & known) >= len(held):
             raise _refuse(table, columns, other)
     return columns
@@ -105,14 +109,16 @@ def find_tag_columns(table: Table, free: Sequence[int]) -> list[int]:
     if not found:
         return []
     if all(content(table.sample[column]) != "text" for column in found):
-        names = _by_heading(table, [x for x in free if x not in found])
+        names = _by_heading(table, without(free, found))
         if names and _is_a_code_for(table, found[0], names[0]):
             found = names[:1]
         elif _are_class_columns(table, free, found):
             return []
-    found = [x for x in found if not any(_is_a_code_for(table, x, other) for other in found)]
+    # Only the first column of text is tried, so that a table with thousands stays quick.
+    texts = [x for x in found if content(table.sample[x]) == "text"][:1]
+    found = [x for x in found if not any(_is_a_code_for(table, x, other) for other in texts)]
     columns = [x for x in found if _stem(table.header[x]) == _stem(table.header[found[0]])]
-    for other in found:
-        if other not in columns and table.sample[other] != table.sample[found[0]]:
+    for other in without(found, columns):
+        if table.sample[other] != table.sample[found[0]]:
             raise _refuse(table, columns, other)
     return _with_further_columns(table, free, columns)

@@ -1,31 +1,38 @@
 """YOLO: one text file per image, with the class names in data.yaml or classes.txt."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
+from functools import cache, reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ...errors import SpdlError
-from ..names import MAX_CLASSES, split_role
+from ..names import MAX_CLASSES, quoted, split_role
+from ..receipts import Receipts
 from .documents import read_label_text, read_yaml
 from .labels import Label, Labels, Request
-from .shapes import Shape
 from .sidecars import name_sidecars
+from .yolo_lines import shapes_of
 
 _NAME_FILES = ("data.yaml", "data.yml", "classes.txt", "*.names", "*.labels", "*.yaml", "*.yml")
 _NOT_LABELS = ("classes", "labels", "train", "trainval", "val", "valid", "test", "license")
+_LINE = re.compile(r"\s*\d+(\s+[\d.e+-]+){4}")
+_CVATS_FOLDER = re.compile(r"obj_\w+_data")
+
+
+def _is_something_else(path: Path) -> bool:
+    """A list of images or classes, say, unless it is the labels of an image with that name."""
+    if path.stem.lower() not in _NOT_LABELS and not path.stem.lower().startswith("readme"):
+        return False
+    text = read_label_text(path)
+    return not (_LINE.match(text) if text.strip() else "labels" in path.parts[-3:-1])
 
 
 def label_files(folder: Path, files: Sequence[Path]) -> list[Path]:
     """The text files among `files`, which lie under `folder`, that can hold labels."""
-    texts = [
-        path
-        for path in files
-        if path.suffix.lower() == ".txt"
-        and path.stem.lower() not in _NOT_LABELS
-        and not path.stem.lower().startswith("readme")
-        and "ImageSets" not in path.parts
-    ]
+    texts = [x for x in files if x.suffix.lower() == ".txt" and "ImageSets" not in x.parts]
+    texts = [path for path in texts if not _is_something_else(path)]
     # Where there are folders called "labels", text files elsewhere are notes or logs.
     return [path for path in texts if "labels" in path.relative_to(folder).parts] or texts
 
@@ -37,7 +44,7 @@ def read_data_yaml(path: Path) -> dict[str, Any]:
 
 def read_names(path: Path) -> dict[int, str]:
     """The class names by their number."""
-    if path.suffix.lower() not in (".yaml", ".yml"):
+    if not _is_yaml(path):
         lines = enumerate(read_label_text(path).splitlines())
         return {number: line.strip() for number, line in lines if line.strip()}
     names = read_data_yaml(path).get("names") or []
@@ -49,17 +56,54 @@ def read_names(path: Path) -> dict[int, str]:
     return dict(sorted((int(number), name) for number, name in pairs))
 
 
-def find_names_file(folder: Path, files: Sequence[Path]) -> Path | None:
-    """The nearest file of class names, from the label `files` up to two levels above `folder`."""
-    folder = Path(os.path.abspath(folder))
-    first = Path(os.path.abspath(files[0])) if files else folder
-    below = [place for place in reversed(first.parents) if folder in place.parents]
-    for place in (folder, *below, *folder.parents[:2]):
-        for pattern in _NAME_FILES:
-            for path in sorted(place.glob(pattern)):
-                if not path.name.startswith(".") and _has_names(path, pattern):
-                    return path
+def _names_file_in(folder: Path) -> Path | None:
+    for pattern in _NAME_FILES:
+        for path in sorted(folder.glob(pattern)):
+            if not path.name.startswith(".") and _has_names(path, pattern):
+                return path
     return None
+
+
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def _nearer_names(outer: Path | None, inner: Path | None) -> Path | None:
+    """The file nearer to the labels counts, but a data.yaml may rename a classes.txt's classes."""
+    if not (outer and inner and _is_yaml(outer) and not _is_yaml(inner)):
+        return inner or outer
+    numbers = {name: number for number, name in read_names(outer).items()}
+    if any(numbers.get(name, number) != number for number, name in read_names(inner).items()):
+        raise SpdlError(
+            f"{outer} and {inner} number the classes differently. Remove the wrong one."
+        )
+    return outer
+
+
+def find_names_files(
+    folder: Path, files: Sequence[Path], named: Path | None = None
+) -> dict[Path, Path | None]:
+    """For the folder of each of the label `files`, the file of its class names.
+
+    It is looked for from there up to two levels above `folder`. A data.yaml that the user `named`
+    stands for all that is in `folder` itself and above it.
+    """
+    folder, look_in = Path(os.path.abspath(folder)), cache(_names_file_in)
+    top = named or next(filter(None, map(look_in, (folder, *folder.parents[:2]))), None)
+    found = {}
+    for home in sorted({path.parent for path in files}):
+        place = Path(os.path.abspath(home))
+        below = [x for x in reversed((place, *place.parents)) if folder in x.parents]
+        found[home] = reduce(_nearer_names, map(look_in, below), top)
+    known = sorted(set(filter(None, found.values())))
+    if known and (lacking := [home for home, path in found.items() if not path]):
+        if any(read_names(path) != read_names(known[0]) for path in known):
+            raise SpdlError(
+                f"{lacking[0]} has no classes.txt, and those of the other folders differ. Copy "
+                "the right one there."
+            )
+        found |= dict.fromkeys(lacking, known[0])
+    return found
 
 
 def _has_names(path: Path, pattern: str) -> bool:
@@ -117,45 +161,53 @@ def images_of_split(yaml_path: Path, split: str, root: Path, images: Sequence[st
     return list(filter(is_taken_in, images))
 
 
-def _shape(values: list[str], has_keypoints: bool) -> Shape | None:
-    """A box, perhaps with a score or keypoints after it, or else a polygon."""
-    if len(values) <= 5 or has_keypoints:
-        return Shape("cxcywh", values[:4], full_size=1) if values else None
-    return Shape("points", values[: len(values) // 2 * 2], full_size=1)
+def _read_lines(
+    path: Path, names: dict[int, str], names_file: Path | None
+) -> list[tuple[int, list[str]]]:
+    """The number of each line's class, and the values after it."""
+    lines = []
+    for line_number, line in enumerate(read_label_text(path).splitlines(), 1):
+        if not (fields := line.split()):
+            continue
+        whole, _, fraction = fields[0].partition(".")
+        is_number = whole.isdecimal() and len(whole) < 10 and not fraction.strip("0")
+        if not is_number or (names and int(whole) not in names):
+            raise SpdlError(
+                f"{path}, line {line_number}: '{fields[0][:40]}' is not the number of a "
+                f"class{f' in {names_file}' if names else ''}."
+            )
+        lines.append((int(whole), fields[1:]))
+    return lines
 
 
 def read_yolo(
-    folder: Path, files: Sequence[Path], request: Request, names_file: Path | None = None
+    folder: Path, files: Sequence[Path], request: Request, data_yaml: Path | None = None
 ) -> Labels:
-    """Read the label `files` under `folder`. By default the nearest `names_file` is used."""
-    labels = Labels(names_file or folder, "yolo")
+    """Read the label `files` under `folder`, each with the class names that are nearest to it."""
+    labels, receipts = Labels(data_yaml or folder, "yolo"), Receipts()
     named = name_sidecars(folder, files, request.index)
-    names_file = names_file or find_names_file(folder, list(named))
-    names = read_names(names_file) if names_file else {}
-    is_yaml = names_file and names_file.suffix.lower() in (".yaml", ".yml")
-    has_keypoints = bool(names_file and is_yaml and "kpt_shape" in read_data_yaml(names_file))
-    highest = -1
-    for path, image in named.items():
-        found = []
-        for line_number, line in enumerate(read_label_text(path).splitlines(), 1):
-            if not (fields := line.split()):
-                continue
-            whole, _, fraction = fields[0].partition(".")
-            is_number = whole.isdecimal() and len(whole) < 10 and not fraction.strip("0")
-            if not is_number or (names and int(whole) not in names):
-                raise SpdlError(
-                    f"{path}, line {line_number}: '{fields[0][:40]}' is not the number of a "
-                    f"class{f' in {names_file}' if names else ''}."
-                )
-            highest = max(highest, number := int(whole))
-            found.append(Label(names.get(number, str(number)), _shape(fields[1:], has_keypoints)))
-        labels.add(image, found)
-        labels.files.append(path)
-    if names:
-        labels.classes = list(names.values())
-        labels.notes.append(f"Class names come from {names_file}.")
+    groups: dict[Path | None, list[Path]] = {}
+    names_files = find_names_files(folder, list(named), data_yaml)
+    for path in named:
+        groups.setdefault(names_files[path.parent], []).append(path)
+    for names_file, paths in groups.items():
+        names = read_names(names_file) if names_file else {}
+        settings = read_data_yaml(names_file) if names_file and _is_yaml(names_file) else {}
+        lines = {path: _read_lines(path, names, names_file) for path in paths}
+        values = [values for found in lines.values() for _, values in found]
+        shapes = iter(shapes_of(values, settings, labels.source, request.for_boxes))
+        for path, found in lines.items():
+            labels.add(named[path], [Label(names.get(x, str(x)), next(shapes)) for x, _ in found])
+            if request.for_boxes and receipts.is_uncorrected(path):
+                labels.predicted.add(named[path])
+            if not found and any(map(_CVATS_FOLDER.fullmatch, path.absolute().parts)):
+                labels.unseen.add(named[path])
+        labels.files += paths
+        highest = max((number for found in lines.values() for number, _ in found), default=-1)
+        labels.classes += names.values() or map(str, range(min(highest + 1, MAX_CLASSES)))
+    if used := [str(path) for path in groups if path]:
+        labels.notes.append(f"Class names come from {quoted(used, 3) if used[1:] else used[0]}.")
     else:
-        labels.classes = [str(number) for number in range(min(highest + 1, MAX_CLASSES))]
         labels.notes.append("No data.yaml or classes.txt was found, so classes go by number.")
     return labels
 

@@ -1,0 +1,68 @@
+"""Tables with a row per box: which columns give the box, and what each row's box is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from . import headings
+from .labels import BOX_FLAGS, Label, flagged
+from .presence import amount
+from .rows import Table
+from .shapes import NO_COORDINATES, is_turned, shape_if_given, unread
+
+# The headings of a box's columns, and the form of shape that they give. Plain "x" and "y" are not
+# among them, since they are a corner as often as a centre.
+_FORMS = {
+    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
+    ("x1", "y1", "x2", "y2"): "xyxy",
+    ("xtl", "ytl", "xbr", "ybr"): "xyxy",
+    ("left", "top", "right", "bottom"): "xyxy",
+    ("bboxx", "bboxy", "bboxwidth", "bboxheight"): "xywh",
+    ("left", "top", "width", "height"): "xywh",
+    ("xcenter", "ycenter", "width", "height"): "cxcywh",
+    ("cx", "cy", "w", "h"): "cxcywh",
+}
+_FOUR_CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
+_SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
+_ANGLES = ("angle", "rotation", "theta")
+_LARGEST_FRACTION = 1.5  # A box in fractions of the image may pass its edge.
+
+
+@dataclass
+class BoxColumns:
+    """`flags` holds the columns such as "IsGroupOf" by their headings."""
+
+    form: str
+    values: list[int]
+    full_size: int | None
+    size: list[int]
+    angles: list[int]
+    flags: dict[str, int]
+
+    def used(self) -> list[int]:
+        return [*self.values, *self.size, *self.angles, *self.flags.values()]
+
+    def boxed(self, label: Label, cells: Mapping[int, str]) -> Label:
+        """The label with the box in a row's `cells`."""
+        shape = shape_if_given(self.form, [cells[x] for x in self.values], self.full_size)
+        if any(is_turned(cells[column]) for column in self.angles):
+            shape = unread("a box with an angle")  # Each tool means another pivot and unit.
+        flags = {heading: cells[column] for heading, column in self.flags.items()}
+        return flagged(label._replace(shape=shape or NO_COORDINATES), flags)
+
+
+def find_box_columns(table: Table, free: Sequence[int]) -> BoxColumns | None:
+    by_heading = {headings.plain(table.header[column]): column for column in free}
+    forms = {_FOUR_CORNERS: "points", **_FORMS}
+    if not (names := next((x for x in forms if by_heading.keys() >= set(x)), None)):
+        return None
+    values = [by_heading.pop(name) for name in names]
+    largest = max((amount(cell) or 0 for x in values for cell in set(table.sample[x])), default=0)
+    size = next((x for x in _SIZES if by_heading.keys() >= set(x)), ())
+    return BoxColumns(
+        forms[names],
+        values,
+        full_size=1 if 0 < largest < _LARGEST_FRACTION else None,
+        size=[by_heading[name] for name in size],
+        angles=[by_heading[name] for name in _ANGLES if name in by_heading],
+        flags={name: by_heading[name] for name in BOX_FLAGS if name in by_heading},
+    )
