@@ -93,6 +93,9 @@ def test_a_runs_own_detections_score_100(toy, toy_run, tmp_path, spdl, kind):
         "--min-score",
         best,
     )
+    for path in (tmp_path / "out").rglob("*"):  # An export that nobody has edited is no truth.
+        if path.suffix in (".json", ".xml", ".txt"):
+            path.write_text(path.read_text() + "\n")
     assert "mAP 100.0" in spdl("eval", toy_run, tmp_path, "--boxes", tmp_path / "out")
 
 
