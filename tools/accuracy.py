@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-"""Train and score on five sets, from tags and with given boxes, and print one table.
+"""Train and score on ten sets, from tags and with given boxes, and print one table.
 
 The same command again skips the finished runs, and continues an interrupted one.
 """
@@ -125,7 +125,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("data", type=Path, help="the folder that accuracy_sets.py wrote")
     add("--out", type=Path, default=Path("output/accuracy"))
-    add("--sets", nargs="+", default=list(SETS), help="folders in DATA; by default all five")
+    add("--sets", nargs="+", default=list(SETS), help="folders in DATA; by default all ten")
     add("--modes", nargs="+", choices=MODES, default=["tags", "all"], metavar="MODE")
     add("--config", default="default")
     add("--settings", nargs="+", default=[], metavar="KEY VALUE")

@@ -1,40 +1,24 @@
 #!/usr/bin/env python
-"""Lay out the five sets of the accuracy benchmark from a folder of their downloads.
+"""Lay out the ten sets of the accuracy benchmark from a folder of their downloads.
 
 Each set becomes OUT/NAME/{train,val,test}/ with links to its images, and beside them
-train_tags.csv (tags only) and {train,val,test}.json (the true boxes, as COCO). The labels are read
-here without spdl_d2, so that a fault in its readers cannot hide in the figures.
+train_tags.csv (tags only) and {train,val,test}.json (the true boxes, as COCO).
 """
 
 import argparse
 import csv
 import hashlib
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
-import yaml
+from accuracy_drawn import aerial, groceries, pcb, signs, tumour
+from accuracy_labels import SPLITS, BoxReader, Splits, TrueBox, voc_boxes, yolo_names, yolo_reader
 from PIL import ExifTags, Image
 
-SPLITS = ("train", "val", "test")
 SIZES = {"train": 300, "val": 60, "test": 150}
 # NEU-DET has no official split. These are the numbers in its file names, for each class.
 NEU_NUMBERS = {"train": range(1, 51), "val": range(51, 251), "test": range(251, 301)}
-
-
-@dataclass(frozen=True)
-class TrueBox:
-    name: str
-    xyxy: tuple[float, ...]
-    difficult: bool = False
-
-
-# By split, each image with its label file.
-Splits = dict[str, list[tuple[Path, Path]]]
-BoxReader = Callable[[Path, int, int], list[TrueBox]]
 
 
 def sample(items: list, size: int) -> list:
@@ -45,37 +29,6 @@ def sample(items: list, size: int) -> list:
 
 def shrink(splits: Splits, full: bool) -> Splits:
     return splits if full else {split: sample(splits[split], SIZES[split]) for split in SPLITS}
-
-
-def voc_boxes(path: Path, width: int, height: int) -> list[TrueBox]:
-    boxes = []
-    for item in ElementTree.parse(path).getroot().findall("object"):
-        corners = ("xmin", "ymin", "xmax", "ymax")
-        x1, y1, x2, y2 = (float(item.findtext(f"bndbox/{key}", "")) for key in corners)
-        if x2 > x1 and y2 > y1:  # BCCD has a few boxes that are points.
-            # VOC counts pixels from 1 and includes the last.
-            xyxy = (max(x1 - 1, 0), max(y1 - 1, 0), min(x2, width), min(y2, height))
-            boxes.append(
-                TrueBox(item.findtext("name", ""), xyxy, item.findtext("difficult") == "1")
-            )
-    return boxes
-
-
-def yolo_reader(root: Path) -> BoxReader:
-    names = yaml.safe_load((root / "data.yaml").read_text(encoding="utf-8"))["names"]
-
-    def read(path: Path, width: int, height: int) -> list[TrueBox]:
-        boxes = []
-        for line in filter(str.strip, path.read_text().splitlines()):
-            index, x, y, w, h = map(float, line.split())
-            xyxy = np.clip([x - w / 2, y - h / 2, x + w / 2, y + h / 2], 0, 1) * (
-                [width, height] * 2
-            )
-            if w > 0 and h > 0:
-                boxes.append(TrueBox(names[int(index)], tuple(xyxy.tolist())))
-        return boxes
-
-    return read
 
 
 def voc_split(root: Path, split: str) -> list[tuple[Path, Path]]:
@@ -115,12 +68,12 @@ def wildlife(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
     trained_on = {digest(image) for image, _ in splits["train"]}
     for split in ("val", "test"):
         splits[split] = [pair for pair in splits[split] if digest(pair[0]) not in trained_on]
-    return shrink(splits, full), yolo_reader(root)
+    return shrink(splits, full), yolo_reader(yolo_names(root))
 
 
 def aquarium(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
     root = downloads / "aquarium_pretrain"
-    return shrink(yolo_splits(root), full), yolo_reader(root)
+    return shrink(yolo_splits(root), full), yolo_reader(yolo_names(root))
 
 
 def neu(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
@@ -146,7 +99,10 @@ def bccd(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
     return shrink(splits, full), voc_boxes
 
 
-SETS = {"voc": voc, "wildlife": wildlife, "aquarium": aquarium, "neu": neu, "bccd": bccd}
+SETS = {
+    layout.__name__: layout
+    for layout in (voc, wildlife, aquarium, neu, bccd, signs, groceries, aerial, tumour, pcb)
+}
 
 
 def to_coco(images: list[dict], boxes: list[list[TrueBox]], classes: list[str]) -> dict:
@@ -207,9 +163,7 @@ def lay_out(splits: Splits, read_boxes: BoxReader, out: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "downloads",
-        type=Path,
-        help="holds VOC2007, african-wildlife, aquarium_pretrain, NEU-DET and BCCD",
+        "downloads", type=Path, help="holds the folders that docs/accuracy.md names"
     )
     parser.add_argument("out", type=Path)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
