@@ -1,40 +1,34 @@
-"""`spdl predict`: detections for one image, a folder or a video, written as an export."""
+"""`spdl predict`: detections for images and videos, written as an export."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+
+import torch
+from detectron2.utils import comm
 
 from .. import __version__
 from ..errors import SpdlError
 from ..export.detect import DetectionPass
 from ..export.exporter import Exporter, ExportResult
 from ..export.folder import ExportFolder
+from ..export.names import Stems
 from ..export.saved_detections import SavedDetections
-from ..export.video import Video, is_video
+from ..export.sources import Sources, find_sources
+from ..export.team import Team
 from ..inference.predictor import Predictor
-from ..readers.folder import list_images
-from ..readers.images import IMAGE_SUFFIXES
 from ..runs.run import open_model
 from ..utils.files import value_digest
 
 
-def _open_source(source: Path, stride: int) -> dict[str, Path] | Video:
-    """A video, or the files of images by name."""
-    if stride < 1:
-        raise SpdlError(f"--stride is {stride}; it must be at least 1.")
-    if not source.exists():
-        raise SpdlError(f"{source} does not exist. Give an image, a folder of images or a video.")
-    if is_video(source):
-        return Video(source, stride)
-    if stride > 1:
-        raise SpdlError(f"--stride is for videos, and {source} is not one.")
-    if source.is_dir():
-        return {name: source / name for name in list_images(source)}
-    if source.suffix.lower() in IMAGE_SUFFIXES:
-        return {source.name: source}
-    raise SpdlError(
-        f"{source} is not named like an image (.jpg, .png, ...) or a video (.mp4, .mov, ...)."
-    )
+def _own_device(device: str | None) -> str | None:
+    """Each process on a machine takes a GPU of its own, unless one is named."""
+    if device not in (None, "cuda") or not torch.cuda.is_available():
+        return device
+    index = int(os.environ.get("LOCAL_RANK", comm.get_rank())) % torch.cuda.device_count()
+    torch.cuda.set_device(index)
+    return f"cuda:{index}"
 
 
 def predict(
@@ -45,10 +39,13 @@ def predict(
     model: int | None = None,
     format: str = "coco",
     draw: bool = False,
+    crops: bool = False,
+    keep_gps: bool = False,
     min_score: float | None = None,
     stride: int = 1,
     masks: bool = False,
     device: str | None = None,
+    shared: bool = False,
 ) -> ExportResult:
     """Detect objects and write them to `out`. The same call again continues an interrupted one.
 
@@ -56,35 +53,59 @@ def predict(
 
     Args:
         run: a finished run's folder.
-        source: an image, a folder of images, or a video.
+        source: an image, a video, or a folder of them.
         out: the folder to write to.
         model: the number of one of its models. By default the current one.
-        format: "coco", "voc", "yolo", "label-studio" or "csv".
-        draw: whether to also write the images or the video with boxes drawn, to `out/drawn`.
+        format: "coco", "voc", "yolo", "label-studio", "csv" or "counts".
+        draw: whether to also write the images and videos with boxes drawn, to `out/drawn`.
+        crops: whether to also write each object as an image, to `out/crops/CLASS`.
+        keep_gps: whether the photos that some formats copy keep their GPS position.
         min_score: the lowest score to keep. By default each class has its own threshold.
         stride: look at every `stride`-th frame of a video.
         masks: whether to add a mask to each box, with SAM.
         device: such as "cpu" or "cuda:1". By default a GPU, if there is one.
+        shared: whether the processes of torch's process group share the work. They must then all
+            make this call, and see the same run and source. Only the first one writes.
     """
+    if stride < 1:
+        raise SpdlError(f"--stride is {stride}; it must be at least 1.")
+    if not Path(source).exists():
+        raise SpdlError(f"{source} does not exist. Give an image, a video or a folder of them.")
+    team = Team(comm.get_rank(), comm.get_world_size()) if shared else Team()
     run_folder = open_model(run, model)
-    with ExportFolder(Path(out)) as folder:
-        exporter = Exporter(folder, format, draw)
-        inputs = _open_source(Path(source), stride)
-        exporter.check(inputs)
+    with ExitStack() as stack:
+        exporter = saved = None
 
+        def begin() -> tuple[Sources, Stems]:
+            nonlocal exporter, saved
+            folder = stack.enter_context(ExportFolder(Path(out)))
+            exporter = Exporter(folder, format, draw, crops, keep_gps)
+            found = find_sources(Path(source))
+            if stride > 1 and not found.videos:
+                raise SpdlError(f"--stride is for videos, and there is none at {source}.")
+            stems = Stems(found.images, found.videos)
+            exporter.check(stems, found.files(found.images), found.files(found.videos))
+            settings = value_digest([__version__, run_folder.digest(), min_score, masks])
+            saved = stack.enter_context(SavedDetections(folder.path, settings))
+            return found, stems
+
+        sources, stems = team.on_first(begin)
+        device = _own_device(device) if team.size > 1 else device
         predictor = Predictor(run_folder, min_score=min_score, device=device)
         segmenter = None
         if masks:
             from ..masks.segmenter import Segmenter  # Slow to import.
 
             segmenter = Segmenter.for_run(run_folder, predictor.device)
-        settings = value_digest([__version__, run_folder.digest(), min_score, masks])
+        white_level = run_folder.config().SPDL.WHITE_LEVEL
+        detection = DetectionPass(predictor, segmenter, saved, team, white_level)
+        detection.run(sources, stems, stride)
 
-        with SavedDetections(folder.path, settings) as saved:
-            detection = DetectionPass(predictor, segmenter, saved)
-            if isinstance(inputs, Video):
-                labelled, skipped = detection.over_video(inputs)
-            else:
-                labelled, skipped = detection.over_images(inputs)
+        def finish() -> ExportResult:
+            assert exporter is not None
+            labelled, skipped = detection.result(sources, stems)
             result = exporter.write(labelled)
-    return replace(result, skipped=skipped + result.skipped)
+            stack.close()  # Before the other processes hear that all is done.
+            return replace(result, skipped=skipped + result.skipped)
+
+        return team.on_first(finish)

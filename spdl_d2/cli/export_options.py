@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ..export.exporter import ExportResult
 
-_FORMATS = ("coco", "voc", "yolo", "label-studio", "csv")
+_FORMATS = ("coco", "voc", "yolo", "label-studio", "csv", "counts")
 
 
 def add_export_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
     parser.add_argument("--format", choices=_FORMATS, default="coco", help="by default coco")
     parser.add_argument("--draw", action="store_true", help="also draw the boxes, in DIR/drawn")
+    parser.add_argument("--crops", action="store_true", help="also save each object, in DIR/crops")
+    parser.add_argument(
+        "--keep-gps", action="store_true", help="leave the GPS position in the copies of photos"
+    )
 
 
 def _score(text: str) -> float:
@@ -40,6 +44,15 @@ def print_skipped(skipped: list[dict[str, str]]) -> None:
         print(f"Skipped {item['file']}: {item['reason']}.", file=sys.stderr)
 
 
-def print_result(result: "ExportResult", noun: str = "images") -> None:
+def print_result(result: "ExportResult") -> None:
+    if result.ignored:
+        print(
+            f"Left out {result.ignored} crowds or ignored boxes, which only coco and voc can mark.",
+            file=sys.stderr,
+        )
     verified = f" ({result.verified} of them verified)" if result.verified else ""
-    print(f"Wrote {result.boxes} boxes{verified} on {result.images} {noun} to {result.out}.")
+    covered = [f"{result.images - result.frames} images"] if result.images > result.frames else []
+    if result.frames:
+        of_videos = f" of {result.videos} videos" if result.videos > 1 else ""
+        covered.append(f"{result.frames} frames{of_videos}")
+    print(f"Wrote {result.boxes} boxes{verified} on {' and '.join(covered)} to {result.out}.")

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from ..errors import SpdlError
 from .export_options import add_export_options, add_moved_images, print_result, print_skipped
 from .places import add_run
 
@@ -30,15 +31,18 @@ def run(args: argparse.Namespace) -> None:
         model=args.model,
         format=args.format,
         draw=args.draw,
+        crops=args.crops,
+        keep_gps=args.keep_gps,
         hardest=args.hardest,
         images=args.images,
         masks=args.masks,
     )
     print_skipped(result.skipped[:_SKIPPED_SHOWN])
-    if result.skipped:
-        print(
-            f"{len(result.skipped)} images have changed, or could not be copied or drawn. "
-            "If they have moved, give their folder with --images.",
-            file=sys.stderr,
-        )
+    if more := len(result.skipped[_SKIPPED_SHOWN:]):
+        print(f"Skipped {more} more images.", file=sys.stderr)
     print_result(result)
+    if result.unwritten:
+        raise SpdlError(
+            f"{result.unwritten} images could not be copied, drawn or cropped. If they have "
+            "moved, give their folder with --images."
+        )

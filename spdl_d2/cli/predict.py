@@ -1,6 +1,7 @@
-"""Detect objects in an image, a folder or a video. The same command again continues."""
+"""Detect objects in images and videos. The same command again continues."""
 
 import argparse
+import os
 from pathlib import Path
 
 from .export_options import add_export_options, add_min_score, print_result, print_skipped
@@ -10,7 +11,7 @@ from .places import add_run
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument(
-        "source", type=Path, metavar="SOURCE", help="an image, a folder of images, or a video"
+        "source", type=Path, metavar="SOURCE", help="an image, a video, or a folder of them"
     )
     add_export_options(parser)
     add_min_score(parser)
@@ -21,9 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", metavar="NAME", help="such as cpu or cuda:1")
 
 
-def run(args: argparse.Namespace) -> None:
+def _predict(args: argparse.Namespace) -> None:
     from ..api.predict import predict
-    from ..export.video import is_video
     from ..utils.logs import log_to
 
     with log_to(None):
@@ -34,10 +34,23 @@ def run(args: argparse.Namespace) -> None:
             model=args.model,
             format=args.format,
             draw=args.draw,
+            crops=args.crops,
+            keep_gps=args.keep_gps,
             min_score=args.min_score,
             stride=args.stride,
             masks=args.masks,
             device=args.device,
+            shared=True,
         )
-    print_skipped(result.skipped)
-    print_result(result, "frames" if is_video(args.source) else "images")
+    if os.environ.get("RANK", "0") == "0" or "LOCAL_RANK" not in os.environ:
+        print_skipped(result.skipped)
+        print_result(result)
+
+
+def run(args: argparse.Namespace) -> None:
+    if "LOCAL_RANK" not in os.environ:  # torchrun sets it.
+        return _predict(args)
+    from ..engine.launch import launch
+
+    # The processes exchange only boxes, for which they need no connection between their GPUs.
+    launch(lambda: _predict(args), cuda=False)

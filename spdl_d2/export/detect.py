@@ -1,21 +1,24 @@
-"""A detector's pass over many images or frames, in constant memory and resumable."""
+"""A detector's pass over many images and videos, which is resumable and keeps boxes on disk."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import SpdlError
 from ..inference.predictor import Predictor
-from ..readers.images import UnreadableImage, read_image
+from ..readers.images import NO_MEMORY, UnreadableImage, read_image, unread_pages
 from ..structures.boxes import ScoredBoxes
-from ..utils.passes import stream_network
 from ..utils.threads import progress
 from .exporter import Skipped
-from .labelled import LabelledImage, LabelledSet, file_stems
+from .labelled import LabelledImage, LabelledSet
+from .names import Stems, frame_stem
 from .saved_detections import SavedDetections
-from .video import Frame, Video
+from .sources import Sources
+from .team import Team
+from .tracks import tracked
+from .video import Frame, UnreadableVideo, Video
 
 if TYPE_CHECKING:
     from ..masks.segmenter import Segmenter
@@ -35,94 +38,130 @@ def _stamp(path: Path) -> str:
 
 
 class DetectionPass:
-    """Detects whatever `saved` does not hold yet. The sets that it returns read from `saved`."""
+    """Detects whatever is not saved yet. Every process of the `team` makes the same calls.
+
+    Args:
+        saved: None in all processes but the first.
+        white_level: the run's, for images of more than 8 bits.
+    """
 
     def __init__(
-        self, predictor: Predictor, segmenter: "Segmenter | None", saved: SavedDetections
+        self,
+        predictor: Predictor,
+        segmenter: "Segmenter | None",
+        saved: SavedDetections | None,
+        team: Team,
+        white_level: float,
     ) -> None:
-        self._predictor, self._segmenter, self._saved = predictor, segmenter, saved
+        self._predictor, self._segmenter, self._team = predictor, segmenter, team
+        self._saved_if_first, self._white_level = saved, white_level
+        self._unread: dict[str, str] = {}  # The reason for each file that gave nothing.
+        self._partly_read: dict[str, str] = {}
+        self._videos: dict[str, Video] = {}
+
+    @property
+    def _saved(self) -> SavedDetections:
+        assert self._saved_if_first is not None
+        return self._saved_if_first
+
+    def run(self, sources: Sources, stems: Stems, stride: int) -> None:
+        """`stride` says how many frames of a video go by for each that is looked at."""
+        self._unread = dict.fromkeys(sources.misnamed, "its name is not valid Unicode; rename it")
+        self._over_images(sources)
+        for name, path in sources.files(sources.videos):
+            try:
+                self._over_video(name, Video(path, stems[name], stride))
+            except UnreadableVideo as error:
+                self._unread[name] = error.reason
 
     def _detect_file(self, name: str, path: Path) -> LabelledImage:
         instances = self._predictor(path)
         height, width = instances.image_size
         found = ScoredBoxes.from_instances(instances)
         if self._segmenter and len(found):
-            rgb = read_image(path, _SEGMENTER_SIDE)
+            rgb = read_image(path, _SEGMENTER_SIDE, self._white_level)
             found = self._segmenter.add_masks(rgb, found, width, height)
         return LabelledImage(name, "", width, height, found)
 
-    def over_images(self, files: Mapping[str, Path]) -> tuple[LabelledSet, Skipped]:
-        """The images with their detections, and those that could not be read."""
-        reasons = {
-            name: "its name is not valid Unicode; rename it"
-            for name in files
-            if name != name.encode(errors="replace").decode()
-        }
-        valid = [name for name in files if name not in reasons]
-        to_do = [name for name in valid if not self._saved.has(name, _stamp(files[name]))]
-        if done := len(valid) - len(to_do):
-            logger.info("Continuing: %d of %d images are done.", done, len(valid))
+    def _over_images(self, sources: Sources) -> None:
+        files = sources.files(sources.images)
+        to_do = self._team.on_first(
+            lambda: [name for name, path in files if not self._saved.has(name, _stamp(path))]
+        )
+        if done := len(sources.images) - len(to_do):
+            logger.info("Continuing: %d of %d images are done.", done, len(sources.images))
 
-        def detect(name: str) -> tuple[LabelledImage | None, str]:
-            stamp = _stamp(files[name])  # Taken first: an edit from now on makes it out of date.
+        def detect(name: str) -> tuple[LabelledImage | None, str, str]:
+            """The image, its stamp, and what of it could not be read."""
+            path = sources.root / name
+            stamp = _stamp(path)  # Taken first: an edit from now on makes it out of date.
             try:
-                return self._detect_file(name, files[name]), stamp
+                return self._detect_file(name, path), stamp, unread_pages(path)
             except UnreadableImage as error:
-                reasons[name] = error.reason
-                return None, stamp
+                return None, stamp, error.reason
+            except MemoryError:
+                return None, stamp, NO_MEMORY
 
-        results = stream_network(detect, to_do, self._predictor.device)
-        for image, stamp in progress(results, "Detecting", len(valid), done):
-            if image is not None:
-                self._saved.put(image, stamp)
+        results = self._team.map(detect, to_do, self._predictor.device)
+        results_in_order = progress(results, "Detecting", len(sources.images), done)
+        for (image, stamp, remark), name in zip(results_in_order, to_do, strict=True):
+            if image is None:
+                self._unread[name] = remark
+            elif self._team.rank == 0:
+                self._saved.put(image, stamp, remark)
 
-        stems = file_stems([name for name in files if name not in reasons])
-        if not stems:
-            name = next(iter(files))
-            lead = "None of the images can be read, such as" if len(files) > 1 else "Cannot read"
-            raise SpdlError(f"{lead} {files[name]}: {reasons[name]}.")
-
-        def images() -> Iterator[LabelledImage]:
-            for name, stem in stems.items():
-                yield replace(self._saved.get(name), stem=stem, file=files[name])
-
-        skipped = [
-            {"file": name.encode(errors="backslashreplace").decode(), "reason": reasons[name]}
-            for name in sorted(reasons)
-        ]
-        return LabelledSet(self._predictor.classes, images), skipped
-
-    def over_video(self, video: Video) -> tuple[LabelledSet, Skipped]:
-        """The frames with their detections, and a note if a part of the video is damaged."""
-        stamp, last = _stamp(video.path), -1
-
-        def frames_to_do() -> Iterator[Frame]:
-            nonlocal last
-            for frame in progress(video.frames(), "Detecting", video.expected_frames):
-                last = frame.number
-                if not self._saved.has(video.frame_name(frame.number), stamp):
-                    yield frame
+    def _over_video(self, name: str, video: Video) -> None:
+        stamp = f"{video.stride} {_stamp(video.path)}"
+        last_done = self._team.on_first(lambda: self._saved.last_frame(name, stamp))
 
         def detect(frame: Frame) -> LabelledImage:
-            rgb, name = frame.rgb(), video.frame_name(frame.number)
+            rgb = frame.rgb()
             height, width = rgb.shape[:2]
             found = ScoredBoxes.from_instances(self._predictor(rgb[..., ::-1]))
             if self._segmenter and len(found):
                 found = self._segmenter.add_masks(rgb, found, width, height)
-            stem = name.removesuffix(".jpg")
             return LabelledImage(
-                name, stem, width, height, found, frame=frame.number, time=frame.time
+                name, "", width, height, found, video=name, frame=frame.number, time=frame.time
             )
 
-        for image in stream_network(detect, frames_to_do(), self._predictor.device):
-            self._saved.put(image, stamp)
-        if last < 0:
-            raise SpdlError(f"Cannot read the video {video.path}: {video.damage or 'it is empty'}.")
+        frames = progress(video.frames(), f"Detecting in {name}", video.expected_frames)
+        to_do = (frame for frame in frames if frame.number > last_done)
+        has_frames = last_done >= 0
+        for image in self._team.map(detect, to_do, self._predictor.device):
+            has_frames = True
+            if self._team.rank == 0:
+                self._saved.put(image, stamp)
+        if not has_frames:
+            raise UnreadableVideo(video.path, video.damage or "it is empty")
+        if video.damage:
+            self._partly_read[name] = video.damage
+        self._videos[name] = video
+        if self._team.rank == 0:
+            for image in tracked(self._saved.frames(name), float(video.rate)):
+                self._saved.put(image, stamp)
+
+    def result(self, sources: Sources, stems: Stems) -> tuple[LabelledSet, Skipped]:
+        """In the first process: a set that reads the saved detections, and what was not read."""
+        names = [name for name in sources.images if name not in self._unread]
+        if not (names or self._videos):
+            name, reason = next(iter(self._unread.items()))
+            lead = "None of the files can be read, such as" if self._unread.keys() - {name} else ""
+            kind = "video" if name in sources.videos else "image"
+            raise SpdlError(f"{lead or f'Cannot read the {kind}'} {sources.root / name}: {reason}.")
 
         def images() -> Iterator[LabelledImage]:
-            for name in map(video.frame_name, range(0, last + 1, video.stride)):
-                if self._saved.has(name, stamp):  # A damaged frame is not there.
-                    yield self._saved.get(name)
+            for name, path in sources.files(names):
+                yield replace(self._saved.get(name), stem=stems[name], file=path)
+            for name, video in self._videos.items():
+                for image in self._saved.frames(name):
+                    stem = frame_stem(video.stem, image.frame or 0)
+                    yield replace(image, name=f"{stem}.jpg", stem=stem)
 
-        skipped = [{"file": f"part of {video.path.name}", "reason": video.damage}]
-        return LabelledSet(self._predictor.classes, images, video), skipped if video.damage else []
+        remarks = self._saved.remarks()
+        partly = {name: remarks[name] for name in names if name in remarks} | self._partly_read
+        skipped = [
+            {"file": name.encode(errors="backslashreplace").decode(), "reason": reason}
+            for name, reason in sorted(self._unread.items())
+        ] + [{"file": f"part of {name}", "reason": reason} for name, reason in partly.items()]
+        classes = self._predictor.classes
+        return LabelledSet(classes, images, self._videos, self._white_level), skipped

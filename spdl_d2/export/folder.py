@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +15,9 @@ from ..errors import SpdlError
 from ..utils.files import atomic_write, file_digest, read_json, read_text, write_json
 
 RECEIPT = ".spdl-export"  # The digest of each file that an export wrote here, by relative path.
-_BOXES_KEY = ".boxes"  # In the receipt: the digest of the boxes that all of those files hold.
+# The receipt's other keys: the digest of the boxes that all of those files hold; the label files of
+# the images that a person boxed; and the image of each file that could not be named after it.
+_BOXES_KEY, _VERIFIED_KEY, _RENAMED_KEY = ".boxes", ".verified", ".renamed"
 # A line of JSON for each file since the receipt was saved. It is written before the file takes its
 # place, so that even a killed export knows its own files again.
 _LOG = ".spdl-export.log"
@@ -31,7 +32,9 @@ class ExportFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._digests: dict[str, set[str]] = {}  # What each of our files may hold.
+        self._digests: dict[str, tuple[str, ...]] = {}  # What each of our files may hold.
+        self._verified: set[str] = set()
+        self._renamed: dict[str, str] = {}
         self._boxes = ""
         self._current: set[str] = set()  # The files of the export that is being written.
         self._mutex = threading.Lock()
@@ -71,19 +74,26 @@ class ExportFolder:
 
     def _read_receipt(self) -> None:
         receipt = read_json(self.path / RECEIPT) if (self.path / RECEIPT).exists() else {}
-        if not isinstance(receipt, dict):
-            raise SpdlError(f"{self.path / RECEIPT} is damaged. Choose another --out.")
-        self._boxes = receipt.pop(_BOXES_KEY, "")
-        self._digests = {name: {str(digest)} for name, digest in receipt.items()}
+        try:
+            self._boxes = receipt.pop(_BOXES_KEY, "")
+            self._verified = set(receipt.pop(_VERIFIED_KEY, ()))
+            self._renamed = dict(receipt.pop(_RENAMED_KEY, {}))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise SpdlError(f"{self.path / RECEIPT} is damaged. Choose another --out.") from error
+        self._digests = {name: (str(digest),) for name, digest in receipt.items()}
         if not (self.path / _LOG).exists():
             return
         for line in read_text(self.path / _LOG).splitlines():
             with suppress(ValueError):  # A full disk may have cut a line short.
                 name, digest = json.loads(line)
-                self._digests.setdefault(name, set()).add(digest)
+                self._add_digest(name, digest)
         for folder in {self.path, *(self._place(name).parent for name in self._digests)}:
             for partial in folder.glob(".*.partial"):
                 partial.unlink()
+
+    def _add_digest(self, name: str, digest: str) -> None:
+        if digest not in (known := self._digests.get(name, ())):
+            self._digests[name] = (*known, digest)
 
     def _place(self, name: str) -> Path:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
@@ -97,17 +107,26 @@ class ExportFolder:
     def earlier_files(self) -> list[str]:
         return list(self._digests)
 
-    def holds(self, name: str, source: Path) -> bool:
-        """Whether `name` already is the file `source`, or a link to it."""
+    def _is_same_file(self, name: str, source: Path | None) -> bool:
         try:
-            return self._place(name).samefile(source)
+            return source is not None and self._place(name).samefile(source)
         except OSError:
             return False
 
-    def require_free(self, name: str) -> None:
-        """Raise unless `name` can be written without destroying someone's work."""
+    def is_users_file(self, name: str, source: Path) -> bool:
+        """Whether `name` is the very file `source`, which the user keeps in this folder."""
+        return name not in self._digests and self._is_same_file(name, source)
+
+    def require_free(self, name: str, source: Path | None = None) -> None:
+        """Raise unless `name` can be written without destroying someone's work.
+
+        Args:
+            source: the file that it will be made from. Earlier releases exported hard links, and
+                to replace such a link loses nothing, even if the original was edited since.
+        """
         path = self._place(name)
-        if os.path.lexists(path) and not self._is_ours(name):
+        is_link = name in self._digests and self._is_same_file(name, source)
+        if os.path.lexists(path) and not (is_link or self._is_ours(name)):
             raise SpdlError(
                 f"{path} exists, and was written or edited by someone else. Choose another --out."
             )
@@ -115,14 +134,15 @@ class ExportFolder:
             if (self.path / parent).is_file():
                 raise SpdlError(f"Cannot write {path}: {self.path / parent} is a file.")
 
-    def require_apart_from(self, sources: Iterable[Path]) -> None:
-        """Raise if an input image is an earlier export's file, which this one could remove."""
-        root = self.path.resolve()
-        for source in map(Path.resolve, sources if self._digests else ()):
-            if source.is_relative_to(root) and source.relative_to(root).as_posix() in self._digests:
-                raise SpdlError(
-                    f"{source} belongs to the export that would be replaced. Choose another --out."
-                )
+    def require_apart_from(self, source: Path) -> None:
+        """Raise if an input is an earlier export's file, which this one could remove."""
+        if not self._digests:
+            return
+        root, source = self.path.resolve(), source.resolve()
+        if source.is_relative_to(root) and source.relative_to(root).as_posix() in self._digests:
+            raise SpdlError(
+                f"{source} belongs to the export that would be replaced. Choose another --out."
+            )
 
     @contextmanager
     def replacing(self, boxes_digest: str) -> Iterator[None]:
@@ -144,11 +164,13 @@ class ExportFolder:
             raise
 
     def _save_receipt(self, boxes_digest: str) -> None:
-        receipt = {_BOXES_KEY: boxes_digest}
+        receipt: dict[str, object] = {_BOXES_KEY: boxes_digest}
         for name, digests in self._digests.items():
-            if self._place(name).is_file():
-                held = digests & {file_digest(self._place(name))} if len(digests) > 1 else digests
-                receipt[name] = min(held or digests)
+            if (path := self._place(name)).is_file():
+                held = file_digest(path) if len(digests) > 1 else digests[0]
+                receipt[name] = held if held in digests else digests[0]
+        receipt[_VERIFIED_KEY] = sorted(self._verified & receipt.keys())
+        receipt[_RENAMED_KEY] = {x: image for x, image in self._renamed.items() if x in receipt}
         write_json(self.path / RECEIPT, receipt)
         (self.path / _LOG).unlink(missing_ok=True)
 
@@ -164,13 +186,13 @@ class ExportFolder:
         digest = file_digest(content)
         with self._mutex, (self.path / _LOG).open("a") as log:
             log.write(json.dumps([name, digest]) + "\n")
-            self._digests.setdefault(name, set()).add(digest)
+            self._add_digest(name, digest)
             self._current.add(name)
 
     @contextmanager
-    def open(self, name: str) -> Iterator[IO[bytes]]:
-        """A binary file that becomes `name` once it is whole."""
-        self.require_free(name)
+    def open(self, name: str, source: Path | None = None) -> Iterator[IO[bytes]]:
+        """A binary file that becomes `name` once it is whole. For `source`, see `require_free`."""
+        self.require_free(name, source)
         with atomic_write(self._place(name), sync=False) as file:
             yield file
             file.flush()
@@ -187,23 +209,21 @@ class ExportFolder:
         with self.open(name) as file:
             file.write(text.encode())
 
-    def keep(self, name: str) -> None:
-        """Let an earlier file stay as a part of this export."""
+    def keep(self, name: str) -> bool:
+        """Let an earlier file stay as a part of this export. Returns whether there is one."""
         self._current.add(name)
+        return name in self._digests and self._place(name).is_file()
 
-    def link(self, name: str, source: Path) -> None:
-        """Put the file `source` here: as a hard link where the disk allows it, else as a copy."""
-        if self.holds(name, source):
-            if name in self._digests:  # Otherwise it is the user's own file, and stays theirs.
-                self._note(name, source)
-            return
-        self.require_free(name)
-        path = self._place(name)
-        self._note(name, source)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)
-            path.hardlink_to(source.resolve())
-        except OSError:
-            with self.open(name) as file, source.open("rb") as original:
-                shutil.copyfileobj(original, file)
+    def describe(self, name: str, image: str | None, verified: bool = False) -> None:
+        """Put into the receipt what a file cannot say itself, for when it is read back.
+
+        Args:
+            image: the name of its image, unless the file is named after that.
+            verified: whether it holds a person's boxes.
+        """
+        self._verified.discard(name)
+        self._renamed.pop(name, None)
+        if verified:
+            self._verified.add(name)
+        if image:
+            self._renamed[name] = image

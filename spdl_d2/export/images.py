@@ -1,18 +1,20 @@
-"""The images that go with an export: the originals in `images/`, and drawings in `drawn/`."""
+"""The pictures that go with an export: copies in `images/`, drawings in `drawn/`, and `crops/`."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from ..inference.draw import draw_boxes
-from ..readers.images import UnreadableImage, read_image
+from ..readers import deep_pixels
+from ..readers.images import UnreadableImage, open_image, orientation, read_image
 from .folder import ExportFolder
 from .labelled import LabelledImage
+from .location import without_location
+from .names import is_replaced
 
-DRAWINGS = "drawn"
+DRAWINGS, CROPS = "drawn", "crops"
 # What Ultralytics, CVAT and browsers all read, with Pillow's names for the content.
 _COMMON_FORMATS = {
     ".jpg": ("JPEG", "MPO"),
@@ -21,7 +23,7 @@ _COMMON_FORMATS = {
     ".bmp": ("BMP",),
     ".webp": ("WEBP",),
 }
-_JPEG_END = b"\xff\xd9"
+_LONGEST_JPEG_SIDE = 65_500
 
 
 def exported_stem(stem: str) -> str:
@@ -34,7 +36,7 @@ def image_path(folder: ExportFolder, name: str, stem: str, source: Path | None) 
     """Where in the export an image goes. One in an uncommon format becomes a PNG."""
     suffix = PurePosixPath(name).suffix
     path = f"images/{exported_stem(stem)}"
-    is_there = source is not None and folder.holds(path + suffix, source)
+    is_there = source is not None and folder.is_users_file(path + suffix, source)
     return path + (suffix if is_there or suffix.lower() in _COMMON_FORMATS else ".png")
 
 
@@ -42,54 +44,88 @@ def image_file(folder: ExportFolder, image: LabelledImage) -> str:
     return image_path(folder, image.name, image.stem, image.file)
 
 
-def drawing_file(name: str) -> str:
+def drawing_file(name: str, stem: str) -> str:
+    name = stem if is_replaced(name, stem) else name
     return f"{DRAWINGS}/{name}" + ("" if name.endswith(".jpg") else ".jpg")
 
 
-def _reads_alike_everywhere(path: Path, image: LabelledImage) -> bool:
-    """Whether other tools would see in this file the pixels that its boxes belong to."""
-    try:
-        with Image.open(path) as opened:
-            if (
-                opened.format not in _COMMON_FORMATS.get(path.suffix.lower(), ())
-                or opened.size != (image.width, image.height)
-                or opened.mode.startswith("I")  # 16 bits, which each tool scales in its own way.
-                or opened.getexif().get(ExifTags.Base.Orientation, 1) != 1
-            ):
-                return False
-            if opened.format not in _COMMON_FORMATS[".jpg"]:
-                return True
-        # Ultralytics rewrites a JPEG with any other ending: through a link, the user's original.
-        with path.open("rb") as file:
-            file.seek(-len(_JPEG_END), os.SEEK_END)
-            return file.read() == _JPEG_END
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return False  # Reading it will say why.
+def crop_file(image: LabelledImage, row: int, class_folders: Sequence[str]) -> str:
+    """It ends in the box's number in its image, or in a video in its track's id."""
+    number = image.track_ids[row] or row + 1
+    return f"{CROPS}/{class_folders[image.boxes.classes[row]]}/{image.stem}_{number}.jpg"
 
 
-def _read_pixels(image: LabelledImage) -> np.ndarray:
+def read_pixels(image: LabelledImage, white_level: float) -> np.ndarray:
     assert image.file is not None
-    rgb = read_image(image.file)
+    rgb = read_image(image.file, white_level=white_level)
     if rgb.shape[:2] != (image.height, image.width):
         now, then = f"{rgb.shape[1]} x {rgb.shape[0]}", f"{image.width} x {image.height}"
         raise UnreadableImage(image.file, f"it is {now} pixels, but its boxes are for {then}")
     return rgb
 
 
-def write_image(folder: ExportFolder, image: LabelledImage, rgb: np.ndarray | None = None) -> None:
-    """Put the image into `images/`. `rgb` is its pixels, if it is a frame and so has no file."""
+def copy_image(folder: ExportFolder, image: LabelledImage, keep_gps: bool) -> bool:
+    """Copy the file into `images/`, if other tools would see in it the pixels that we see.
+
+    Returns:
+        Whether it is there now. If not, it has to be converted with `write_image`.
+    """
+    assert image.file is not None
     name = image_file(folder, image)
-    if image.file and (
-        folder.holds(name, image.file) or _reads_alike_everywhere(image.file, image)
-    ):
-        folder.link(name, image.file)
-        return
-    pixels = Image.fromarray(_read_pixels(image) if rgb is None else rgb)
+    if folder.is_users_file(name, image.file):
+        return True
+    with open_image(image.file) as opened:
+        kind = opened.format or ""
+        if (
+            kind not in _COMMON_FORMATS.get(image.file.suffix.lower(), ())
+            or opened.size != (image.width, image.height)
+            # Each tool scales more than 8 bits in its own way.
+            or deep_pixels.has_deep_grey(opened)
+            or deep_pixels.has_deep_colour(opened)
+            or orientation(opened) != 1
+        ):
+            return False
+        data = image.file.read_bytes()
+    if (content := data if keep_gps else without_location(data, kind)) is None:
+        return False
+    with folder.open(name, image.file) as file:
+        file.write(content)
+    return True
+
+
+def write_image(
+    folder: ExportFolder, image: LabelledImage, rgb: np.ndarray, keep_gps: bool
+) -> None:
+    """Put the (H, W, 3) pixels of an image or a frame into `images/`."""
+    name, exif = image_file(folder, image), Image.Exif()
+    if keep_gps and image.file:
+        with open_image(image.file) as opened:
+            if position := opened.getexif().get_ifd(ExifTags.IFD.GPSInfo):
+                exif[ExifTags.IFD.GPSInfo] = position
+    kind = _COMMON_FORMATS[PurePosixPath(name).suffix.lower()][0]
+    with folder.open(name, image.file) as file:
+        Image.fromarray(rgb).save(file, kind, quality=95, exif=exif.tobytes() if exif else b"")
+
+
+def _write_jpeg(folder: ExportFolder, name: str, picture: Image.Image, quality: int) -> None:
+    picture.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
     with folder.open(name) as file:
-        pixels.save(file, _COMMON_FORMATS[PurePosixPath(name).suffix.lower()][0], quality=95)
+        picture.save(file, "JPEG", quality=quality)
 
 
-def write_drawing(folder: ExportFolder, image: LabelledImage, classes: Sequence[str]) -> None:
-    drawing = draw_boxes(_read_pixels(image), image.boxes, classes)
-    with folder.open(drawing_file(image.name)) as file:
-        drawing.save(file, "JPEG", quality=90)
+def write_drawing(
+    folder: ExportFolder, image: LabelledImage, rgb: np.ndarray, classes: Sequence[str]
+) -> None:
+    drawing = draw_boxes(rgb, image.boxes, classes)
+    _write_jpeg(folder, drawing_file(image.name, image.stem), drawing, quality=90)
+
+
+def write_crops(
+    folder: ExportFolder, rgb: np.ndarray, crops: Iterable[tuple[str, np.ndarray]]
+) -> None:
+    """Each crop is a file's name and an xyxy box, which is widened to whole pixels."""
+    size = np.array(rgb.shape[1::-1])
+    for name, box in crops:
+        x1, y1 = first = np.floor(box[:2]).clip(0, size - 1).astype(int)
+        x2, y2 = np.ceil(box[2:]).clip(first + 1, size).astype(int)
+        _write_jpeg(folder, name, Image.fromarray(rgb[y1:y2, x1:x2]), quality=95)

@@ -1,20 +1,15 @@
-"""What an export is made from: images with their boxes, and the names that they are filed under."""
+"""What an export is made from: images and frames, with their boxes."""
 
-import hashlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..readers.names import image_id
+import numpy as np
+
+from ..inference.draw import TRACK_ID
 from ..structures.boxes import ScoredBoxes
 from ..utils.files import value_digest
-
-if TYPE_CHECKING:
-    from .video import Video
-
-_VALIDATION_SHARE = 0.2
+from .video import Video
 
 
 @dataclass(frozen=True)
@@ -23,12 +18,14 @@ class LabelledImage:
 
     Attributes:
         name: its relative path, or for a frame the name that it gets as a file.
-        stem: what its label files are named after; see `file_stems`.
+        stem: what its files in an export are named after; see `Stems`.
         width, height: the size as displayed.
         boxes: in the displayed image's pixels.
         file: where its pixels are. None for a frame.
         verified: whether a person boxed it, which may have left it without any box.
+        video: the relative path of a frame's video.
         frame, time: a frame's number from 0, and its seconds from the video's start.
+        digest: of the file's content, if that is known.
     """
 
     name: str
@@ -38,8 +35,19 @@ class LabelledImage:
     boxes: ScoredBoxes
     file: Path | None = None
     verified: bool = False
+    video: str | None = None
     frame: int | None = None
     time: float | None = None
+    digest: str = ""
+
+    @property
+    def track_ids(self) -> np.ndarray:
+        """For each box of a frame, which of the video's objects it shows, from 1. Otherwise 0."""
+        return self.boxes.extra(TRACK_ID).astype(int)
+
+    def place_in_video(self) -> dict[str, object]:
+        """Its "video", "frame" and "time". Empty if it is not a frame."""
+        return {"video": self.video, "frame": self.frame, "time": self.time} if self.video else {}
 
 
 @dataclass(frozen=True)
@@ -48,13 +56,16 @@ class LabelledSet:
 
     Attributes:
         classes: the names that the boxes' class indices refer to.
-        images: gives the images anew on each call, so that they need not all fit in memory.
-        video: where the pixels are, if the images are a video's frames.
+        images: gives the images anew on each call, so that they need not all fit in memory. The
+            frames of a video follow each other, in their order.
+        videos: where the frames' pixels are, by the video's name.
+        white_level: for images of more than 8 bits; see `read_image`.
     """
 
     classes: Sequence[str]
     images: Callable[[], Iterable[LabelledImage]]
-    video: "Video | None" = None
+    videos: Mapping[str, Video] = field(default_factory=dict)
+    white_level: float = 0
 
     def digest(self) -> str:
         """Changes with any class name, image name or box."""
@@ -64,19 +75,16 @@ class LabelledSet:
             digest = value_digest([digest, image.name, image.verified, boxes])
         return digest
 
+    def where(self, keep: Callable[[LabelledImage], bool]) -> "LabelledSet":
+        return replace(self, images=lambda: filter(keep, self.images()))
 
-def file_stems(names: Sequence[str]) -> dict[str, str]:
-    """Each name without its extension, unless two images would then share a label file."""
-    uses = Counter(map(image_id, names))
-    return {name: image_id(name) if uses[image_id(name)] == 1 else name for name in names}
+    def objects_only(self) -> "LabelledSet":
+        """Without the boxes to ignore, such as crowds."""
 
+        def objects(image: LabelledImage) -> LabelledImage:
+            if not image.boxes.ignore.any():
+                return image
+            boxes = image.boxes.sure()  # If none is left, nobody has verified that it is empty.
+            return replace(image, boxes=boxes, verified=image.verified and len(boxes) > 0)
 
-def split_for_training(stems: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The training and validation stems. With two or more images, neither part is empty.
-
-    The draw is seeded by the names themselves, so it is the same in every export and format, and
-    few images change sides when others are added.
-    """
-    shuffled = sorted(stems, key=lambda stem: hashlib.sha256(stem.encode()).digest())
-    count = max(1, round(_VALIDATION_SHARE * len(stems))) if len(stems) > 1 else 0
-    return sorted(shuffled[count:]), sorted(shuffled[:count])
+        return replace(self, images=lambda: map(objects, self.images()))

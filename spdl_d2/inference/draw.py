@@ -10,7 +10,9 @@ from pycocotools import mask as coco_masks
 
 from ..structures.boxes import ScoredBoxes, intersection_xyxy
 
+TRACK_ID = "track_id"  # Among the extras of a frame's boxes: which of its video's objects each is.
 _GOLDEN_RATIO = 0.618
+_IGNORED_COLOUR = "#b0b0b0"
 _MASK_OPACITY = 100  # Of 255.
 _SMALLEST_FONT = 12
 _FONTS_PER_SIDE = 45  # The image's longer side, in font sizes.
@@ -63,11 +65,28 @@ def _caption(name: str, ending: str, font: ImageFont.FreeTypeFont, room: int) ->
     return caption
 
 
+def _endings(found: ScoredBoxes) -> list[str]:
+    """What follows each box's class in its caption."""
+    return [
+        (f"#{track} " if track else "")
+        + ("(ignored)" if ignore else "✓" if sure else f"{score:.2f}")
+        for track, ignore, sure, score in zip(
+            found.extra(TRACK_ID), found.ignore, found.verified, found.scores, strict=True
+        )
+    ]
+
+
 def draw_boxes(rgb: np.ndarray, found: ScoredBoxes, classes: Sequence[str]) -> Image.Image:
-    """A copy of the (H, W, 3) image with the boxes on it. A verified box has a tick for a score."""
-    image = Image.fromarray(rgb).copy()
+    """A copy of the (H, W, 3) image with the boxes on it.
+
+    A verified box has a tick for a score, and a box to ignore is grey.
+    """
+    image = Image.fromarray(rgb)  # Pillow copies RGB pixels, which it stores in four bytes.
     found = found[np.argsort(-found.scores, kind="stable")]
-    colours = [class_colour(label) for label in found.classes.tolist()]
+    colours = [
+        _IGNORED_COLOUR if ignore else class_colour(label)
+        for label, ignore in zip(found.classes.tolist(), found.ignore, strict=True)
+    ]
     font_size = max(_SMALLEST_FONT, max(image.size) // _FONTS_PER_SIDE)
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), font_size)
     draw = ImageDraw.Draw(image)
@@ -80,8 +99,8 @@ def draw_boxes(rgb: np.ndarray, found: ScoredBoxes, classes: Sequence[str]) -> I
 
     room = image.width - 2 * _PADDING
     captions = [
-        _caption(classes[label], "✓" if verified else f"{score:.2f}", font, room)
-        for label, score, verified in zip(found.classes, found.scores, found.verified, strict=True)
+        _caption(classes[label], ending, font, room)
+        for label, ending in zip(found.classes, _endings(found), strict=True)
     ]
     height = sum(font.getmetrics())
     sizes = [(int(font.getlength(caption)) + 2 * _PADDING, height) for caption in captions]

@@ -4,7 +4,7 @@ import importlib.util
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -26,6 +26,7 @@ _DEEP_SUFFIXES = (".png", ".tif", ".tiff", ".ppm", ".pgm")  # These can hold mor
 _WHITE_LEVEL_SAMPLE = 256  # Images.
 _HUGE_PIXELS = 64_000_000  # Larger images are decoded one at a time, and shrunk where allowed.
 _HUGE_MUTEX = threading.RLock()
+NO_MEMORY = "there is not enough memory for it"
 # What sets an image of each EXIF orientation upright.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -49,6 +50,11 @@ class UnreadableImage(SpdlError):
         self.reason = reason
 
 
+def alone_if_huge(width: int, height: int) -> AbstractContextManager[object]:
+    """Only one thread at a time works on a huge image, so that memory does not grow with cores."""
+    return _HUGE_MUTEX if width * height > _HUGE_PIXELS else nullcontext()
+
+
 @contextmanager
 def open_image(path: Path | str) -> Iterator[Image.Image]:
     """Pillow's image. Any failure to open or decode it becomes an `UnreadableImage`."""
@@ -57,7 +63,7 @@ def open_image(path: Path | str) -> Iterator[Image.Image]:
         with open(path, "rb") as file, Image.open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            with _HUGE_MUTEX if image.width * image.height > _HUGE_PIXELS else nullcontext():
+            with alone_if_huge(*image.size):
                 yield image
     except SpdlError:
         raise
@@ -67,7 +73,7 @@ def open_image(path: Path | str) -> Iterator[Image.Image]:
     except UnidentifiedImageError as error:
         raise UnreadableImage(path, "not in an image format that Pillow reads") from error
     except MemoryError as error:
-        raise UnreadableImage(path, "there is not enough memory to decode it") from error
+        raise UnreadableImage(path, NO_MEMORY) from error
     except Exception as error:  # Damage can surface as nearly any error of a decoder's.
         raise UnreadableImage(path, getattr(error, "strerror", None) or str(error)) from error
 

@@ -1,3 +1,4 @@
+import csv
 import os
 
 import numpy as np
@@ -6,8 +7,10 @@ from pycocotools import mask as coco_masks
 
 from spdl_d2.export.exporter import Exporter
 from spdl_d2.export.folder import ExportFolder
-from spdl_d2.export.labelled import LabelledImage, LabelledSet, file_stems
+from spdl_d2.export.labelled import LabelledImage, LabelledSet
+from spdl_d2.export.names import Stems
 from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
+from tests.export.scenes import BrightSpots
 from tests.helpers import ROOT, write_image
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -24,6 +27,11 @@ def encode(mask):
     return {"size": list(rle["size"]), "counts": rle["counts"].decode()}
 
 
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
 def files_in(folder):
     """The visible files, by relative path."""
     paths = [path for path in folder.rglob("[!.]*") if path.is_file()]
@@ -31,11 +39,18 @@ def files_in(folder):
 
 
 @pytest.fixture
+def detector(monkeypatch):
+    detector = BrightSpots()
+    monkeypatch.setattr("spdl_d2.api.predict.Predictor", lambda *args, **options: detector)
+    return detector
+
+
+@pytest.fixture
 def export(tmp_path):
     """Export boxes by image name. The images, 32 x 24, lie in tmp_path/photos."""
 
-    def export(kind, found=FOUND, draw=False, out=tmp_path / "out", photos=tmp_path / "photos"):
-        files, stems = {name: photos / name for name in found}, file_stems(list(found))
+    def export(kind, found=FOUND, out=tmp_path / "out", photos=tmp_path / "photos", **options):
+        files, stems = {name: photos / name for name in found}, Stems(found)
         for path in files.values():
             if not path.exists():
                 write_image(path)
@@ -44,8 +59,8 @@ def export(tmp_path):
             for name, boxes in found.items()
         ]
         with ExportFolder(out) as folder:
-            exporter = Exporter(folder, kind, draw)
-            exporter.check(files)
+            exporter = Exporter(folder, kind, **options)
+            exporter.check(stems, files.items())
             exporter.write(LabelledSet(CLASSES, lambda: images))
         return out
 

@@ -59,11 +59,21 @@ def test_an_exports_own_images_cannot_be_the_input_of_its_replacement(export):
         export("coco", {"b.png": MODEL_BOXES}, photos=out / "images")
 
 
-def test_an_original_that_was_edited_through_its_link_is_no_obstacle(export, tmp_path):
-    export("yolo", {"a.png": NO_BOXES})
+def test_editing_an_export_changes_no_other_file(export, tmp_path):
+    export("coco")
+    out = export("yolo")
+    assert (out / "images/b.png").read_bytes() == (tmp_path / "photos/b.png").read_bytes()
+    assert {(out / name).stat().st_nlink for name in files_in(out)} == {1}
+
+
+def test_an_earlier_releases_hard_link_becomes_a_copy_even_if_it_was_edited(export, tmp_path):
+    link, original = export("yolo", {"a.png": NO_BOXES}) / "images/a.png", tmp_path / "photos/a.png"
+    link.unlink()
+    link.hardlink_to(original)
     edited = write_image(tmp_path / "other.png").read_bytes()
-    (tmp_path / "photos/a.png").write_bytes(edited)
-    assert (export("yolo", {"a.png": MODEL_BOXES}) / "images/a.png").read_bytes() == edited
+    original.write_bytes(edited)
+    export("yolo", {"a.png": MODEL_BOXES})
+    assert link.read_bytes() == original.read_bytes() == edited and not link.samefile(original)
 
 
 def test_a_receipt_of_the_first_release_is_honoured(export, tmp_path):

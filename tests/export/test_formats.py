@@ -1,4 +1,4 @@
-import csv
+import re
 import xml.etree.ElementTree as ET
 
 import cv2
@@ -9,11 +9,11 @@ import yaml
 from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 
-from spdl_d2.export.labelled import split_for_training
+from spdl_d2.export.formats import FORMATS
 from spdl_d2.export.polygons import mask_outline
 from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
-from tests.export.conftest import CLASSES, MODEL_BOXES, encode, files_in
-from tests.helpers import read_json, write
+from tests.export.conftest import CLASSES, FOUND, MODEL_BOXES, encode, files_in, read_csv
+from tests.helpers import read_json, write_image
 
 
 def test_pycocotools_reads_the_same_boxes(export):
@@ -53,14 +53,13 @@ def test_voc_lists_every_image_once_and_marks_verified_boxes(export):
 
 
 def test_csv_keeps_names_as_text_and_lists_empty_images(export):
-    with (export("csv") / "boxes.csv").open(encoding="utf-8", newline="") as file:
-        assert list(csv.reader(file)) == [
-            "image width height class xmin ymin xmax ymax score verified".split(),  # noqa: SIM905
-            ["a (1).jpg", "32", "24", "海 獅", "0.00", "0.00", "32.00", "24.00", "0.7500", "0"],
-            ["a (1).jpg", "32", "24", CLASSES[0], "3.00", "5.00", "20.00", "11.00", "0.5000", "0"],
-            ["b.png", "32", "24", "", "", "", "", "", "", "0"],
-            ["c 100%.png", "32", "24", "'=1+1", "8.00", "6.00", "24.00", "18.00", "1.0000", "1"],
-        ]
+    assert read_csv(export("csv") / "boxes.csv") == [
+        "image width height class xmin ymin xmax ymax score verified".split(),  # noqa: SIM905
+        ["a (1).jpg", "32", "24", "海 獅", "0.00", "0.00", "32.00", "24.00", "0.7500", "0"],
+        ["a (1).jpg", "32", "24", CLASSES[0], "3.00", "5.00", "20.00", "11.00", "0.5000", "0"],
+        ["b.png", "32", "24", "", "", "", "", "", "", "0"],
+        ["c 100%.png", "32", "24", "'=1+1", "8.00", "6.00", "24.00", "18.00", "1.0000", "1"],
+    ]
 
 
 def test_label_studio_gets_predictions_and_for_verified_images_annotations(export):
@@ -87,25 +86,58 @@ def test_every_listed_yolo_image_has_its_label_where_ultralytics_looks(export):
     assert (out / "images/c.png").is_file() and data["names"] == CLASSES
 
 
-def test_an_image_is_linked_only_if_other_tools_see_it_alike_and_leave_it_alone(export, tmp_path):
+def test_an_image_that_other_tools_would_see_differently_is_converted(export, tmp_path):
     photos, exif = tmp_path / "photos", Image.Exif()
     photos.mkdir()
     exif[0x0112] = 6
-    Image.new("RGB", (32, 24)).save(photos / "plain.jpg")
     Image.new("RGB", (24, 32)).save(photos / "turned.jpg", exif=exif)
-    write(photos / "trailer.jpg", (photos / "plain.jpg").read_bytes() + b"maker's notes")
-    out = export("yolo", dict.fromkeys(["plain.jpg", "turned.jpg", "trailer.jpg"], NO_BOXES))
-    linked = [x.name for x in (out / "images").iterdir() if x.samefile(photos / x.name)]
-    assert linked == ["plain.jpg"]
+    cv2.imwrite(str(photos / "deep.png"), np.full((24, 32, 3), 4095, np.uint16))
+    out = export("yolo", dict.fromkeys(["turned.jpg", "deep.png"], NO_BOXES))
     assert Image.open(out / "images/turned.jpg").size == (32, 24)
+    assert Image.open(out / "images/deep.png").getpixel((0, 0)) == (255, 255, 255)
 
 
-@pytest.mark.parametrize(("count", "validation"), [(1, 0), (2, 1), (100, 20)])
-def test_the_split_depends_on_the_names_alone(count, validation):
-    stems = [f"{index:03}" for index in range(count)]
-    train, val = split_for_training(stems)
-    assert (sorted(train + val), len(val)) == (stems, validation)
-    assert split_for_training(stems[::-1]) == (train, val)
+def test_a_crowd_is_marked_or_left_out_but_never_an_object(export):
+    mixed = ScoredBoxes([[0, 0, 9, 9], [8, 6, 24, 18]], [0, 1], [1, 1], ignore=[True, False])
+    found = {"mixed.png": mixed.with_fields(verified=True), "crowd.png": mixed[:1]}
+    for kind in FORMATS:
+        out = export(kind, found, crops=True)
+    assert [x["iscrowd"] for x in COCO(out / "annotations.json").anns.values()] == [1, 0, 1]
+    assert [x.text for x in ET.parse(out / "Annotations/mixed.xml").iter("difficult")] == ["1", "0"]
+    assert (out / "labels/mixed.txt").read_text() == "1 0.500000 0.500000 0.500000 0.500000\n"
+    assert files_in(out / "labels") == ["mixed.txt"]  # The crowd is not an image of nothing.
+    (task,) = read_json(out / "tasks.json")
+    assert len(task["annotations"][0]["result"]) == 1
+    assert [row[3] for row in read_csv(out / "boxes.csv")[1:]] == ["no", ""]
+    assert [row[1:3] for row in read_csv(out / "counts.csv")[1:]] == [["0", "1"], ["0", "0"]]
+    assert files_in(out / "crops") == ["no/mixed_2.jpg"]
+
+
+def test_counts_have_a_row_for_every_image_and_a_time_if_any_has_one(export, tmp_path):
+    found = FOUND | {"two.jpg": MODEL_BOXES[[0, 0]]}
+    assert read_csv(export("counts", found) / "counts.csv") == [
+        ["image", *CLASSES[:3], "'=1+1"],
+        ["a (1).jpg", "1", "0", "1", "0"],
+        ["b.png", "0", "0", "0", "0"],
+        ["c 100%.png", "0", "0", "0", "1"],
+        ["two.jpg", "0", "0", "2", "0"],
+    ]
+    exif = Image.Exif()
+    exif[0x8769] = {0x9003: "2024:05:06 07:08:09"}
+    Image.new("RGB", (32, 24)).save(tmp_path / "photos/two.jpg", exif=exif)
+    times = [row[5] for row in read_csv(export("counts", found) / "counts.csv")]
+    assert times == ["captured", "", "", "", "2024-05-06T07:08:09"]
+
+
+def test_each_object_is_cropped_into_the_folder_of_its_class(export, tmp_path):
+    pixels = np.zeros((24, 32, 3), np.uint8)
+    pixels[5:11, 3:20] = 255
+    Image.fromarray(pixels).save(write_image(tmp_path / "photos/x/a.png"))
+    crops = export("csv", {"x/a.png": MODEL_BOXES}, crops=True) / "crops"
+    unsafe, plain = files_in(crops)
+    assert plain == "海 獅/x/a_1.jpg" and re.fullmatch(r"_b_ & _c__ d-\w{8}/x/a_2\.jpg", unsafe)
+    crop = np.asarray(Image.open(crops / unsafe))
+    assert crop.shape == (6, 17, 3) and crop.min() > 250
 
 
 def test_masks_become_coco_segmentation_and_yolo_polygons(export):
@@ -115,6 +147,7 @@ def test_masks_become_coco_segmentation_and_yolo_polygons(export):
     found = {"a.png": ScoredBoxes(boxes, [0, 1], [1, 1], masks=[encode(mask), None])}
     coco = COCO(export("coco", found) / "annotations.json")
     assert (coco.annToMask(coco.anns[1]) == mask).all() and coco.anns[1]["area"] == 48
+    assert len(coco.anns[1]["segmentation"][0]) == 8  # Run-length encoding would mean a crowd.
     lines = np.loadtxt(export("yolo", found, draw=True) / "labels/a.txt")
     first, second = ({*map(tuple, line[1:].reshape(-1, 2))} for line in lines)
     assert first == {(0.25, 0.25), (0.5, 0.25), (0.5, 0.5), (0.25, 0.5)}

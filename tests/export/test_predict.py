@@ -1,55 +1,20 @@
-"""`predict` around a stand-in detector, which boxes an image's bright pixels."""
+"""`predict` on images, around the stand-in detector of `scenes`."""
 
-import csv
-import threading
-from fractions import Fraction
+import resource
+import signal
 
-import av
-import cv2
-import numpy as np
 import pytest
-import torch
 from PIL import Image
 from pycocotools.coco import COCO
 
-from spdl_d2 import ScoredBoxes, SpdlError, predict
-from spdl_d2.readers.images import read_image
+from spdl_d2 import SpdlError, predict
 from tests.export.conftest import STORED_RUN, encode, files_in
+from tests.export.scenes import scene, write_clip
 from tests.helpers import read_json, write
-
-
-class BrightSpot:
-    device, classes = torch.device("cpu"), ["spot"]
-
-    def __init__(self):
-        self.calls, self.before_call, self._mutex = 0, {}, threading.Lock()
-
-    def __call__(self, image):
-        with self._mutex:
-            self.calls += 1
-            self.before_call.pop(self.calls, lambda: None)()
-        pixels = image if isinstance(image, np.ndarray) else read_image(image)
-        rows, columns = np.nonzero(pixels[..., 1] > 128)
-        box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-        return ScoredBoxes([box], [0], [0.5]).to_instances(*pixels.shape[:2])
 
 
 def press_ctrl_c():
     raise KeyboardInterrupt
-
-
-@pytest.fixture
-def detector(monkeypatch):
-    detector = BrightSpot()
-    monkeypatch.setattr("spdl_d2.api.predict.Predictor", lambda *args, **options: detector)
-    return detector
-
-
-def scene(index):
-    """64 x 48, with a square that moves 2 pixels a step."""
-    pixels = np.zeros((48, 64, 3), np.uint8)
-    pixels[8:24, 2 * index : 2 * index + 16] = 255
-    return pixels
 
 
 @pytest.fixture
@@ -58,17 +23,6 @@ def photos(tmp_path):
     for index in range(20):
         Image.fromarray(scene(index)).save(tmp_path / f"photos/{index:02}.png")
     return tmp_path / "photos"
-
-
-def write_clip(path, rotation=0, codec="mpeg4", pixels="yuv420p"):
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, Fraction(10), width=64, height=48, pix_fmt=pixels)
-        if rotation:
-            stream.set_display_rotation(rotation)
-        for index in range(20):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(scene(index), format="rgb24")))
-        container.mux(stream.encode())
-    return path
 
 
 def lefts(out):
@@ -125,43 +79,24 @@ def test_out_is_checked_before_any_detection(detector, photos, tmp_path):
     assert detector.calls == 0
 
 
-def test_a_video_gives_boxes_by_frame_and_time_and_a_drawn_video(detector, tmp_path):
-    clip = write_clip(tmp_path / "clip.mp4")
-    out = predict(STORED_RUN, clip, tmp_path / "out", format="csv", stride=6, draw=True).out
-    rows = csv.DictReader((out / "boxes.csv").read_text().splitlines())
-    read = [(int(row["frame"]), float(row["time"]), float(row["xmin"])) for row in rows]
-    assert read == [(0, 0, 0), (6, 0.6, 12), (12, 1.2, 24), (18, 1.8, 36)]
-    player, times = cv2.VideoCapture(str(out / "drawn/clip.mp4")), []
-    while (frame := player.read()[1]) is not None:
-        times.append(round(player.get(cv2.CAP_PROP_POS_MSEC)))
-        assert frame.shape == (48, 64, 3) and np.ptp(frame, axis=2).max() > 100  # Has colour.
-    assert times == [0, 600, 1200, 1800]
+def test_a_full_disk_at_the_start_gets_a_message(detector, photos, tmp_path):
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.getsignal(signal.SIGXFSZ)
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        with pytest.raises(SpdlError, match="Free some space"):
+            predict(STORED_RUN, photos, tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert predict(STORED_RUN, photos, tmp_path / "out").boxes == 20
 
 
-def test_frames_are_exported_turned_as_a_player_shows_them(detector, tmp_path):
-    clip = write_clip(tmp_path / "clip.mov", rotation=-90)
-    out = predict(STORED_RUN, clip, tmp_path / "out", format="yolo", stride=10).out
-    assert files_in(out / "images") == ["clip_000000.jpg", "clip_000010.jpg"]
-    played = cv2.VideoCapture(str(clip)).read()[1]
-    exported = cv2.imread(str(out / "images/clip_000000.jpg"))
-    assert exported.shape == (64, 48, 3) and cv2.absdiff(played, exported).mean() < 3
-
-
-@pytest.mark.parametrize("name", ["clip.avi", "clip.ts", "clip.mkv"])
-def test_times_count_from_the_first_frame_in_any_container(detector, tmp_path, name):
-    clip = write_clip(tmp_path / name, codec="libx264")
-    images = read_json(predict(STORED_RUN, clip, tmp_path / "out").files[0])["images"]
-    assert [(x["frame"], x["time"]) for x in images] == [(x, x / 10) for x in range(20)]
-
-
-def test_a_damaged_frame_is_left_out_and_reported(detector, tmp_path):
-    clip = write_clip(tmp_path / "clip.mov", codec="png", pixels="rgb24")
-    parts = clip.read_bytes().split(b"\x89PNG")
-    write(clip, b"\x89PNG".join(parts[:6]) + b"junk" + b"\x89PNG".join(parts[6:]))
-    result = predict(STORED_RUN, clip, tmp_path / "out")
-    assert result.skipped[0]["reason"] == "1 of its frames cannot be decoded"
-    images = read_json(result.files[0])["images"]
-    assert [(x["frame"], x["time"]) for x in images[4:6]] == [(4, 0.4), (6, 0.6)]
+def test_the_other_pages_of_a_tiff_are_told_of(detector, tmp_path):
+    pages = [Image.fromarray(scene(index)) for index in range(3)]
+    pages[0].save(tmp_path / "stack.tif", save_all=True, append_images=pages[1:])
+    (skipped,) = predict(STORED_RUN, tmp_path / "stack.tif", tmp_path / "out").skipped
+    assert skipped["file"] == "part of stack.tif" and "3 pages" in skipped["reason"]
 
 
 def test_masks_are_added_and_survive_being_saved(detector, photos, tmp_path, monkeypatch):

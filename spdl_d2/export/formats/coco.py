@@ -1,6 +1,7 @@
 """COCO: one JSON file for the whole set."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
@@ -10,6 +11,7 @@ from pycocotools import mask as coco_masks
 from ...structures.coco_boxes import to_coco
 from ..folder import ExportFolder
 from ..labelled import LabelledSet
+from ..polygons import mask_outline
 from .text import write_json_list
 
 _FILE = "annotations.json"
@@ -23,9 +25,7 @@ def _images(labelled: LabelledSet) -> Iterator[dict[str, Any]]:
         entry |= {"width": image.width, "height": image.height}
         if image.verified:
             entry["verified"] = True
-        if labelled.video:
-            entry |= {"frame": image.frame, "time": image.time}
-        yield entry
+        yield entry | image.place_in_video()
 
 
 def _annotations(labelled: LabelledSet) -> Iterator[dict[str, Any]]:
@@ -36,6 +36,10 @@ def _annotations(labelled: LabelledSet) -> Iterator[dict[str, Any]]:
             # CVAT needs this key even without a mask.
             if mask := entry.setdefault("segmentation", []):
                 entry["area"] = int(coco_masks.area(mask))
+                # In COCO only crowds are run-length encoded, and CVAT takes such a mask for one.
+                if not entry["iscrowd"]:
+                    outline = mask_outline(mask)
+                    entry["segmentation"] = [] if outline is None else [outline.ravel().tolist()]
             if entry.get("verified"):
                 entry["attributes"] = {"verified": True}  # Where CVAT looks for it.
             yield entry
@@ -52,4 +56,5 @@ def write(folder: ExportFolder, labelled: LabelledSet) -> None:
         file.write(',\n"annotations": ')
         write_json_list(file, _annotations(labelled))
         file.write("}\n")
-    folder.link(_DATUMARO_FILE, folder.path / _FILE)
+    with folder.open(_DATUMARO_FILE) as copy, (folder.path / _FILE).open("rb") as original:
+        shutil.copyfileobj(original, copy)

@@ -42,14 +42,13 @@ def _region(image: LabelledImage, row: int, classes: Sequence[str]) -> dict[str,
         "image_rotation": 0,
         "value": rectangle | {"rectanglelabels": [classes[found.classes[row]]]},
         **({} if image.verified else {"score": float(found.scores[row])}),
+        **({"meta": {"text": [f"track {image.track_ids[row]}"]}} if image.video else {}),
     }
 
 
 def _task(folder: ExportFolder, image: LabelledImage, classes: Sequence[str]) -> dict[str, Any]:
     """A person's boxes are an annotation; the model's are a prediction, which awaits one."""
-    data: dict[str, Any] = {"image": _LOCAL_FILES + quote(image_file(folder, image))}
-    if image.frame is not None:
-        data |= {"frame": image.frame, "time": image.time}
+    data = {"image": _LOCAL_FILES + quote(image_file(folder, image))} | image.place_in_video()
     regions = [_region(image, row, classes) for row in range(len(image.boxes))]
     if image.verified:
         return {"data": data, "annotations": [{"result": regions}]}

@@ -4,30 +4,28 @@ import csv
 
 from ..folder import ExportFolder
 from ..labelled import LabelledSet
+from .text import as_cell
 
 FILE = "boxes.csv"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _COLUMNS = ("image", "width", "height", "class", *_CORNERS, "score", "verified")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def _as_text(name: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
+_VIDEO_COLUMNS = ("frame", "time", "video", "track_id")
 
 
 def write(folder: ExportFolder, labelled: LabelledSet) -> None:
-    columns = (*_COLUMNS, "frame", "time") if labelled.video else _COLUMNS
+    columns = (*_COLUMNS, *_VIDEO_COLUMNS) if labelled.videos else _COLUMNS
     with folder.open_text(FILE) as file:
         table = csv.DictWriter(file, columns, extrasaction="ignore")
         table.writeheader()
         for image in labelled.images():
-            found = image.boxes
-            cells = {"image": _as_text(image.name), "width": image.width, "height": image.height}
-            cells |= {"frame": image.frame, "time": image.time, "verified": int(image.verified)}
+            found, track_ids = image.boxes, image.track_ids
+            cells = {"image": as_cell(image.name), "width": image.width, "height": image.height}
+            cells |= {"verified": int(image.verified), "video": as_cell(image.video or "")}
+            cells |= {"frame": image.frame, "time": image.time}
             if not len(found):
                 table.writerow(cells)
-            for box, label, score in zip(found.boxes, found.classes, found.scores, strict=True):
-                corners = {key: f"{x:.2f}" for key, x in zip(_CORNERS, box, strict=True)}
-                name = _as_text(labelled.classes[label])
-                table.writerow(cells | corners | {"class": name, "score": f"{score:.4f}"})
+            for row, box in enumerate(found.boxes):
+                cells |= {key: f"{x:.2f}" for key, x in zip(_CORNERS, box, strict=True)}
+                cells["class"] = as_cell(labelled.classes[found.classes[row]])
+                cells |= {"score": f"{found.scores[row]:.4f}", "track_id": track_ids[row] or ""}
+                table.writerow(cells)

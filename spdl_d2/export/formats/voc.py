@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...inference.draw import TRACK_ID
 from ..folder import ExportFolder
-from ..labelled import LabelledImage, LabelledSet, split_for_training
+from ..labelled import LabelledImage, LabelledSet
+from ..split import validation_stems
 from .text import xml_text
 
 _LISTS = ("ImageSets/Main/train.txt", "ImageSets/Main/val.txt")
@@ -29,13 +31,12 @@ def _add_children(parent: ET.Element, **children: object) -> None:
 def _annotation(image: LabelledImage, classes: Sequence[str]) -> ET.Element:
     # The attribute is LabelImg's mark for an image that a person has checked.
     root = ET.Element("annotation", {"verified": "yes"} if image.verified else {})
-    _add_children(root, filename=image.name)
-    if image.frame is not None:
-        _add_children(root, frame=image.frame, time=image.time)
+    _add_children(root, filename=image.name, **image.place_in_video())
     _add_children(ET.SubElement(root, "size"), width=image.width, height=image.height, depth=3)
     found = image.boxes
     numbers = {"score": found.scores, **found.extras}
-    numbers = {key: values for key, values in numbers.items() if key not in ("masks", "verified")}
+    for key in ("masks", "verified", TRACK_ID):
+        numbers.pop(key, None)
     for row, (x1, y1, x2, y2) in enumerate(np.round(found.boxes).astype(int).tolist()):
         item = ET.SubElement(root, "object")
         _add_children(item, name=classes[found.classes[row]], pose="Unspecified", truncated=0)
@@ -44,6 +45,8 @@ def _annotation(image: LabelledImage, classes: Sequence[str]) -> ET.Element:
         corners = {"xmin": min(x1 + 1, x2), "ymin": min(y1 + 1, y2), "xmax": x2, "ymax": y2}
         _add_children(ET.SubElement(item, "bndbox"), **{k: max(x, 1) for k, x in corners.items()})
         _add_children(item, **{key: f"{values[row]:.4f}" for key, values in numbers.items()})
+        if image.video:
+            _add_children(item, track_id=image.track_ids[row])
         if found.verified[row]:
             attribute = ET.SubElement(ET.SubElement(item, "attributes"), "attribute")
             _add_children(attribute, name="verified", value="true")
@@ -51,10 +54,10 @@ def _annotation(image: LabelledImage, classes: Sequence[str]) -> ET.Element:
 
 
 def write(folder: ExportFolder, labelled: LabelledSet) -> None:
-    stems = []
-    for image in labelled.images():
-        folder.write_text(label_file(image.stem), xml_text(_annotation(image, labelled.classes)))
-        stems.append(image.stem)
-    for name, part in zip(_LISTS, split_for_training(stems), strict=True):
-        folder.write_text(name, "".join(f"{stem}\n" for stem in part))
+    held_out = validation_stems(labelled)
+    with folder.open_text(_LISTS[0]) as train, folder.open_text(_LISTS[1]) as val:
+        for image in labelled.images():
+            text = xml_text(_annotation(image, labelled.classes))
+            folder.write_text(label_file(image.stem), text)
+            (val if image.stem in held_out else train).write(f"{image.stem}\n")
     folder.write_text(_CLASSES, json.dumps({"labels": list(labelled.classes)}) + "\n")

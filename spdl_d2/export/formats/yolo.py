@@ -5,8 +5,9 @@ import yaml
 
 from ..folder import ExportFolder
 from ..images import exported_stem, image_file
-from ..labelled import LabelledImage, LabelledSet, split_for_training
+from ..labelled import LabelledImage, LabelledSet
 from ..polygons import mask_outline
+from ..split import validation_stems
 
 FILES = ("data.yaml", "classes.txt", "train.txt", "val.txt")
 
@@ -38,19 +39,19 @@ def write(folder: ExportFolder, labelled: LabelledSet) -> None:
     """Without scores: readers would take a sixth number for part of a polygon."""
     has_masks = any(any(image.boxes.masks) for image in labelled.images())
     numbers_of = _polygon_numbers if has_masks else _box_numbers
-    image_files = {}
-    for image in labelled.images():
-        lines = [
-            " ".join([str(label), *(f"{number:.6f}" for number in numbers_of(image, row))]) + "\n"
-            for row, label in enumerate(image.boxes.classes)
-        ]
-        folder.write_text(label_file(image.stem), "".join(lines))
-        image_files[image.stem] = image_file(folder, image)
-
-    train, val = split_for_training(list(image_files))
-    # Ultralytics does not start without a validation image, so a lone image serves as both.
-    for name, stems in (("train.txt", train), ("val.txt", val or train)):
-        folder.write_text(name, "".join(f"./{image_files[stem]}\n" for stem in stems))
+    held_out = validation_stems(labelled)
+    with folder.open_text("train.txt") as train, folder.open_text("val.txt") as val:
+        for image in labelled.images():
+            lines = [
+                " ".join([str(label), *(f"{x:.6f}" for x in numbers_of(image, row))]) + "\n"
+                for row, label in enumerate(image.boxes.classes)
+            ]
+            folder.write_text(label_file(image.stem), "".join(lines))
+            listed = f"./{image_file(folder, image)}\n"
+            (val if image.stem in held_out else train).write(listed)
+        # Ultralytics does not start without a validation image, so a lone image serves as both.
+        if not held_out:
+            val.write(listed)
     # With no `path`, these are relative to data.yaml, and the folder can be moved.
     names = list(labelled.classes)
     data = {"train": "train.txt", "val": "val.txt", "nc": len(names), "names": names}
