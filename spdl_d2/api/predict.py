@@ -42,6 +42,7 @@ def predict(
     crops: bool = False,
     keep_gps: bool = False,
     min_score: float | None = None,
+    max_objects: int | None = None,
     stride: int = 1,
     masks: bool = False,
     device: str | None = None,
@@ -61,6 +62,7 @@ def predict(
         crops: whether to also write each object as an image, to `out/crops/CLASS`.
         keep_gps: whether the photos that some formats copy keep their GPS position.
         min_score: the lowest score to keep. By default each class has its own threshold.
+        max_objects: the most detections in one image. By default the run's own limit.
         stride: look at every `stride`-th frame of a video.
         masks: whether to add a mask to each box, with SAM.
         device: such as "cpu" or "cuda:1". By default a GPU, if there is one.
@@ -85,13 +87,16 @@ def predict(
                 raise SpdlError(f"--stride is for videos, and there is none at {source}.")
             stems = Stems(found.images, found.videos)
             exporter.check(stems, found.files(found.images), found.files(found.videos))
-            settings = value_digest([__version__, run_folder.digest(), min_score, masks])
+            options = [min_score, max_objects, masks]
+            settings = value_digest([__version__, run_folder.digest(), options])
             saved = stack.enter_context(SavedDetections(folder.path, settings))
             return found, stems
 
         sources, stems = team.on_first(begin)
         device = _own_device(device) if team.size > 1 else device
-        predictor = Predictor(run_folder, min_score=min_score, device=device)
+        predictor = Predictor(
+            run_folder, min_score=min_score, max_objects=max_objects, device=device
+        )
         segmenter = None
         if masks:
             from ..masks.segmenter import Segmenter  # Slow to import.

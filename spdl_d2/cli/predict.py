@@ -16,6 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_export_options(parser)
     add_min_score(parser)
     parser.add_argument(
+        "--max-objects", type=int, metavar="N", help="in one image; by default the run's limit"
+    )
+    parser.add_argument(
         "--stride", type=int, default=1, metavar="N", help="look at every Nth frame of a video"
     )
     parser.add_argument("--masks", action="store_true", help="add a mask to each box, with SAM")
@@ -37,6 +40,7 @@ def _predict(args: argparse.Namespace) -> None:
             crops=args.crops,
             keep_gps=args.keep_gps,
             min_score=args.min_score,
+            max_objects=args.max_objects,
             stride=args.stride,
             masks=args.masks,
             device=args.device,

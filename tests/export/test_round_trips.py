@@ -1,5 +1,6 @@
 """An export that was corrected elsewhere comes back through `--boxes`."""
 
+import csv
 import json
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from spdl_d2.export.formats import FORMATS
 from spdl_d2.readers.folder import list_images, read_tagged_folder
 from spdl_d2.readers.formats.options import TagOptions
-from tests.export.conftest import CLASSES, FOUND, MODEL_BOXES
+from spdl_d2.structures.boxes import ScoredBoxes
+from tests.export.conftest import CLASSES, FOUND, MODEL_BOXES, files_in
 from tests.helpers import read_json, write, write_image
 
 NESTED = FOUND | {"cats/d.png": MODEL_BOXES[:1], "dogs/images/d.gif": MODEL_BOXES[1:]}
@@ -18,8 +20,9 @@ def given_boxes(tmp_path, boxes):
     """Each image's verified (class, box) pairs, as training would get them; None if it has none."""
     photos = tmp_path / "photos"
     write_image(photos / "not exported.png")
-    rows = "".join(f"{name},{CLASSES[1]}\n" for name in list_images(photos))
-    tags = write(tmp_path / "tags.csv", "image,tags\n" + rows)
+    with (tags := tmp_path / "tags.csv").open("w", encoding="utf-8", newline="") as file:
+        rows = [(name, CLASSES[1]) for name in list_images(photos)]
+        csv.writer(file).writerows([("image", "tags"), *rows])
     folder = read_tagged_folder(photos, tags, TagOptions(accept_predictions=True), boxes=boxes)
     return {
         record.name: None if record.verified is None else pairs(record.verified, folder.classes)
@@ -45,6 +48,34 @@ def pairs(found, classes=CLASSES):
 def test_exported_boxes_come_back_as_they_were(export, tmp_path, kind, path):
     expected = {name: pairs(found) for name, found in NESTED.items()} | {"not exported.png": None}
     assert given_boxes(tmp_path, export(kind, NESTED) / path) == expected
+
+
+@pytest.mark.parametrize("kind", ["coco", "voc", "yolo", "label-studio", "csv"])
+def test_no_name_costs_an_image_its_boxes(export, tmp_path, kind):
+    names = [
+        "b.png",
+        "b.png.jpg",
+        "B.png",
+        "c.png",
+        "c.png.jpg",
+        "new\nline.png",
+        "x" * 248 + ".png",
+    ]
+    names += [
+        f"{folder}{x}.png"
+        for x in ("train", "test", "license", "classes")
+        for folder in ("", "p/q/")
+    ]
+    found = {
+        name: ScoredBoxes([[index, 2, 30, 20]], [1], [1], verified=True)
+        for index, name in enumerate(names)
+    }
+    out = export(kind, found, draw=True)
+    assert len(files_in(out / "drawn")) == len(names)
+    given = given_boxes(
+        tmp_path, out / {"label-studio": "tasks.json", "csv": "boxes.csv"}.get(kind, "")
+    )
+    assert {name: given[name] for name in names} == {x: pairs(found[x]) for x in names}
 
 
 def test_from_label_studio_only_submitted_tasks_come_back(export, tmp_path):
