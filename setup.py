@@ -32,7 +32,7 @@ setup(
     package_dir={"spdl_d2.configs": "configs"},
     package_data={
         "spdl_d2.configs": ["*.yaml", "*/*.yaml"],
-        "spdl_d2.modeling": ["weights/*"],
+        "spdl_d2.modeling": ["shipped/*"],
         "spdl_d2.report": ["*.html", "*.css"],
         "spdl_d2.review": ["static/*"],
     },
@@ -41,29 +41,31 @@ setup(
     # compiled against one PyTorch and torchvision, so pip must never be asked for those.
     install_requires=[
         *fitting_requirements(),
-        "av>=14.1",  # Tells how a video's frames are rotated.
-        "beautifulsoup4",
-        "filelock",
-        "flask",
-        "huggingface_hub",
-        "jinja2",
-        "matplotlib",
-        "norfair-enough>=2.4",  # Norfair's tracker, kept up for NumPy 2. It needs no OpenCV.
-        "numba",
-        "onnx>=1.13",  # Opset 18, whose Resize is antialiased.
-        "onnxruntime>=1.17",
-        "openpyxl",
-        "pillow>=11",  # Gives the XMP of every format.
-        "pillow-avif-plugin",  # conda-forge builds Pillow without AVIF.
+        "av>=14.2",
+        "beautifulsoup4>=4.12",
+        "filelock>=3.13",
+        "flask>=3.1",
+        "huggingface_hub>=0.34",
+        "jinja2>=3.1.2",
+        "lxml>=5",
+        "matplotlib>=3.8",
+        # Norfair's tracker, kept up for NumPy 2. Other trackers would install a second OpenCV.
+        "norfair-enough>=2.4",
+        "numba>=0.59",
+        "onnx>=1.16",
+        "onnxruntime>=1.18",
+        "openpyxl>=3.1",
+        "pillow>=11.1",
+        "pillow-avif-plugin>=1.4.6",  # conda-forge builds Pillow without AVIF.
         "pillow-heif>=1",
-        "platformdirs",
-        "pyyaml",
-        "safetensors",
-        "scipy",
-        "tabulate",
-        "tensorboard",
-        "timm",
-        "tqdm",
+        "platformdirs>=4",
+        "pyyaml>=6",
+        "safetensors>=0.4.3",
+        "scipy>=1.14",
+        "tabulate>=0.9",
+        "tensorboard>=2.18",
+        "timm>=1.0.22",
+        "tqdm>=4.66",
         "transformers>=4.56",  # The first with SAM 2.
     ],
     extras_require={

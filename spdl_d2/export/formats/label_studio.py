@@ -11,6 +11,7 @@ from ...inference.draw import class_colour
 from ..folder import ExportFolder
 from ..images import image_file
 from ..labelled import LabelledImage, LabelledSet
+from ..names import is_replaced
 from .text import write_json_list, xml_text
 
 _TASKS, _INTERFACE = "tasks.json", "label_config.xml"
@@ -49,6 +50,8 @@ def _region(image: LabelledImage, row: int, classes: Sequence[str]) -> dict[str,
 def _task(folder: ExportFolder, image: LabelledImage, classes: Sequence[str]) -> dict[str, Any]:
     """A person's boxes are an annotation; the model's are a prediction, which awaits one."""
     data = {"image": _LOCAL_FILES + quote(image_file(folder, image))} | image.place_in_video()
+    if is_replaced(image.name, image.stem):
+        data["original_name"] = image.name
     regions = [_region(image, row, classes) for row in range(len(image.boxes))]
     if image.verified:
         return {"data": data, "annotations": [{"result": regions}]}
