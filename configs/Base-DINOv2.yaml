@@ -31,8 +31,6 @@ SOLVER:
   WEIGHT_DECAY: 0.05
   CHECKPOINT_PERIOD: 200
 SPDL:
-  LAST_RATIO: 0.9
-  MIN_STEPS: 100  # Small sets need more than one pass.
   CLASSIFIER:  # Used only with SPDL.FIRST_BOXES.METHOD crops.
     STEPS: 600
     LR: 0.005

@@ -13,7 +13,7 @@ if importlib.util.find_spec("detectron2") is None:
         "In a checkout of spdl_d2, `make demo` sets up everything."
     )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each public name, and its module. They load on first use, so that `spdl --help` needs no torch.
 _PUBLIC = {
@@ -26,6 +26,7 @@ _PUBLIC = {
     "SelfPacedTrainer": ".engine.trainer",
     "SpdlError": ".errors",
     "add_spdl_config": ".config",
+    "cache": ".api.cache",
     "check": ".api.check",
     "evaluate": ".api.evaluate",
     "export_onnx": ".api.export",

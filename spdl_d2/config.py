@@ -1,22 +1,43 @@
-"""The plugin's config keys."""
+"""The plugin's config keys. Each default is the best value known: that of the default recipe.
+
+A new key also gets a line in runs/format1_values.py, and one in config_effects.py if only some
+recipes use it.
+"""
 
 from detectron2.config import CfgNode
+
+from .utils.cache import DEFAULT_LIMIT_GB
+
+# For DINOv2-small's layers 5 to 12, a row each. sp_voc07.yaml learns them from tags alone and logs
+# them; a small set may have too few images to learn its own.
+# fmt: off
+DINOV2_SMALL_HEAD_WEIGHTS = (
+    -0.051, -0.147, 0.058, 0.078, 0.043, -0.021,
+    -0.05, -0.017, -0.035, -0.122, -0.088, -0.037,
+    0.076, -0.111, 0.121, 0.053, -0.006, -0.044,
+    0.051, 0.084, 0.106, -0.037, 0.287, 0.002,
+    0.028, 0.02, -0.191, -0.143, 0.056, 0.093,
+    0.165, -0.247, 0.419, 0.165, -0.161, 0.244,
+    -0.091, -0.066, -0.126, -0.321, 0.12, 0.153,
+    0.109, 0.101, -0.233, 0.138, -0.114, 0.264,
+)
+# fmt: on
 
 
 def add_spdl_config(cfg: CfgNode) -> None:
     """Add the keys under SPDL. None of Detectron2's own values changes."""
     spdl = cfg.SPDL = CfgNode()
     # How boxes are mined and selected: a name given to `register_protocol`.
-    spdl.PROTOCOL = "per_class"
+    spdl.PROTOCOL = "relabel"
     # M, and the shares r_1 and r_M of the data that the first and last rounds take.
-    spdl.ITERATIONS = 4
+    spdl.ITERATIONS = 2
     spdl.FIRST_RATIO = 0.5
-    spdl.LAST_RATIO = 1.0
+    spdl.LAST_RATIO = 0.9
     # Further rounds at r_M; 1 gives the paper's W5.
     spdl.EXTRA_ITERATIONS = 0
     # A round's length: this many passes over its set, but MIN_STEPS at least.
-    spdl.EPOCHS = 1.0
-    spdl.MIN_STEPS = 0
+    spdl.EPOCHS = 1.5
+    spdl.MIN_STEPS = 120
     # True makes flipped images samples in their own right, as in the paper.
     # False mines each image once, and flips it at random in training.
     spdl.MIRRORED_MEMBERS = False
@@ -31,8 +52,9 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.WHITE_LEVEL = 0.0
     # "auto" is bfloat16 where the hardware has it, else "float32".
     spdl.PRECISION = "auto"
-    # The shared cache stops growing at this size. 0 does without it; negative is no limit.
-    spdl.CACHE_LIMIT_GB = -1.0
+    # At this size the shared cache evicts what was least recently used. 0 does without it, and a
+    # negative value is no limit.
+    spdl.CACHE_LIMIT_GB = DEFAULT_LIMIT_GB
     # False scores only the final network, which saves a pass over all images in every round.
     spdl.SCORE_EVERY_STAGE = True
     # Images with verified boxes are repeated until they are this share of each pass.
@@ -48,9 +70,9 @@ def add_spdl_config(cfg: CfgNode) -> None:
 
     spdl.TILES = CfgNode()
     # The backbone sees an input of more patches than this in tiles. 0 never does.
-    spdl.TILES.PATCHES = 0
+    spdl.TILES.PATCHES = 700
     # Where the objects turn out to be small, SPDL.PATCHES is raised, up to this. 0 never does.
-    spdl.TILES.MAX_IMAGE_PATCHES = 0
+    spdl.TILES.MAX_IMAGE_PATCHES = 5400
 
     # With MODEL.META_ARCHITECTURE "SpdlTwoStage".
     spdl.DENSE = CfgNode()
@@ -98,13 +120,14 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # Training steps of the patch classifier. With EPOCHS above 0, a small set stops after so many
     # passes instead, at a rate that is higher to match.
     spdl.FIRST_BOXES.STEPS = 600
-    spdl.FIRST_BOXES.EPOCHS = 0.0
+    spdl.FIRST_BOXES.EPOCHS = 20.0
     # The share of an image's patches that must show its tags at first; it narrows to 0.02.
     spdl.FIRST_BOXES.FIRST_SHARE = 0.3
     # The most patches in a zoomed view. 0 turns off zooming and the splitting of groups.
     spdl.FIRST_BOXES.ZOOM_PATCHES = 400
-    # How much each of DINOv2's attention heads says about "same object". Empty: learn them.
-    spdl.FIRST_BOXES.HEAD_WEIGHTS = []
+    # How much each of DINOv2's attention heads says about "same object". They are learnt from
+    # the images if this is empty, or if it is the default and the backbone is another.
+    spdl.FIRST_BOXES.HEAD_WEIGHTS = list(DINOV2_SMALL_HEAD_WEIGHTS)
 
     spdl.MASKS = CfgNode()
     # SAM 2, which was trained on masks, remakes the seed boxes and gives the labels masks.
@@ -132,8 +155,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
 
     spdl.INIT = CfgNode()
     # Init's length, as for a round. EPOCHS 0 makes it a fixed number of steps.
-    spdl.INIT.EPOCHS = 3.0
-    spdl.INIT.MIN_STEPS = 400
+    spdl.INIT.EPOCHS = 4.0
+    spdl.INIT.MIN_STEPS = 200
     # Pairs of a class and a number: Init keeps that class in so many top-scoring images only.
     spdl.INIT.CLASS_CAPS = []
     # Take the seed boxes and W0 from this run folder instead of making them. It has the same
@@ -146,9 +169,9 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # "adamw": a fresh AdamW with a cosine schedule in each round.
     # "muon": the same, but with Muon for the hidden layers' matrices.
     # "sgd": the paper's; one optimiser throughout, whose rate falls once, after round 1.
-    spdl.SOLVER.NAME = "adamw"
-    # SOLVER.BASE_LR is multiplied by this after Init ("adamw") or after round 1 ("sgd").
-    spdl.SOLVER.LR_FACTOR = 0.5
+    spdl.SOLVER.NAME = "muon"
+    # SOLVER.BASE_LR is multiplied by this after Init, or with "sgd" after round 1.
+    spdl.SOLVER.LR_FACTOR = 0.66
     # Leave the classes that a round's set lacks out of its softmax. Otherwise a small head
     # unlearns them, and they never win an image again.
     spdl.SOLVER.SPARE_DROPPED_CLASSES = False

@@ -14,6 +14,13 @@ from .config import add_spdl_config
 from .errors import SpdlError
 from .utils.files import read_text
 
+Settings = Mapping[str, Any] | Sequence[Any]  # A dict, or KEY, VALUE, KEY, VALUE, ...
+
+# The keys that tell the shipped configs' methods and data apart.
+_RECIPE_KEYS = {
+    *("MODEL.META_ARCHITECTURE", "MODEL.BACKBONE.NAME", "SPDL.PROTOCOL", "SPDL.MASKS.ENABLED"),
+    *("DATASETS.TRAIN", "DATASETS.TEST"),
+}
 # Settings that a shipped benchmark config has for the sake of its data set alone.
 _DATA_SET_KEYS = (
     ("FIRST_BOXES", "FIRST_SHARE"),
@@ -49,6 +56,15 @@ class _MethodOnly(CfgNode):
                     values.get("SPDL", {}).get(section, {}).pop(key, None)
             text = yaml.safe_dump(values)
         return io.StringIO(text)
+
+
+class _OwnFilesOnly(CfgNode):
+    """Reads shipped configs as empty."""
+
+    @classmethod
+    def _open_cfg(cls, filename: str) -> io.StringIO:
+        is_shipped = Path(filename).resolve().is_relative_to(_shipped_folder())
+        return io.StringIO("{}" if is_shipped else read_text(Path(filename)))
 
 
 def flatten(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -133,7 +149,7 @@ def _assign_all(cfg: CfgNode, values: Mapping[str, Any], source: object) -> None
         _assign(cfg, key, value, source)
 
 
-def apply_settings(cfg: CfgNode, settings: Mapping[str, Any] | Sequence[Any]) -> None:
+def apply_settings(cfg: CfgNode, settings: Settings) -> None:
     """Set keys from a dict, or from a list of KEY, VALUE, KEY, VALUE, ..."""
     if not isinstance(settings, Mapping):
         if len(settings) % 2:
@@ -159,11 +175,32 @@ def load_config(
     return cfg
 
 
-def load_stored_config(path: Path, replaced: Mapping[str, Any]) -> CfgNode:
-    """A run's config over today's defaults, and the `replaced` values over that."""
+def config_from_stored(values: Mapping[str, Any], source: Path) -> CfgNode:
+    """The config that has these flat `values`, but this machine's device.
+
+    Keys that are not known here, such as those of a user's own backbone, are kept.
+    """
     cfg = default_config()
     known = dict(flatten(cfg))
-    for key, value in (read_config_values(path) | dict(replaced)).items():
-        if key in known and key != "MODEL.DEVICE":
-            _assign(cfg, key, repr(value) if isinstance(value, str) else value, path)
+    for key, value in values.items():
+        if key not in known:
+            *parents, last = key.split(".")
+            node = cfg
+            for parent in parents:
+                node = node.setdefault(parent, CfgNode())
+            node.setdefault(last, value)
+        elif key != "MODEL.DEVICE":
+            _assign(cfg, key, repr(value) if isinstance(value, str) else value, source)
     return cfg
+
+
+def chosen_keys(name_or_file: str | None, settings: Settings) -> set[str]:
+    """The keys that a user chose by naming this config, if any, and by giving these settings.
+
+    Naming a shipped config chooses its method and data, and leaves the rest to the release.
+    """
+    keys = set(settings if isinstance(settings, Mapping) else settings[::2])
+    if name_or_file is None:
+        return keys
+    own = flatten(_OwnFilesOnly.load_yaml_with_base(str(find_config(name_or_file))))
+    return keys | {key for key, _ in own} | _RECIPE_KEYS

@@ -68,10 +68,10 @@ def test_mismatched_lengths_are_refused(make):
         make()
 
 
-def test_fields_are_typed_under_either_spelling_and_a_misspelt_one_is_refused():
+def test_fields_are_typed_and_a_misspelt_one_is_refused():
     found = ScoredBoxes([[0, 0, 1, 1], [2, 2, 3, 3]], [4, 5], [1, 1])
-    assert found.with_extra("unsure", [0, 1]).sure().classes.tolist() == [4]
-    assert found.with_fields(ignore=[1, 0]).extras["unsure"].tolist() == [True, False]
+    assert found.with_fields(ignore=[0, 1]).sure().classes.tolist() == [4]
+    assert found.with_fields(ignore=[1, 0]).extras["ignore"].tolist() == [True, False]
     assert ScoredBoxes.join([found, found.with_fields(verified=True)]).verified.sum() == 2
     with pytest.raises(TypeError, match="ignroe"):
         found.with_fields(ignroe=True)

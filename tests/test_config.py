@@ -2,8 +2,10 @@ import pytest
 
 from spdl_d2 import SpdlError
 from spdl_d2.api.train import training_config
-from spdl_d2.config_files import find_config, load_config, load_stored_config
-from spdl_d2.engine.validation import unused_settings, validate
+from spdl_d2.config_effects import unused_settings
+from spdl_d2.config_files import find_config, load_config, read_config_values
+from spdl_d2.engine.validation import validate
+from spdl_d2.runs.folder import ModelFolder
 from tests.helpers import ROOT, write
 
 
@@ -50,16 +52,33 @@ def test_values_are_read_as_people_type_them_and_survive_storing(tmp_path):
     cfg = load_config(
         "sp_voc07", ["SPDL.EPOCHS", "2", "OUTPUT_DIR", "2024", "SPDL.DISC.SNAP", "false"]
     )
-    stored = load_stored_config(
-        write(tmp_path / "c.yaml", cfg.dump() + "FROM_ANOTHER_VERSION: 1\n")
-    )
+    write(tmp_path / "config.yaml", cfg.dump() + "MY_PROJECT:\n  WIDTH: 7\n")
+    stored = ModelFolder(tmp_path).config()
+    assert stored.MY_PROJECT.WIDTH == 7
     assert (stored.SPDL.EPOCHS, stored.OUTPUT_DIR, stored.SPDL.DISC.SNAP) == (2.0, "2024", False)
 
 
-def test_a_key_that_the_trainer_has_no_use_for_is_named():
-    assert unused_settings(load_config("default")) == []
-    (warning,) = unused_settings(load_config("default", ["SOLVER.MAX_ITER", 5]))
-    assert warning.startswith("SOLVER.MAX_ITER has no effect")
+@pytest.mark.parametrize(
+    ("key", "value", "without", "with_effect"),
+    [
+        ("SOLVER.MAX_ITER", 5, "default", None),
+        ("SPDL.DENSE.ZOOMS", 2, "selfpaced", "default"),
+        ("SPDL.RELABEL.OBJECT_SHARE", 0.1, "disc", "fast"),
+        ("SPDL.DISC.SAMPLES", 2, "default", "disc"),
+        ("SPDL.FIRST_RATIO", 0.1, "default", "selfpaced"),
+    ],
+)
+def test_a_key_that_the_recipe_has_no_use_for_is_named(key, value, without, with_effect):
+    (warning,) = unused_settings(load_config(without, [key, value]))
+    assert warning.startswith(f"{key} has no effect")
+    assert not with_effect or unused_settings(load_config(with_effect, [key, value])) == []
+
+
+def test_the_defaults_are_the_default_recipes():
+    assert not any(
+        key.startswith("SPDL.") and not key.startswith("SPDL.CLASSIFIER.")
+        for key in read_config_values(find_config("default"))
+    )
 
 
 @pytest.mark.parametrize(

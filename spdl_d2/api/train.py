@@ -1,17 +1,15 @@
 """Training on a folder of tagged images."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from ..config_files import apply_settings, load_config
-from ..engine.continuing import continuing_config, match_images
+from ..config_files import Settings, apply_settings, chosen_keys, load_config
+from ..engine.continuing import continuing_config, usable_held_out
 from ..engine.datasets import OWN_IMAGES, RunData
 from ..engine.retraining import Progress, continue_into, usable_images
 from ..engine.trainer import SelfPacedTrainer
@@ -21,21 +19,22 @@ from ..readers.folder import Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
 from ..readers.ground_truth import read_boxed_folder
 from ..readers.names import class_key
-from ..runs.corrections import read_corrections, with_boxes
+from ..runs.corrections import with_boxes
 from ..runs.folder import ModelFolder
 from ..runs.images import HeldOut
-from ..runs.resuming import begun_by
+from ..runs.inheriting import Inheritance, joined_held_out
+from ..runs.resuming import as_the_run_read_them
 from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
-from ..structures.records import ImageRecord, TaggedSet
+from ..structures.records import TaggedSet
+from ..utils.passes import on_main_rank
 from .check import describe
 
 Place = str | os.PathLike[str]
-Settings = Mapping[str, Any] | Sequence[Any]
 
 
 def _say(*lines: str) -> None:
-    if comm.is_main_process():
+    if lines and comm.is_main_process():
         print(*lines, sep="\n", flush=True)
 
 
@@ -74,51 +73,32 @@ def training_config(
     return cfg
 
 
-def _inherit_boxes(origin: ModelFolder, records: Sequence[ImageRecord]) -> list[ImageRecord]:
-    """The records with the boxes that `origin` was given or corrected with, unless given anew."""
-    earlier, corrections = origin.records(), read_corrections(origin)
-    known = {i: corrections.get(x.name, x.verified) for i, x in enumerate(earlier)}
-    records, found_again, retagged = list(records), set(), []
-    for index, place in match_images(earlier, records).items():
-        found_again.add(place)
-        record, boxes = records[index], known[place]
-        if boxes is not None and record.verified is None:
-            records[index] = with_boxes(record, boxes)
-            if set(record.tags) - set(earlier[place].tags) - set(records[index].tags):
-                retagged.append(record.name)
-    boxed = [place for place, boxes in known.items() if boxes is not None]
-    if kept := len(found_again.intersection(boxed)):
-        _say(f"{kept} images keep their boxes and corrections from {origin.path}.")
-    if lost := [earlier[place].name for place in boxed if place not in found_again]:
-        _say(
-            f"Warning: {len(lost)} boxed images of that run are gone or changed, such as {lost[0]}."
-        )
-    if retagged:
-        _say(
-            f"Warning: {len(retagged)} of them, such as {retagged[0]}, have a new tag but no box "
-            "for it. Their boxes count; give new ones with --boxes."
-        )
-    return records
+def _stated_tags(folder: TaggedFolder, images: TaggedSet) -> dict[str, list[int]]:
+    """What the tags said of the images that have boxes, which count for more."""
+    ids = {class_key(name): number for number, name in enumerate(images.classes)}
+    boxed = [record.name for record in images.records if record.verified is not None]
+    said = {x: {class_key(label.name) for label in folder.labels.images.get(x, ())} for x in boxed}
+    return {name: sorted(ids[key] for key in keys & ids.keys()) for name, keys in said.items()}
 
 
-def _as_first_release_read_it(folder: TaggedFolder) -> TaggedFolder:
-    """Release 0.1 sorted the classes that have images, and knew no others."""
-    names = sorted((name for name, count in folder.class_counts().items() if count), key=class_key)
-    ids = {folder.classes.index(name): new_id for new_id, name in enumerate(names)}
-    records = [replace(x, tags=sorted(ids[tag] for tag in x.tags)) for x in folder.records]
-    return replace(folder, classes=names, records=records)
-
-
-def _read_folder(
-    read: Callable[[TagOptions], TaggedFolder], options: TagOptions, out: ModelFolder
-) -> TaggedFolder:
-    """The folder, read in the way that resumes the run in `out`, if there is one."""
-    if begun_by(out) != "0.1.0":
-        return read(options)
-    folder = _as_first_release_read_it(read(options))
-    if options.split or folder.training_set().digest() in out.inputs().values():
-        return folder
-    return _as_first_release_read_it(read(replace(options, split="all")))  # It knew no splits.
+def _held_out(
+    val: Place | None, val_boxes: Place | None, images: TaggedSet, origin: ModelFolder | None
+) -> HeldOut | None:
+    """The images of `--val`, and those that `origin` was scored on."""
+    given = None
+    if val and val_boxes:
+        folder = read_boxed_folder(Path(val), Path(val_boxes), images.classes)
+        given = HeldOut(folder.records, folder.ground_truth)
+        _say(*folder.notes, f"Every stage is scored on {len(given.records)} images of {val}.")
+        trained_on = {record.digest for record in images.records}
+        if shared := sum(record.digest in trained_on for record in given.records):
+            _say(f"Warning: {shared} of them are training images too, so scores will be too high.")
+    if not (origin and (earlier := usable_held_out(origin))):
+        return given
+    joined = joined_held_out(given, earlier, images.records)
+    if joined and (kept := len(joined.records) - len(given.records if given else ())):
+        _say(f"Every stage is scored on {kept} validation images of {origin.first.path}.")
+    return joined
 
 
 def train(
@@ -130,6 +110,8 @@ def train(
     untagged: Places = None,
     from_run: Place | None = None,
     model: int | None = None,
+    from_images: Place | None = None,
+    only_new: bool = False,
     val: Place | None = None,
     val_boxes: Place | None = None,
     config: Place | None = None,
@@ -144,8 +126,11 @@ def train(
         tags: files or folders of tags; by default those that lie with the images.
         boxes: verified boxes for some of the images. Without this or `from_run`, none is used.
         untagged: folders of further images, of which nothing is known.
-        from_run: a finished run to start from, with its class ids, boxes and corrections.
+        from_run: a finished run to start from. Its classes, images, tags, boxes, corrections
+            and validation images are kept, and the new ones are added to them.
         model: the number of one of `from_run`'s models. By default its current one.
+        from_images: the folder that holds `from_run`'s images now, if they have moved.
+        only_new: True leaves out those of `from_run`'s images that are not in `images`.
         val, val_boxes: held-out images and their true boxes, on which every stage is scored.
         config: a shipped config's name or a file; by default `from_run`'s, or else "default".
         settings: config keys and their values, as a dict or as KEY, VALUE, KEY, VALUE, ...
@@ -159,29 +144,30 @@ def train(
     validate(cfg)
     if (val is None) != (val_boxes is None):
         raise SpdlError("--val and --val-boxes go together: held-out images, and their boxes.")
+    if not origin and (model is not None or from_images or only_new):
+        raise SpdlError("--model, --from-images and --only-new go with --from.")
 
-    known = origin.classes() if origin else ()
-    read = partial(
-        read_tagged_folder, Path(images), tags, boxes=boxes, untagged=untagged, known_classes=known
+    options, run = TagOptions(**tag_options), ModelFolder(cfg.OUTPUT_DIR)
+    earlier = Inheritance.of(origin, Path(from_images) if from_images else None) if origin else None
+    known = earlier.known.classes if earlier else ()
+    folder = read_tagged_folder(
+        Path(images), tags, options, boxes=boxes, untagged=untagged, known_classes=known
     )
-    folder = _read_folder(read, TagOptions(**tag_options), ModelFolder(cfg.OUTPUT_DIR))
     _say(describe(folder))
     training_set = folder.training_set()
-    if origin:
-        training_set.records = _inherit_boxes(origin, training_set.records)
-    if not (val and val_boxes):
-        return SelfPacedTrainer(cfg, RunData(cfg, training_set)).train()
-
-    held_out = read_boxed_folder(Path(val), Path(val_boxes), training_set.classes)
-    trained_on = {record.digest for record in training_set.records}
-    _say(*held_out.notes, f"Every stage is scored on {len(held_out.records)} images of {val}.")
-    if shared := sum(record.digest in trained_on for record in held_out.records):
-        _say(f"Warning: {shared} of them are training images too, so the scores will be too high.")
-    cfg.SPDL.SCORE_EVERY_STAGE = True
-    data = RunData.of_own_images(
-        cfg, training_set, HeldOut(held_out.records, held_out.ground_truth)
-    )
-    return SelfPacedTrainer(cfg, data).train()
+    if earlier:
+        training_set, notes = earlier.added_to(
+            training_set, incomplete=options.incomplete, only_new=only_new
+        )
+        _say(*notes)
+    training_set = on_main_rank(lambda: as_the_run_read_them(run, training_set))
+    if held_out := _held_out(val, val_boxes, training_set, origin):
+        cfg.SPDL.SCORE_EVERY_STAGE = True
+    data = RunData.of_own_images(cfg, training_set, held_out)
+    chosen = chosen_keys(os.fspath(config) if config else None, settings)
+    results = SelfPacedTrainer(cfg, data, chosen).train()
+    on_main_rank(lambda: run.write_stated_tags(_stated_tags(folder, training_set)))
+    return results
 
 
 def retrain(

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from .. import __version__
 from ..utils.command import as_command
 from . import (
+    cache,
     check,
     evaluate,
     export,
@@ -36,6 +37,7 @@ _COMMANDS = {
     "models": models,
     "export": export,
     "proposals": proposals,
+    "cache": cache,
 }
 
 

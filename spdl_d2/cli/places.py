@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import os
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -28,7 +29,8 @@ def name_model(run: Path, number: int | None) -> None:
     model = open_model(run, number)
     count = len(Run(run).models())
     others = f", which has {count}; `spdl models` lists them" if count > 1 else ""
-    print(f"Using {model.title}{others}.", file=sys.stderr)
+    if os.environ.get("RANK", "0") == "0":  # Under torchrun, once is enough.
+        print(f"Using {model.title}{others}.", file=sys.stderr)
 
 
 def add_moved_images(parser: ArgumentParser) -> None:

@@ -20,10 +20,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="from_run",
         type=Path,
         metavar="RUN",
-        help="start from this finished run, with its recipe, class ids, boxes and corrections",
+        help="add to this run: its recipe, classes, images, tags, boxes and --val are kept",
     )
     parser.add_argument(
         "--model", type=int, metavar="N", help="with --from: this model instead of the current one"
+    )
+    parser.add_argument(
+        "--from-images", type=Path, metavar="DIR", help="with --from: where its images have moved"
+    )
+    parser.add_argument(
+        "--only-new", action="store_true", help="with --from: leave out its images not in IMAGES"
     )
     parser.add_argument("--val", type=Path, metavar="IMAGES", help="score each stage on these")
     parser.add_argument("--val-boxes", type=Path, metavar="PATH", help="the true boxes for --val")
@@ -46,6 +52,8 @@ def run(args: argparse.Namespace) -> None:
             untagged=args.untagged,
             from_run=args.from_run,
             model=args.model,
+            from_images=args.from_images,
+            only_new=args.only_new,
             val=args.val,
             val_boxes=args.val_boxes,
             config=args.config,

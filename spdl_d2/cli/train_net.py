@@ -10,7 +10,7 @@ from detectron2.engine import default_argument_parser
 from detectron2.engine.hooks import CallbackHook
 from detectron2.utils import comm
 
-from ..config_files import load_config
+from ..config_files import chosen_keys, load_config
 from ..engine.launch import launch
 from ..engine.trainer import SelfPacedTrainer, evaluate_only
 from ..utils.command import as_command
@@ -23,9 +23,9 @@ _DEPARTURE = (
 )
 
 
-def _run(cfg: CfgNode, eval_only: bool) -> None:
+def _run(cfg: CfgNode, chosen: set[str], eval_only: bool) -> None:
     if not eval_only:
-        trainer = SelfPacedTrainer(cfg)
+        trainer = SelfPacedTrainer(cfg, chosen=chosen)
         if cfg.SPDL.PROTOCOL == "per_class" and cfg.MODEL.META_ARCHITECTURE != "SpdlDisc":
             trainer.register_hooks([CallbackHook(before_train=lambda _: logger.info(_DEPARTURE))])
         trainer.train()
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with as_command():
         cfg = load_config(args.config_file, args.opts)
         launch(
-            partial(_run, cfg, args.eval_only),
+            partial(_run, cfg, chosen_keys(args.config_file, args.opts), args.eval_only),
             cuda=cfg.MODEL.DEVICE.startswith("cuda"),
             processes=args.num_gpus,
             machines=args.num_machines,

@@ -1,5 +1,6 @@
-"""The hooks that keep a run's checkpoint and its metrics up to date."""
+"""The hooks that keep a run's checkpoint, its metrics and its log up to date."""
 
+import logging
 from typing import Any
 
 from detectron2.engine import HookBase
@@ -12,6 +13,9 @@ from ..runs.folder import ModelFolder
 from ..utils.passes import on_main_rank
 from .prepare import Prepared
 from .stages import Stage, StageHook
+
+logger = logging.getLogger(__name__)
+_LOG_PERIOD, _SMOOTHING = 100, 20  # In steps.
 
 
 class CheckpointHook(HookBase, StageHook):
@@ -43,9 +47,6 @@ class CheckpointHook(HookBase, StageHook):
         """Load the checkpoint into the model and the trainer, if there is one."""
         if state := on_main_rank(self._run.checkpoint):
             self._model.restore(state["model"], self._run.path)
-            hooks = state["trainer"]["hooks"]
-            if "DiscHook" in hooks:  # Release 0.1 ran DISC with a hook of its own.
-                hooks["SelfPacedHook"] = hooks.pop("DiscHook")
             self.trainer.load_state_dict(state["trainer"])
 
 
@@ -66,3 +67,19 @@ class MetricsHook(PeriodicWriter, StageHook):
     def after_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:
         for writer in self._writers:
             writer.write()
+
+
+class LossesHook(HookBase):
+    """Logs the losses now and then, and when a phase ends, as medians of the last steps."""
+
+    def after_step(self) -> None:
+        phase, storage = self.trainer.hook, self.trainer.storage
+        if phase.step % _LOG_PERIOD and phase.step != phase.steps:
+            return
+        losses = [
+            f"{name} {storage.history(name).median(min(phase.step, _SMOOTHING)):.3f}"
+            for name, (_, step) in storage.latest().items()
+            if "loss" in name and step == storage.iter  # DISC's two nets have different losses.
+        ]
+        title = phase.phases[phase.iteration].title
+        logger.info(f"Step {phase.step} of {phase.steps} in {title}: {', '.join(losses)}")

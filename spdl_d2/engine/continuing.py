@@ -9,7 +9,7 @@ from torch import Tensor
 from ..errors import SpdlError
 from ..modeling.meta_arch import SpdlDetector
 from ..runs.folder import ModelFolder
-from ..runs.images import HeldOut, changed_names, missing_names
+from ..runs.images import HeldOut, changed_names, match_images, missing_names
 from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
@@ -51,24 +51,6 @@ def usable_held_out(origin: ModelFolder) -> HeldOut | None:
     if all(stored.ground_truth[index].difficult.all() for index in kept):
         return None
     return HeldOut([stored.records[x] for x in kept], [stored.ground_truth[x] for x in kept])
-
-
-def match_images(earlier: Sequence[ImageRecord], records: Sequence[ImageRecord]) -> dict[int, int]:
-    """For each of `records` that an earlier run had too, its index there.
-
-    Images are matched by content, so they may be renamed. Runs that store no digests are matched
-    by name and size.
-    """
-    by_name = {(x.name, x.digest, x.width, x.height): index for index, x in enumerate(earlier)}
-    by_digest = {x.digest: index for index, x in enumerate(earlier) if x.digest}
-    matches = {}
-    for index, x in enumerate(records):
-        same_name = by_name.get((x.name, x.digest, x.width, x.height))
-        without_digest = by_name.get((x.name, "", x.width, x.height))
-        found = [i for i in (same_name, by_digest.get(x.digest), without_digest) if i is not None]
-        if found:
-            matches[index] = found[0]
-    return matches
 
 
 def inherited_seeds(origin: ModelFolder, records: Sequence[ImageRecord]) -> dict[int, ScoredBoxes]:

@@ -46,7 +46,7 @@ def training_digests(images: TaggedSet) -> dict[str, str]:
     ]
     return {
         "the verdicts on boxes": value_digest(verdicts) if verdicts else "",
-        "the training pictures or their tags": images.digest(),
+        "the training images or their tags": images.digest(),
         "the given boxes": value_digest(given) if given else "",
     }
 
@@ -137,6 +137,6 @@ class RunData:
         """What a run's result depends on beside its settings."""
         files = [*self._sets.PROPOSAL_FILES_TRAIN, *self._sets.PROPOSAL_FILES_TEST]
         return training_digests(self.train) | {
-            "the test pictures": value_digest([images.digest() for images in self.tests.values()]),
+            "the test images": value_digest([images.digest() for images in self.tests.values()]),
             "the proposal files": value_digest([file_digest(file) for file in files]),
         }

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -14,17 +15,19 @@ from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
 from torch.nn.parallel import DistributedDataParallel
 
-from ..config_files import apply_settings
+from ..config_effects import unused_settings
+from ..config_files import apply_settings, default_config, flatten
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
 from ..modeling.weights import load_matching, read_model_state
 from ..runs.folder import ModelFolder
-from ..runs.resuming import claim, settings_of_earlier_release
+from ..runs.format1_values import FORMAT_1_VALUES
+from ..runs.resuming import claim, own_settings
 from ..runs.run import open_model
 from ..utils.files import file_digest
 from ..utils.logs import log_to
 from ..utils.passes import on_main_rank
-from .checkpoints import CheckpointHook, MetricsHook
+from .checkpoints import CheckpointHook, LossesHook, MetricsHook
 from .continuing import continued_model
 from .datasets import RunData
 from .hook import SelfPacedHook, default_stage_hooks
@@ -32,7 +35,7 @@ from .prepare import open_sources
 from .results import stage_table
 from .schedule import build_optimizer
 from .scoring import detect_test_sets, score_test_sets
-from .validation import unused_settings, validate
+from .validation import validate
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +48,11 @@ def _with_classes(cfg: CfgNode, data: RunData) -> CfgNode:
     return cfg
 
 
+def _changed_keys(cfg: CfgNode) -> set[str]:
+    defaults = dict(flatten(default_config()))
+    return {key for key, value in flatten(cfg) if value != defaults.get(key)}
+
+
 class SelfPacedTrainer(SimpleTrainer):
     """`SelfPacedTrainer(cfg).train()` runs every stage that `cfg.OUTPUT_DIR` still lacks.
 
@@ -53,17 +61,23 @@ class SelfPacedTrainer(SimpleTrainer):
 
     Args:
         data: the images to train on, instead of the registered sets that `cfg` names.
+        chosen: the keys that the user set; by default, all that are not at their default. A run
+            that an earlier release began keeps its own values for the others.
     """
 
-    def __init__(self, cfg: CfgNode, data: RunData | None = None) -> None:
+    def __init__(
+        self, cfg: CfgNode, data: RunData | None = None, chosen: Collection[str] | None = None
+    ) -> None:
         validate(cfg)
         self.run = ModelFolder(cfg.OUTPUT_DIR)
-        self._kept_settings = on_main_rank(lambda: settings_of_earlier_release(self.run, cfg))
+        keys = _changed_keys(cfg) if chosen is None else chosen
+        self._kept_settings = on_main_rank(lambda: own_settings(self.run, cfg, keys))
+        cfg = cfg.clone()
+        cfg.merge_from_list(
+            [x for key, own in self._kept_settings.items() for x in (key, repr(own))]
+        )
         self._data = data or RunData(cfg)
         self.cfg = cfg = _with_classes(cfg, self._data)
-        cfg.merge_from_list(
-            [x for key, value in self._kept_settings.items() for x in (key, repr(value))]
-        )
         torch.manual_seed(max(cfg.SEED, 0))
         self._network = model = build_model(cfg)
         if cfg.MODEL.WEIGHTS:
@@ -79,7 +93,7 @@ class SelfPacedTrainer(SimpleTrainer):
         self.hook = SelfPacedHook(
             cfg, share_max_iter=False, data=self._data, stage_hooks=stage_hooks
         )
-        self.register_hooks([self.hook, self._checkpoints, metrics])
+        self.register_hooks([self.hook, self._checkpoints, metrics, LossesHook()])
         self.max_iter = 0  # The hook sets it in `before_train`, ahead of any other hook.
 
     @classmethod
@@ -126,7 +140,7 @@ class SelfPacedTrainer(SimpleTrainer):
         if self._kept_settings:
             kept = ", ".join(self._kept_settings)
             logger.info(f"An earlier release began this run, and its values stay for: {kept}.")
-        for warning in unused_settings(self.cfg):
+        for warning in unused_settings(self.cfg, FORMAT_1_VALUES):
             logger.warning(warning)
 
     def _claim(self, cleanup: ExitStack) -> bool:

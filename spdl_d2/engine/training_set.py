@@ -35,10 +35,11 @@ def initial_selection(prepared: Prepared) -> Selection:
 def complete_selection(
     selected: Selection, prepared: Prepared, title: str, random: np.random.Generator
 ) -> Selection:
-    """Add every verified sample, and up to as many negatives as there are other samples."""
+    """Add the boxes that a person gave or confirmed, and up to as many negatives as samples."""
     samples = prepared.samples
     verified = {i: prepared.seeds[i] for i, x in enumerate(samples) if x.verified is not None}
-    selection = selected | verified
+    confirmed = {i: x.verdicts.confirmed for i, x in enumerate(samples) if x.verdicts}
+    selection = {i: boxes for i, boxes in confirmed.items() if len(boxes)} | selected | verified
     if not selection:
         raise SpdlError(
             f"No image was selected for {title}. Check that images have tags; then train Init "

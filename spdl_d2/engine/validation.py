@@ -6,7 +6,7 @@ from typing import Any
 from detectron2.config import CfgNode, get_cfg
 from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, ROI_HEADS_REGISTRY
 
-from ..config_files import flatten, load_config
+from ..config_files import flatten
 from ..errors import SpdlError
 from ..masks.settings import check_mask_settings
 from ..methods.selfpaced.protocols import build_protocol
@@ -26,6 +26,7 @@ _POSITIVE = (
     *("SPDL.DENSE.CHANNELS", "SPDL.DENSE.PROPOSALS", "SPDL.DENSE.CROP_SIZE"),
     *("SPDL.DISC.SAMPLES", "SPDL.DISC.EPSILON", "SPDL.DISC.CANDIDATES"),
     *("SPDL.FIRST_BOXES.FIRST_SHARE", "SPDL.CONTINUE.LENGTH", "SPDL.BACKBONE.DINOV2_WIDTH"),
+    "SPDL.BACKBONE.LR_FACTOR",
 )
 _NOT_NEGATIVE = ("SPDL.", "SOLVER.", "MODEL.ROI_", "DATALOADER.NUM_WORKERS", "INPUT.")
 _MAY_BE_NEGATIVE = ("SPDL.CACHE_LIMIT_GB", "SPDL.CONTINUE.MODEL")
@@ -50,33 +51,6 @@ _UNSUPPORTED_BY_THE_TRAINER = {
     "SOLVER.REFERENCE_WORLD_SIZE": "SOLVER.IMS_PER_BATCH is the total over all ranks.",
     "VIS_PERIOD": "`spdl report` draws the boxes.",
 }
-# Keys that configs inherit from Detectron2's own, for parts that are not used here. Programs
-# have always been free to set them, so they draw a warning instead.
-_UNUSED = {
-    ("SOLVER.MAX_ITER",): "a phase's length follows its set; see SPDL.EPOCHS",
-    ("SOLVER.STEPS", "SOLVER.WARMUP_", "SOLVER.GAMMA", "SOLVER.LR_SCHEDULER_NAME"): (
-        "the hook sets the learning rate; see SPDL.SOLVER"
-    ),
-    ("SOLVER.AMP.",): "SPDL.PRECISION decides on mixed precision",
-    ("TEST.EVAL_PERIOD",): "stages are scored; see SPDL.SCORE_EVERY_STAGE",
-    ("MODEL.RPN.", "MODEL.ANCHOR_GENERATOR.", "MODEL.ROI_MASK_HEAD.", "MODEL.RETINANET."): (
-        "the model has no such part"
-    ),
-    tuple(f"MODEL.ROI_BOX_HEAD.{key}" for key in ("NAME", "NUM_FC", "NUM_CONV", "NORM")): (
-        "MODEL.ROI_HEADS.NAME decides the head's layers"
-    ),
-}
-_SGD_KEYS = tuple(
-    f"SOLVER.{key}"
-    for key in ("MOMENTUM", "NESTEROV", "BIAS_LR_FACTOR", "WEIGHT_DECAY_NORM", "WEIGHT_DECAY_BIAS")
-)
-_FAST_RCNN_KEYS = (
-    *("SPDL.SAMPLING.", "SPDL.TEST.SECOND_LOOK", "SPDL.TEST.REGRESSION"),
-    *("SPDL.SOLVER.SPARE_DROPPED_CLASSES", "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE"),
-    *("MODEL.ROI_HEADS.POSITIVE_FRACTION", "MODEL.ROI_HEADS.IOU_THRESHOLDS"),
-    *("MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION", "MODEL.ROI_BOX_HEAD.BBOX_REG_"),
-    *("MODEL.ROI_BOX_HEAD.SMOOTH_L1_BETA", "MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG"),
-)
 
 
 def _changed_from_detectron2s(cfg: CfgNode) -> dict[str, Any]:
@@ -138,24 +112,3 @@ def validate(cfg: CfgNode) -> None:
     _check_choice(values, "SOLVER.CLIP_GRADIENTS.CLIP_TYPE", ["value", "norm"])
     _refuse(cfg, _UNSUPPORTED_BY_THE_TRAINER)
     check_device(cfg.MODEL.DEVICE)
-
-
-def unused_settings(cfg: CfgNode) -> list[str]:
-    """A warning for each key that is set, but that the plugin's own trainer has no use for."""
-    unused = dict(_UNUSED)
-    if cfg.SPDL.SOLVER.NAME != "sgd":
-        unused[_SGD_KEYS] = "it is for SPDL.SOLVER.NAME sgd"
-    if cfg.SPDL.PATCHES:
-        unused["INPUT.MIN_SIZE_", "INPUT.MAX_SIZE_"] = "SPDL.PATCHES decides the size, unless 0"
-    if cfg.SPDL.PROTOCOL == "relabel":
-        unused["SPDL.FIRST_RATIO", "SPDL.LAST_RATIO"] = "the protocol 'relabel' takes every image"
-    if cfg.MODEL.META_ARCHITECTURE == "SpdlTwoStage":
-        unused[_FAST_RCNN_KEYS] = "it is for the Fast R-CNN of the config 'selfpaced'"
-    shipped = dict(flatten(load_config("selfpaced")))
-    changed = [key for key, value in flatten(cfg) if value != shipped.get(key, value)]
-    return [
-        f"{key} has no effect: {reason}."
-        for key in changed
-        for prefixes, reason in unused.items()
-        if key.startswith(prefixes)
-    ]

@@ -45,6 +45,7 @@ def _example(record: ImageRecord, outcome: Outcome, label: int, **more: Any) -> 
     return {
         "name": record.name,
         "file_name": record.file_name,
+        "digest": record.digest,
         "width": record.width,
         "height": record.height,
         "label": label,

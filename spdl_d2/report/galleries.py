@@ -39,7 +39,8 @@ class EvaluationGalleries:
         A box of another class is drawn, with its name, only if it lies on that one.
         """
         path = self._moved.get(example["file_name"], example["file_name"])
-        record = ImageRecord(path, example["name"], "", example["width"], example["height"], "")
+        size = example["width"], example["height"]
+        record = ImageRecord(path, example["name"], "", *size, example.get("digest", ""))
         focus = np.array([example[marked]["boxes"][example["row"]]]) if marked else None
         drawn = []
         for side, style in (("true", "true"), ("found", "model")):

@@ -8,9 +8,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..evaluation.signs import read_signs
+from ..readers.names import quoted
 from ..runs.corrections import given_names, read_box_lists
 from ..runs.folder import ModelFolder
+from ..runs.images import changed_names
 from ..runs.run import Run
+from ..structures.records import ImageRecord
 from .galleries import EvaluationGalleries, TrainingGalleries
 from .stages import Stages
 from .thumbnails import Figure
@@ -21,6 +24,7 @@ _MAX_EXAMPLES = 120
 _EXAMPLES_PER_CLASS = 3
 _MATRIX_CLASSES = 20
 _CONFUSIONS = 10
+_CHANGED_NAMES = 20
 
 
 def _advice_on_corrections(run: ModelFolder) -> Iterator[Advice]:
@@ -34,8 +38,16 @@ def _advice_on_corrections(run: ModelFolder) -> Iterator[Advice]:
     elif unused := read_box_lists(run).keys() - given_names(run):
         yield Advice(
             "Corrections that this model has not learnt from",
-            f"{len(unused)} corrected images came later, or were held out to measure on. To use "
-            "them, run `spdl retrain RUN`.",
+            f"{len(unused)} corrected images came later. To use them, run `spdl retrain RUN`.",
+        )
+
+
+def _advice_on_changed_files(records: Sequence[ImageRecord]) -> Iterator[Advice]:
+    if changed := changed_names(records):
+        yield Advice(
+            "Images that have changed since training",
+            f"The run's boxes do not fit {len(changed)} of the files any more, so they are not "
+            f"shown: {quoted(changed, _CHANGED_NAMES)}.",
         )
 
 
@@ -90,7 +102,11 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
         scores=scores,
         evaluations=evaluations,
         verdicts=verdicts,
-        advice=[*find_advice(verdicts, signs), *_advice_on_corrections(run)],
+        advice=[
+            *find_advice(verdicts, signs),
+            *_advice_on_corrections(run),
+            *_advice_on_changed_files(records),
+        ],
         examples=_examples(verdicts, measured, training),
         confusions=_commonest_confusions(scores, classes) if large_matrix else None,
         measured=measured,

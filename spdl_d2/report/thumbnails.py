@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ..readers.images import UnreadableImage, read_image
+from ..runs.images import has_changed
 from ..structures.records import ImageRecord
 
 LARGE, SMALL = 640, 280  # The longer side, in pixels.
@@ -30,6 +31,11 @@ class Figure:
     overlays: Sequence[Overlay]
     caption: str
     side: int = LARGE
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the file now holds another image, which the boxes do not fit."""
+        return has_changed(self.record)
 
     @property
     def aspect(self) -> float:

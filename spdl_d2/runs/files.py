@@ -14,8 +14,7 @@ from ..structures.boxes import ScoredBoxes
 from ..structures.coco_boxes import from_coco, to_coco
 from ..structures.records import ImageRecord
 from ..utils.files import atomic_write, read_json, write_json
-
-FORMAT = 1
+from .migrations import FORMAT, migrate
 
 
 def _on_cpu(value: Any) -> Any:
@@ -51,14 +50,19 @@ class StoredFiles:
                 f"{self.path / name} is damaged: {cause}. Restore it from a copy, or train anew."
             ) from error
 
-    def _versioned(self, name: str, content: Any) -> dict[str, Any]:
-        if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+    def _migrated(self, name: str, content: Any, stored_format: Any) -> dict[str, Any]:
+        if not isinstance(stored_format, int) or stored_format < 1:
             raise SpdlError(f"{self.path / name} is damaged, or was not written by spdl_d2.")
-        if content["format"] > FORMAT:
+        if stored_format > FORMAT:
             raise SpdlError(
                 f"A newer release wrote {self.path / name}. Upgrade spdl_d2 to open it."
             )
-        return content
+        with self.parsing(name):
+            return migrate(name, content, stored_format)
+
+    def _versioned(self, name: str, content: Any) -> dict[str, Any]:
+        """`content` in today's format. Its "format" still says how it was stored."""
+        return self._migrated(name, content, isinstance(content, dict) and content.get("format"))
 
     def read(self, name: str) -> dict[str, Any]:
         return self._versioned(name, read_json(self.path / name))
@@ -78,7 +82,8 @@ class StoredFiles:
 
     def read_boxes(self, name: str) -> list[ScoredBoxes]:
         with self.parsing(name):
-            return from_coco(read_json(self.path / name))
+            content = read_json(self.path / name)
+            return from_coco(self._migrated(name, content, content["info"]["format"]))
 
     def write_boxes(
         self,
@@ -87,4 +92,5 @@ class StoredFiles:
         found: Sequence[ScoredBoxes],
         classes: Sequence[str],
     ) -> None:
-        write_json(self.path / name, to_coco(records, found, classes))
+        content = to_coco(records, found, classes)
+        write_json(self.path / name, content | {"info": content["info"] | {"format": FORMAT}})

@@ -9,7 +9,8 @@ from detectron2.config import CfgNode
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from ..config_files import flatten, load_stored_config
+from .. import __version__
+from ..config_files import config_from_stored, flatten, read_config_values
 from ..errors import SpdlError
 from ..structures.boxes import ScoredBoxes
 from ..structures.packing import pack, unpack
@@ -17,6 +18,7 @@ from ..structures.records import ImageRecord
 from ..utils.files import file_digest, value_digest, write_text
 from .files import StoredFiles
 from .images import HeldOut, Peaks, from_entry, to_entry
+from .migrations import FORMAT
 
 RUN, CONFIG, SETTINGS = "run.json", "config.yaml", "resolved_settings.json"
 CHECKPOINT, INIT_MODEL, FINAL_MODEL = "checkpoint.pth", "model_W0.pth", "model_final.pth"
@@ -24,7 +26,11 @@ FIRST_BOXES, CLASSIFIER = "first_boxes.pth", "classifier.pth"
 RESULTS, CLASSES, IMAGES = "results.json", "classes.json", "pictures.json"
 LABELS, SAMPLES, METRICS, REPORT = "labels.json", "samples.json", "metrics.json", "report.html"
 TRAINED_ON, TOP_BOXES, EVALUATIONS = "pseudo_boxes", "top_boxes", "evaluations"
-HELD_OUT, RETRAINED = "validation.json", "retrained"
+HELD_OUT, STATED_TAGS, RETRAINED = "validation.json", "stated_tags.json", "retrained"
+_OUTPUTS = (
+    *(FINAL_MODEL, INIT_MODEL, CHECKPOINT, FIRST_BOXES, SETTINGS, RESULTS, METRICS),
+    *(LABELS, SAMPLES, CLASSES, IMAGES, REPORT, HELD_OUT, STATED_TAGS),
+)
 
 Weights = dict[str, Tensor]
 
@@ -110,6 +116,36 @@ class ModelFolder(StoredFiles):
             ) from error
         return lock
 
+    def begin(self, cfg: CfgNode, inputs: Mapping[str, str]) -> None:
+        """Make it the folder of a new training. What an attempt without progress left goes."""
+        if not self.is_begun() and (foreign := list(filter(self.has, _OUTPUTS))):
+            raise SpdlError(
+                f"{self.path} is not a run folder, and its {foreign[0]} would be overwritten. "
+                "Choose another folder."
+            )
+        self.remove_partial_files()
+        self.remove(*_OUTPUTS)
+        write_text(self.path / CONFIG, cfg.dump())
+        self.write(RUN, {"release": __version__, "inputs": dict(inputs)}, indent=1)
+
+    def remove_partial_files(self) -> None:
+        """Those that a killed process was writing."""
+        for place in (".", TRAINED_ON, TOP_BOXES):
+            for partial in (self.path / place).glob(".*.partial"):
+                partial.unlink()
+
+    def release(self) -> str:
+        """The version of spdl_d2 that began it."""
+        with self.parsing(RUN):
+            return str(self.read(RUN)["release"])
+
+    def stored_format(self) -> int:
+        """The format that it was begun in, which is that of its config."""
+        # A user's own trainer leaves no run.json, and a stripped folder has none.
+        return next(
+            (self.read(name)["format"] for name in (RUN, CLASSES) if self.has(name)), FORMAT
+        )
+
     def inputs(self) -> dict[str, str]:
         """Digests of what the model depends on beside its settings, by what each stands for."""
         with self.parsing(RUN):
@@ -122,15 +158,21 @@ class ModelFolder(StoredFiles):
 
     # Settings.
 
+    def _config_with(self, replaced: Mapping[str, Any]) -> CfgNode:
+        path = self.path / CONFIG
+        values = self._migrated(CONFIG, read_config_values(path), self.stored_format())
+        with self.parsing(CONFIG):
+            return config_from_stored(values | dict(replaced), path)
+
     def config(self) -> CfgNode:
         """Its complete config, with what it only found out as it went, such as its resolution."""
-        return load_stored_config(self.path / CONFIG, self.resolved_settings())
+        return self._config_with(self.resolved_settings())
 
     def asked_config(self) -> CfgNode:
         """The config as it was when training began."""
         stored = self.read(SETTINGS) if self.has(SETTINGS) else {}
         with self.parsing(SETTINGS):
-            return load_stored_config(self.path / CONFIG, dict(stored.get("asked", {})))
+            return self._config_with(dict(stored.get("asked", {})))
 
     def resolved_settings(self) -> dict[str, Any]:
         with self.parsing(SETTINGS):
@@ -187,7 +229,7 @@ class ModelFolder(StoredFiles):
         Args:
             shares_backbone: whether `weights` leave the backbone to model 0.
         """
-        if shares_backbone:
+        if shares_backbone:  # Its config is in today's format by now: see the resolved settings.
             self.write(RUN, self.read(RUN) | {"shares_backbone": True}, indent=1)
         self.save(FINAL_MODEL, {"model": weights})
         self.remove(CHECKPOINT, CLASSIFIER)
@@ -235,8 +277,8 @@ class ModelFolder(StoredFiles):
     def seeds(self) -> Seeds:
         stored = self._load_or_advise(FIRST_BOXES, CHECKPOINT)
         with self.parsing(FIRST_BOXES):
-            images, backbone = stored.get("made_from", ("", ""))
-            return Seeds(unpack(stored["boxes"]), images, backbone, stored.get("patches", 0))
+            images, backbone = stored["made_from"]
+            return Seeds(unpack(stored["boxes"]), images, backbone, stored["patches"])
 
     def save_seeds(self, seeds: Seeds) -> None:
         made_from = [seeds.images_digest, seeds.backbone_digest]
@@ -290,12 +332,22 @@ class ModelFolder(StoredFiles):
             )
         return records
 
+    def stated_tags(self) -> dict[str, list[int]]:
+        """By name, the tags that its boxed images were given. In `records()`, the boxes count."""
+        with self.parsing(STATED_TAGS):
+            stored = self.read(STATED_TAGS)["tags"] if self.has(STATED_TAGS) else {}
+            return {name: list(map(int, tags)) for name, tags in stored.items()}
+
+    def write_stated_tags(self, tags: Mapping[str, list[int]]) -> None:
+        if tags and tags != self.stated_tags():
+            self.write(STATED_TAGS, {"tags": dict(tags)})
+
     def peaks(self) -> list[Peaks]:
         with self.parsing(IMAGES):
             return [
                 Peaks(
                     {int(label): float(x) for label, x in entry["scores"].items()},
-                    {int(label): list(x) for label, x in entry.get("top_boxes", {}).items()},
+                    {int(label): list(x) for label, x in entry["top_boxes"].items()},
                 )
                 for entry in self.read(IMAGES)["pictures"]
             ]

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..readers.ground_truth import GroundTruth
 from ..readers.images import UnreadableImage, displayed_size
-from ..readers.names import image_id
+from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
+from ..structures.verdicts import BoxVerdicts
 from ..utils.files import file_digest
 from ..utils.threads import read_ahead
 
@@ -29,7 +30,7 @@ class Peaks:
 
 
 def to_entry(record: ImageRecord) -> dict[str, Any]:
-    return {
+    entry = {
         "name": record.name,
         "file_name": record.file_name,
         "image_id": record.image_id,
@@ -37,7 +38,15 @@ def to_entry(record: ImageRecord) -> dict[str, Any]:
         "width": record.width,
         "height": record.height,
         "tags": list(record.tags),
-    } | ({"unknown": list(record.unknown)} if record.unknown else {})
+    }
+    if record.unknown:
+        entry["unknown"] = list(record.unknown)
+    if record.verdicts:
+        entry["verdicts"] = {
+            verdict: {name: values.tolist() for name, values in boxes.as_arrays().items()}
+            for verdict, boxes in vars(record.verdicts).items()
+        }
+    return entry
 
 
 def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRecord:
@@ -46,15 +55,17 @@ def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRec
     # An image from another folder, as of --untagged, may still be where it was.
     if images and ((images / entry["name"]).is_file() or not place.is_file()):
         place = (images / entry["name"]).absolute()
+    verdicts = {key: ScoredBoxes.from_arrays(x) for key, x in entry.get("verdicts", {}).items()}
     return ImageRecord(
         file_name=str(place),
         name=str(entry["name"]),
-        image_id=entry.get("image_id", image_id(entry["name"])),
+        image_id=entry["image_id"],
         width=int(entry["width"]),
         height=int(entry["height"]),
-        digest=entry.get("digest", ""),
+        digest=entry["digest"],
         tags=[int(tag) for tag in entry["tags"]],
         unknown=tuple(int(label) for label in entry.get("unknown", ())),
+        verdicts=BoxVerdicts(**verdicts) if verdicts else None,
     )
 
 
@@ -83,6 +94,24 @@ class HeldOut:
             for entry in entries
         ]
         return HeldOut(list(map(from_entry, entries)), truths)
+
+
+def match_images(earlier: Sequence[ImageRecord], records: Sequence[ImageRecord]) -> dict[int, int]:
+    """For each of `records` that an earlier run had too, its index there.
+
+    Images are matched by content, so they may be renamed. Runs that store no digests are matched
+    by name and size.
+    """
+    by_name = {(x.name, x.digest, x.width, x.height): index for index, x in enumerate(earlier)}
+    by_digest = {x.digest: index for index, x in enumerate(earlier) if x.digest}
+    matches = {}
+    for index, x in enumerate(records):
+        same_name = by_name.get((x.name, x.digest, x.width, x.height))
+        without_digest = by_name.get((x.name, "", x.width, x.height))
+        found = [i for i in (same_name, by_digest.get(x.digest), without_digest) if i is not None]
+        if found:
+            matches[index] = found[0]
+    return matches
 
 
 def has_changed(record: ImageRecord) -> bool:

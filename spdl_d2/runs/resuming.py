@@ -1,20 +1,18 @@
 """Whether a folder holds the run that a config asks for, so that it may be resumed."""
 
+from collections.abc import Collection
 from typing import Any
 
 from detectron2.config import CfgNode
 
 from .. import __version__
-from ..config_files import flatten, load_config
+from ..config_files import flatten
 from ..errors import SpdlError
-from ..utils.files import value_digest, write_text
-from .folder import CHECKPOINT, FINAL_MODEL, FIRST_BOXES, INIT_MODEL, SETTINGS, ModelFolder
+from ..structures.records import TaggedSet
+from ..utils.files import value_digest
+from .folder import ModelFolder
+from .migrations import as_format_1_read_them
 
-_OUTPUTS = (
-    *(FINAL_MODEL, INIT_MODEL, CHECKPOINT, FIRST_BOXES, SETTINGS, "results.json", "metrics.json"),
-    *("labels.json", "samples.json", "classes.json", "pictures.json", "report.html"),
-    "validation.json",
-)
 # What these change, if anything, is a matter of place and speed. Where they name a file, the
 # file's content is among the run's inputs.
 _FREE_KEYS = {
@@ -24,8 +22,6 @@ _FREE_KEYS = {
     "SPDL.SCORE_EVERY_STAGE",
     *("SPDL.BACKBONE.WEIGHTS", "SPDL.BACKBONE.REVISION", "SPDL.BACKBONE.ARCHITECTURE"),
 }
-# The shipped configs whose values a release may improve. The others inherit from these.
-_RECIPES = ("default", "demo", "sp_voc07", "disc_voc07")
 
 
 def _differences(run: ModelFolder, cfg: CfgNode) -> dict[str, tuple[Any, Any]]:
@@ -40,45 +36,35 @@ def _differences(run: ModelFolder, cfg: CfgNode) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def begun_by(run: ModelFolder) -> str | None:
-    """The release that began the run in this folder; None if there is nothing to resume."""
-    if not (run.has("run.json") and run.has_progress()):
-        return None
-    return run.read("run.json").get("release", "0.1.0")
+def _can_resume(run: ModelFolder) -> bool:
+    return run.is_begun() and run.has_progress()
 
 
-def settings_of_earlier_release(run: ModelFolder, cfg: CfgNode) -> dict[str, Any]:
-    """The run's own values for the keys where only the shipped configs have changed since.
+def own_settings(run: ModelFolder, cfg: CfgNode, chosen: Collection[str]) -> dict[str, Any]:
+    """The values that a run keeps although `cfg` differs, since the defaults have changed.
 
     With them, the command that began a run also resumes it after an upgrade.
+
+    Args:
+        chosen: the keys that the user set. If one of them differs, `claim` refuses.
     """
-    if begun_by(run) in (None, __version__):
+    if not _can_resume(run) or run.release() == __version__:
         return {}
-    recipes = [dict(flatten(load_config(name))) for name in _RECIPES]
-    return {
-        key: stored
-        for key, (stored, value) in _differences(run, cfg).items()
-        if not key.startswith(("DATASETS.TRAIN", "DATASETS.TEST", "MODEL.ROI_HEADS.NUM_CLASSES"))
-        and any(recipe.get(key) == value for recipe in recipes)
-    }
+    return {key: own for key, (own, _) in _differences(run, cfg).items() if key not in chosen}
+
+
+def as_the_run_read_them(run: ModelFolder, images: TaggedSet) -> TaggedSet:
+    """`images` in the form in which `run` began on them, if it did; else as they are."""
+    if not _can_resume(run) or run.stored_format() > 1:
+        return images
+    digests = run.inputs().values()
+    return next((x for x in as_format_1_read_them(images) if x.digest() in digests), images)
 
 
 def claim(run: ModelFolder, cfg: CfgNode, inputs: dict[str, str]) -> None:
     """Refuse a folder whose results came from other settings or `inputs`; else record ours."""
-    foreign = [] if run.has("run.json") else list(filter(run.has, _OUTPUTS))
-    if foreign:
-        raise SpdlError(
-            f"{run.path} is not a run folder, and its {foreign[0]} would be overwritten. "
-            "Choose another folder."
-        )
-    for place in (".", "pseudo_boxes", "top_boxes"):
-        for partial in (run.path / place).glob(".*.partial"):
-            partial.unlink()
-    if not run.has_progress():
-        for name in _OUTPUTS:  # Of an attempt that cannot be continued.
-            (run.path / name).unlink(missing_ok=True)
-        write_text(run.path / "config.yaml", cfg.dump())
-        run.write("run.json", {"release": __version__, "inputs": inputs}, indent=1)
+    if not _can_resume(run):
+        run.begin(cfg, inputs)
         return
     stored = run.inputs()
     changes = [what for what, digest in inputs.items() if stored.get(what, "") != digest]
@@ -92,3 +78,5 @@ def claim(run: ModelFolder, cfg: CfgNode, inputs: dict[str, str]) -> None:
             "Choose another output folder, with `spdl train --from` to start from this run; "
             "cached proposals and features are reused either way."
         )
+    if not run.is_trained():
+        run.remove_partial_files()

@@ -30,7 +30,7 @@ from .peaks import box_peaks
 from .resolution import typical_side
 
 logger = logging.getLogger(__name__)
-_VERSION = 1  # Part of the cache key: raise it with any change to the boxes.
+_VERSION = 2  # Part of the cache key: raise it with any change to the boxes.
 _PREFERRED_STRIDE = 14  # Of a backbone with several maps, the one nearest to this is used.
 _FEWEST_STEPS = 100
 _NARROW_SHARE = 0.05  # The patch classifier's first share where objects may be small.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..config_files import find_config, read_config_values
+from ..config import DINOV2_SMALL_HEAD_WEIGHTS
 from ..errors import SpdlError
 from ..modeling.backbones.dinov2 import DinoV2
 from ..modeling.meta_arch import SpdlDetector
@@ -18,13 +18,8 @@ from . import affinity
 logger = logging.getLogger(__name__)
 _FEWEST_IMAGES, _MOST_IMAGES = 10, 150
 _BLOB_THRESHOLD = 0.45  # Of a class map's peak.
-# The weights in configs/selfpaced.yaml were learnt for this backbone, facebook/dinov2-small.
+# The default weights were learnt for this backbone, facebook/dinov2-small.
 _SHIPPED_FOR = "0c40823ab754d3670385d8220d4402f0"
-
-
-def _are_shipped(weights: Sequence[float]) -> bool:
-    shipped = read_config_values(find_config("selfpaced"))["SPDL.FIRST_BOXES.HEAD_WEIGHTS"]
-    return list(weights) == shipped
 
 
 def choose_head_weights(
@@ -47,7 +42,8 @@ def choose_head_weights(
             "seed box. DINOv2's models can."
         )
         return None
-    if given and (model.pretrained_digest == _SHIPPED_FOR or not _are_shipped(given)):
+    are_default = tuple(given) == DINOV2_SMALL_HEAD_WEIGHTS
+    if given and (model.pretrained_digest == _SHIPPED_FOR or not are_default):
         if len(given) != backbone.affinity_heads:
             raise SpdlError(
                 "SPDL.FIRST_BOXES.HEAD_WEIGHTS belongs to another backbone. Set it to [] to "

@@ -15,7 +15,7 @@ from ..utils.passes import gather_shards, map_network, my_shard
 from .base import Seeder
 from .class_maps import ClassMapSeeder
 
-_VERSION = 1  # Part of the cache key: raise it with any change to the boxes.
+_VERSION = 2  # Part of the cache key: raise it with any change to the boxes.
 
 
 def refine_seeds(

@@ -73,19 +73,21 @@ def drop_nested(ranked: np.ndarray) -> np.ndarray:
     return ~np.tril(nested, -1).any(axis=1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Field:
-    """An optional value per box, which `ScoredBoxes.extras` and files hold under `stored_as`."""
+    """An optional value per box, which `ScoredBoxes.extras` holds under the attribute's name."""
 
-    stored_as: str
     dtype: type
     default: Any
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
 
     def __get__(self, found: "ScoredBoxes", owner: type | None = None) -> np.ndarray:
         if found is None:
             return self
-        if self.stored_as in found.extras:
-            return found.extras[self.stored_as]
+        if self.name in found.extras:
+            return found.extras[self.name]
         return np.full(len(found), self.default, self.dtype)
 
 
@@ -114,12 +116,12 @@ class ScoredBoxes:
     scores: np.ndarray
     extras: dict[str, np.ndarray] = field(default_factory=dict)
 
-    ignore = _Field("unsure", bool, False)
-    verified = _Field("verified", bool, False)
-    candidate = _Field("alternative", bool, False)
-    sample = _Field("sample", np.int64, 0)
-    agreement = _Field("agreement", np.float64, 0.0)
-    masks = _Field("masks", object, None)
+    ignore = _Field(bool, False)
+    verified = _Field(bool, False)
+    candidate = _Field(bool, False)
+    sample = _Field(np.int64, 0)
+    agreement = _Field(np.float64, 0.0)
+    masks = _Field(object, None)
 
     def __init__(
         self,
@@ -139,13 +141,12 @@ class ScoredBoxes:
             )
         if unknown := fields.keys() - _FIELDS.keys():
             raise TypeError(f"ScoredBoxes has no field {sorted(unknown)}, only {list(_FIELDS)}.")
-        named = {_FIELDS[name].stored_as: values for name, values in fields.items()}
-        given = {**(extras or {}), **named}
+        given = {**(extras or {}), **fields}
         checked = {name: self._per_box(name, values) for name, values in given.items()}
         object.__setattr__(self, "extras", checked)
 
     def _per_box(self, name: str, values: Any) -> np.ndarray:
-        array = np.asarray(values, _STORED[name].dtype if name in _STORED else None)
+        array = np.asarray(values, _FIELDS[name].dtype if name in _FIELDS else None)
         if array.ndim == 0:
             return np.full(len(self), array)
         if len(array) != len(self):
@@ -174,7 +175,7 @@ class ScoredBoxes:
 
     def has(self, name: str) -> bool:
         """Whether the named field was given, as opposed to reading as its default."""
-        return _FIELDS[name].stored_as in self.extras
+        return name in self.extras
 
     def with_fields(self, **fields: Any) -> "ScoredBoxes":
         """A copy with these named fields set, as in `found.with_fields(ignore=True)`."""
@@ -182,17 +183,13 @@ class ScoredBoxes:
 
     def extra(self, name: str) -> np.ndarray:
         """The values under `name` in `extras`; zeros if there are none."""
-        if name in _STORED:
-            return _STORED[name].__get__(self)
+        if name in _FIELDS:
+            return getattr(self, name)
         return self.extras.get(name, np.zeros(len(self), bool))
-
-    def with_extra(self, name: str, values: Any) -> "ScoredBoxes":
-        return replace(self, extras={**self.extras, name: np.full(len(self), values)})
 
     def plain(self, *kept: str) -> "ScoredBoxes":
         """Without any fields or extras but those named."""
-        stored = {_FIELDS[name].stored_as if name in _FIELDS else name for name in kept}
-        return replace(self, extras={name: x for name, x in self.extras.items() if name in stored})
+        return replace(self, extras={name: x for name, x in self.extras.items() if name in kept})
 
     def scaled(self, factors: np.ndarray) -> "ScoredBoxes":
         return replace(self, boxes=self.boxes * factors)
@@ -209,10 +206,6 @@ class ScoredBoxes:
     def flipped(self, width: float) -> "ScoredBoxes":
         """The boxes in the horizontally flipped image, which is `width` wide."""
         return replace(self, boxes=flip_xyxy(self.boxes, width))
-
-    # Other spellings that protocols may use.
-    main_reading = without_candidates
-    mirrored = flipped
 
     def best_per_class(self) -> "ScoredBoxes":
         ranked = self[np.argsort(-self.scores, kind="stable")]
@@ -244,7 +237,6 @@ class ScoredBoxes:
 
 
 _FIELDS = {name: x for name, x in vars(ScoredBoxes).items() if isinstance(x, _Field)}
-_STORED = {x.stored_as: x for x in _FIELDS.values()}
 NO_BOXES = ScoredBoxes.join([])
 
 

@@ -12,7 +12,7 @@ _COCO_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "sco
 def to_coco(
     records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
 ) -> dict[str, Any]:
-    """Ids count from 1. An unsure box is also a crowd, COCO's way to say "ignore this region"."""
+    """Ids count from 1. A box to ignore is also a crowd, COCO's way to say "ignore this region"."""
     annotations: list[dict[str, Any]] = []
     for image_id, boxes in enumerate(found, 1):
         for row, (x1, y1, x2, y2) in enumerate(boxes.boxes.astype(float).round(2).tolist()):

@@ -8,6 +8,15 @@ from pathlib import Path
 
 from detectron2.utils import comm
 from detectron2.utils.file_io import PathManager
+from tqdm import tqdm
+
+
+class _AboveBars(logging.Handler):
+    """Prints a line without tearing a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record))
+        sys.stdout.flush()
 
 
 @contextmanager
@@ -17,7 +26,7 @@ def log_to(folder: Path | None) -> Iterator[None]:
     logger = logging.getLogger("spdl_d2")
     handlers: list[logging.Handler] = []
     if comm.is_main_process():
-        handlers += [] if logger.handlers else [logging.StreamHandler(sys.stdout)]
+        handlers += [] if logger.handlers else [_AboveBars()]
         handlers += [logging.FileHandler(folder / "log.txt", encoding="utf-8")] if folder else []
     for handler in handlers:
         handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%m/%d %H:%M:%S"))

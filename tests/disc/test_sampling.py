@@ -57,7 +57,7 @@ def test_snapping_and_agreement():
 
 def test_first_boxes_that_a_sample_passes_over_are_not_background():
     boxes = [[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10], [0, 0, 30, 10], [0, 0, 10, 10]]
-    extras = {"unsure": np.arange(5) == 2, "alternative": np.arange(5) == 3}
+    extras = {"ignore": np.arange(5) == 2, "candidate": np.arange(5) == 3}
     first = ScoredBoxes(boxes, [0, 0, 0, 0, 1], np.ones(5), extras)
     snapped = snap(ScoredBoxes([[0, 0, 10, 8]], [0], [1]), first)
     assert snapped.boxes.tolist() == [boxes[0], boxes[1], boxes[2], boxes[4]]

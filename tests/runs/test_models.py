@@ -94,6 +94,8 @@ def test_boxes_are_not_put_on_a_file_that_has_changed(run, toy, tmp_path):
     assert [x["file"] for x in result.skipped] == ["000.jpg"] and result.verified == 0
     exported = read_json(tmp_path / "out/annotations.json")["images"]
     assert len(exported) == 11 and not any("000" in x["file_name"] for x in exported)
+    page = spdl_d2.write_report(run, out=tmp_path, images=images).read_text()
+    assert "changed since training" in page and 'alt="000.jpg"' not in page and "alt=" in page
 
 
 @pytest.mark.parametrize(

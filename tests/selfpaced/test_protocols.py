@@ -69,9 +69,7 @@ def test_random_classes_are_as_many_as_the_easy_ones():
 
 def test_the_default_lets_the_network_choose_among_first_boxes():
     boxes = [[0, 0, 40, 10], [0, 0, 10, 10], [30, 0, 40, 10], [60, 0, 70, 10]]
-    first = ScoredBoxes(boxes, [0] * 4, [1] * 4).with_extra(
-        "alternative", [False, True, True, True]
-    )
+    first = ScoredBoxes(boxes, [0] * 4, [1] * 4).with_fields(candidate=[False, True, True, True])
 
     def rescore(boxes):
         return Regions(np.array([[0.5], [0.9], [0.8], [0.1]]), boxes[:, None], boxes)

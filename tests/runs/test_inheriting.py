@@ -1,0 +1,79 @@
+"""What `train --from` keeps of the earlier run."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from spdl_d2 import ScoredBoxes, SpdlError, train
+from spdl_d2.runs.folder import ModelFolder
+from spdl_d2.runs.inheriting import Inheritance
+from spdl_d2.structures.records import TaggedSet
+from tests.helpers import TINY, read_json, voc_xml, write, write_image
+
+GIVEN = [5, 6, 50, 60]
+
+
+def test_continuing_adds_to_the_images_tags_boxes_and_validation_set(toy, tmp_path, spdl):
+    old, new, val = (tmp_path / name for name in ("old", "new", "val"))
+    shutil.copytree(toy / "JPEGImages", old)
+    val.mkdir()
+    shutil.move(old / "011.jpg", val)
+    for name in ("000", "003"):  # The second's box overrules its tag "cat".
+        write(tmp_path / f"boxes/{name}.xml", voc_xml([("bird", (6, 7, 50, 60), 0)]))
+    held_out = {"val": val, "val_boxes": toy / "Annotations"}
+    first, second = tmp_path / "first", tmp_path / "second"
+    train(old, first, tags=toy / "tags.csv", boxes=tmp_path / "boxes", settings=TINY, **held_out)
+
+    write_image(new / "001.jpg", (96, 72))  # Another image of a name that the run has.
+    shutil.copy(old / "000.jpg", new / "again.jpg")
+    shutil.copy(old / "003.jpg", new)
+    write(new / "tags.csv", "image,tags\n001.jpg,ant\nagain.jpg,ant\n003.jpg,bird;cat\n")
+    moved = old.rename(tmp_path / "moved")
+    with pytest.raises(SpdlError, match=r"9 of the 11 images .* gone.*--from-images"):
+        train(new, second, from_run=first)
+    assert not second.exists()
+
+    said = spdl("train", new, "--out", second, "--from", first, "--from-images", moved)
+    assert "9 more images" in said and "in round 2: " in said and "total_loss" in said
+    model = ModelFolder(second)
+    records = {record.name: record for record in model.records()}
+    assert model.classes() == ["bird", "cat", "ant"] and len(records) == 12
+    assert (records["001.jpg"].tags, records["moved/001.jpg"].tags) == ([2], [1])
+    assert records["003.jpg"].tags == [0] and records["003.jpg"].verified is not None
+    again = records["again.jpg"]
+    assert again.tags == [0, 2] and again.verdicts.confirmed.boxes.tolist() == [GIVEN]
+    labels = model.labels()[list(records).index("again.jpg")]
+    assert labels.boxes.tolist().count(GIVEN) == 1 and 2 in labels.classes
+    assert read_json(second / "results.json")["stages"][-1]["mAP"] is not None
+
+
+@pytest.mark.parametrize(
+    ("given", "others", "incomplete", "tags", "unknown"),
+    [
+        ([2], [2], False, [0, 2], ()),  # The new tags are all about a new class.
+        ([1], [0], False, [1], ()),  # They know of birds, and say that it has none.
+        (None, [2], False, [0], ()),
+        (None, [2], True, [0], (2,)),
+    ],
+)
+def test_new_tags_speak_for_the_classes_that_they_use(
+    toy_run, given, others, incomplete, tags, unknown
+):
+    earlier = Inheritance.of(ModelFolder(toy_run))
+    bird = earlier.known.records[0]
+    records = [replace(bird, name="new", image_id="new", digest="new", tags=others)]
+    records += [replace(bird, tags=given)] if given else []
+    new = TaggedSet(["bird", "cat", "ant"], records)
+    found = earlier.added_to(new, incomplete=incomplete)[0].records
+    assert len(found) == 13 and (found[1].name, found[1].tags) == (bird.name, tags)
+    assert found[1].unknown == unknown
+    assert len(earlier.added_to(new, only_new=True)[0].records) == len(records)
+
+
+def test_a_tag_that_a_correction_removed_does_not_come_back(toy_run):
+    earlier = Inheritance.of(ModelFolder(toy_run))
+    new = TaggedSet(earlier.known.classes, list(earlier.known.records))
+    earlier.known.records[0] = replace(new.records[0], tags=[], verified=ScoredBoxes.join([]))
+    corrected = earlier.added_to(new)[0].records[0]
+    assert corrected.tags == [] and len(corrected.verified) == 0
