@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import torch
@@ -6,8 +7,9 @@ from detectron2.modeling import build_backbone, build_model
 
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.config_files import load_config
+from spdl_d2.modeling.backbones import convnets, hub
 from spdl_d2.modeling.backbones.packed_linear import PackedLinear
-from tests.helpers import TINY
+from tests.helpers import ROOT, TINY, slim_convnet
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 64}
 
@@ -101,6 +103,29 @@ def test_another_vit_trains_says_what_it_cannot_do_and_predicts_alone(toy, tmp_p
     assert "cannot split groups" in spdl("train", toy / "JPEGImages", "--out", run, *settings)
     (tmp_path / "vit").rename(tmp_path / "gone")
     assert len(Predictor(run, min_score=0)(toy / "JPEGImages/000.jpg")) > 0
+
+
+@torch.no_grad()
+def test_timms_vgg_gives_the_same_vectors_as_in_timm(tmp_path, monkeypatch):
+    import timm
+
+    with torch.device("meta"):
+        theirs = timm.create_model("vgg16").eval()
+    theirs.pre_logits.fc1 = torch.nn.Conv2d(512, 16, 7)  # As slim as `slim_convnet`.
+    theirs.pre_logits.fc2, theirs.head.fc = torch.nn.Conv2d(16, 16, 1), torch.nn.Linear(16, 1000)
+    theirs.features = slim_convnet("vgg16").features
+    torch.save(theirs.state_dict(), tmp_path / "vgg.pth")
+    monkeypatch.setattr(convnets, "get_model", slim_convnet)
+    cfg = load_config("paper/voc07_vgg16", ["SPDL.BACKBONE.WEIGHTS", str(tmp_path / "vgg.pth")])
+    ours, pooled = convnets.cut_network(cfg.SPDL.BACKBONE), torch.randn(2, 512, 7, 7)
+    torch.testing.assert_close(ours.top.eval()(pooled), theirs.pre_logits(pooled).flatten(1))
+
+
+def test_every_backbone_that_the_docs_or_configs_name_is_pinned():
+    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("configs/**/*.yaml")]
+    text = " ".join(file.read_text() for file in files)
+    named = set(re.findall(r"\b(?:facebook|timm|google|openai|microsoft)/[\w.-]*\w", text))
+    assert len(named) > 3 and all(x in hub._PINNED for x in named if "/sam" not in x)
 
 
 def test_a_model_that_is_no_vit_is_refused(tmp_path):

@@ -15,6 +15,11 @@ from .hub import read_pretrained
 _STRIDE = 16
 # How many of the lowest layers stay as they were pretrained, as in Fast R-CNN.
 _FROZEN_LAYERS = {"alexnet": 1, "vgg16": 10, "resnet18": 5, "resnet50": 5}
+_TIMM_VGG_LAYERS = {
+    "pre_logits.fc1": "classifier.0",
+    "pre_logits.fc2": "classifier.3",
+    "head.fc": "classifier.6",
+}
 
 
 @dataclass
@@ -23,6 +28,18 @@ class CutNetwork:
     channels: int
     top: nn.Sequential  # From a pooled region to a vector: fc6 and fc7, or a ResNet's last stage.
     width: int
+
+
+def _in_torchvisions_form(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """timm's VGG has other names for the last three layers, and two of them are convolutions."""
+    converted = {}
+    for name, tensor in weights.items():
+        layer, _, kind = name.rpartition(".")
+        if layer in _TIMM_VGG_LAYERS:
+            name = f"{_TIMM_VGG_LAYERS[layer]}.{kind}"
+            tensor = tensor.flatten(1) if kind == "weight" else tensor
+        converted[name] = tensor
+    return converted
 
 
 def cut_network(options: CfgNode) -> CutNetwork:
@@ -34,7 +51,8 @@ def cut_network(options: CfgNode) -> CutNetwork:
     if source:
         # Older files have no counters, which frozen batch norm has no use for anyway.
         counters = {key: x for key, x in net.state_dict().items() if key.endswith("_tracked")}
-        load_exactly(net, counters | read_pretrained(source, options.REVISION), source)
+        weights = _in_torchvisions_form(read_pretrained(source, options.REVISION))
+        load_exactly(net, counters | weights, source)
     if name.startswith("resnet"):
         net = FrozenBatchNorm2d.convert_frozen_batchnorm(net)
         *stages, last, pool, classifier = net.children()
