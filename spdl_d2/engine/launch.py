@@ -11,7 +11,7 @@ import torch.multiprocessing as mp
 from detectron2.engine.launch import _find_free_port
 
 from ..errors import SpdlError
-from ..modeling.precision import check_device
+from ..modeling.precision import missing_device
 from ..utils.command import as_command
 from ..utils.passes import RANK_TIMEOUT
 from ..utils.threads import usable_cores
@@ -28,6 +28,18 @@ def _lost_peers_explained() -> Iterator[None]:
         raise SpdlError(
             "one of the job's processes ended. The same command again continues it."
         ) from error
+
+
+def _require_gpus(processes: int) -> None:
+    """It only counts them. A tensor made before `set_device` would put every rank on GPU 0."""
+    gpus = torch.cuda.device_count()
+    if not gpus:
+        raise missing_device("cuda")
+    if processes > gpus:
+        raise SpdlError(
+            f"Each of the {processes} processes needs a GPU, but this machine has {gpus}. Lower "
+            "--num-gpus, or torchrun's --nproc-per-node."
+        )
 
 
 def _run_rank(
@@ -59,9 +71,7 @@ def launch(
         machine_rank, url: this machine's number, and where the first one listens.
     """
     if cuda:
-        check_device("cuda")
-    if cuda and processes > torch.cuda.device_count():
-        raise SpdlError(f"--num-gpus is {processes}; this machine has {torch.cuda.device_count()}.")
+        _require_gpus(int(os.environ.get("LOCAL_WORLD_SIZE", processes)))
     if "LOCAL_RANK" in os.environ:
         local, rank, size = (int(os.environ[key]) for key in ("LOCAL_RANK", "RANK", "WORLD_SIZE"))
         _run_rank(local, main, rank - local, size, "env://", cuda)

@@ -5,15 +5,19 @@ import torch
 from ..errors import SpdlError
 
 
+def missing_device(name: str) -> SpdlError:
+    return SpdlError(
+        f"MODEL.DEVICE is '{name}', but torch finds no such device here. Use cpu, cuda for an "
+        "NVIDIA GPU, or mps for Apple's."
+    )
+
+
 def check_device(name: str) -> None:
     """Refuse a device that torch does not know, or that this machine lacks."""
     try:
         torch.zeros(1, device=name).cpu()
     except Exception as error:  # Each kind of device fails with an error of its own.
-        raise SpdlError(
-            f"MODEL.DEVICE is '{name}', but torch finds no such device here. Use cpu, cuda for "
-            "an NVIDIA GPU, or mps for Apple's."
-        ) from error
+        raise missing_device(name) from error
 
 
 def compute_dtype(setting: str, device: str) -> torch.dtype:

@@ -21,7 +21,8 @@ Result = TypeVar("Result")
 # Ranks wait for hours while one trains the classification net. A dead rank is noticed sooner,
 # by its closed connections.
 RANK_TIMEOUT = timedelta(hours=24)
-_ACCELERATOR_BATCH = 16
+_ACCELERATOR_BATCH = 8
+_GPU_THREADS = 8  # At most. Each holds its own batch on the GPU, however many cores there are.
 
 
 def stream_network(
@@ -30,14 +31,17 @@ def stream_network(
     """Results in order, of a `function` that decodes an item and runs a network on it.
 
     Each core takes whole items, without gradients. On a CPU that is faster than all cores sharing
-    each operation, and with a GPU it keeps the device busy while images are decoded. Apple's MPS
-    aborts if several threads use it, so there the items go one by one on the caller's thread.
+    each operation. With a GPU, a few threads keep the device busy while images are decoded. Apple's
+    MPS aborts if several threads use it, so there the items go one by one on the caller's thread.
     """
     if device.type not in ("cpu", "cuda"):
         yield from map(torch.no_grad()(function), items)
         return
     torch_threads, this_thread = torch.get_num_threads(), threading.local()
-    gpu = torch.cuda.current_device() if device.type == "cuda" else None
+    threads, gpu = torch_threads, None
+    if device.type == "cuda":
+        threads = min(usable_cores(), _GPU_THREADS)
+        gpu = torch.cuda.current_device() if device.index is None else device.index
 
     def on_one_core(item: Item) -> Result:
         if not hasattr(this_thread, "ready"):  # Both settings are each thread's own.
@@ -49,8 +53,7 @@ def stream_network(
             return function(item)
 
     try:
-        results = read_ahead(on_one_core, items, torch_threads if gpu is None else usable_cores())
-        for step, result in enumerate(results):
+        for step, result in enumerate(read_ahead(on_one_core, items, threads)):
             release_freed_memory(step)
             yield result
     finally:

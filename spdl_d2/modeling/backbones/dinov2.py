@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from ..attention import attend
 from .packed_linear import PackedLinear
 
 MIXED_LAYERS = "mixed_layers"
@@ -42,7 +43,7 @@ class _Block(nn.Module):
             # Plain products reach the CPU's bfloat16 units, which the fused kernel may not.
             attended = ((query * self.head_width**-0.5) @ key.transpose(2, 3)).softmax(-1) @ value
         else:
-            attended = F.scaled_dot_product_attention(query, key, value, mask)
+            attended = attend(query, key, value, mask)
         tokens = tokens.addcmul(self.scale1, self.proj(attended.transpose(1, 2).flatten(2)))
         tokens = tokens.addcmul(self.scale2, self.fc2(F.gelu(self.fc1(self.norm2(tokens)))))
         return tokens, query, key
