@@ -16,7 +16,7 @@ from collections import Counter
 from functools import partial
 
 import torch
-from torch.utils import backend_registration
+from torch.utils import _foreach_utils, backend_registration
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 aten = torch.ops.aten
@@ -154,6 +154,7 @@ def install():
         return
     backend_registration._setup_privateuseone_for_python_backend("sim", _Module())
     torch.__future__.set_overwrite_module_params_on_conversion(True)
+    _foreach_utils._foreach_supported_types.append(SimTensor)  # As on CUDA, lists go in one call.
     kernels, rest = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
     _LIBRARIES.extend([kernels, rest])
     rest.fallback(_run, "PrivateUse1")

@@ -33,7 +33,7 @@ class FeatureStore:
             type(model.backbone).__name__,
             weights_digest(model.backbone),
             model.strides,
-            asdict(model.resize),
+            {key: x for key, x in asdict(model.resize).items() if x or key != "white_level"},
             model.pixel_mean.tolist(),
             model.pixel_std.tolist(),
         ]

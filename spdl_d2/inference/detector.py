@@ -16,6 +16,7 @@ from ..runs.folder import ModelFolder
 from ..runs.run import Place, open_model
 
 logger = logging.getLogger(__name__)
+_CROWDS_NAMED = 10  # More warnings than this would bury the rest of the output.
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Detector:
         name = os.fspath(path)
         width, height = displayed_size(name)
         side = max(WORKING_SIDE, self.model.resize.decode_side(width, height))
-        return self.detect_array(read_image(name, side), (width, height), name)
+        rgb = read_image(name, side, self.model.resize.white_level)
+        return self.detect_array(rgb, (width, height), name)
 
     def detect_array(
         self, rgb: np.ndarray, size: tuple[int, int] | None = None, name: str = "An image"
@@ -49,13 +51,20 @@ class Detector:
         width, height = size or (rgb.shape[1], rgb.shape[0])
         image = {"image": self.model.resize.in_channel_order(rgb), "width": width, "height": height}
         found = self.model.inference([image])[0]["instances"].to("cpu")
-        if self._may_lack_objects(found) and name not in self._crowded:
-            self._crowded.add(name)
-            logger.warning(
-                f"{name} reached the limit of {len(found)} objects, and may show more. Raise it "
-                "with --max-objects, or max_objects in Python."
-            )
+        if self._may_lack_objects(found):
+            self._warn_of_crowd(name, len(found))
         return found
+
+    def _warn_of_crowd(self, name: str, limit: int) -> None:
+        if name in self._crowded or len(self._crowded) >= _CROWDS_NAMED:
+            return
+        self._crowded.add(name)
+        is_last = len(self._crowded) == _CROWDS_NAMED
+        logger.warning(
+            f"{name} reached the limit of {limit} objects, and may show more. Raise it with "
+            "--max-objects, or max_objects in Python."
+            + (" Further images that reach it are not named." if is_last else "")
+        )
 
     def _may_lack_objects(self, found: Instances) -> bool:
         """Whether the limit may have cut off detections that pass their class's threshold."""

@@ -13,7 +13,7 @@ from ..data.source import ImageSource
 from ..modeling.box_ops import pad_rows
 from ..modeling.inputs import Features, InputBatch, InputResize, stack_features
 from ..modeling.meta_arch import SpdlDetector, to_instances
-from ..modeling.postprocessing import RegionScores
+from ..modeling.postprocessing import Detections, RegionScores
 from ..structures.boxes import Regions, ScoredBoxes
 from ..structures.records import ImageRecord
 
@@ -102,6 +102,18 @@ class Scorer:
             self.only(row).to_regions(own, proposals and [proposals[row]])[0]
             for row, own in enumerate(self.model.find_regions(batch))
         ]
+
+    @torch.no_grad()
+    def refine_boxes(self, found: Sequence[ScoredBoxes]) -> list[ScoredBoxes]:
+        """Each image's boxes, moved as the model moves those of its own detections."""
+        refined = []
+        for row, (own, record) in enumerate(zip(found, self.records, strict=True)):
+            to_image = self._to_image(record)
+            fields = own.boxes / to_image, own.scores, own.classes
+            before = Detections(*(torch.tensor(x, device=self.model.device) for x in fields))
+            after = self.model.refine_boxes(self.batch.only(row), before)
+            refined.append(replace(own, boxes=after.boxes.cpu().numpy() * to_image))
+        return refined
 
     @torch.no_grad()
     def detect(self) -> list[ScoredBoxes]:

@@ -1,7 +1,7 @@
 """From a record to the pixels that the backbone sees, and a batch on its way to detections."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,14 @@ ReadPixels = Callable[[], Tensor]
 _USUAL_SHORT_SIDE = 800  # Detectron2's default. It stands in for 0, which means "do not resize".
 
 
-def read_record(record: ImageRecord, at_least: int | None = None) -> np.ndarray:
+def read_record(
+    record: ImageRecord, at_least: int | None = None, white_level: float = 0
+) -> np.ndarray:
     """A record's (H, W, 3) RGB image, as `read_image` gives it.
 
     What is computed from it gets cached under the record's digest, so the file must still have it.
     """
-    rgb = read_image(record.file_name, at_least)
+    rgb = read_image(record.file_name, at_least, white_level)
     if record.digest and file_digest(record.file_name) != record.digest:
         raise SpdlError(
             f"{record.file_name} was changed during the run. Put it back, or run the command "
@@ -101,6 +103,7 @@ class InputResize:
         patches: about how many cells of `unit` pixels the input has. With 0 the next two decide.
         short_side, long_side: the shorter side's length, and the most for the longer one.
         bgr: whether the backbone wants BGR instead of RGB.
+        white_level: what is white in images of more than 8 bits; see `read_image`.
     """
 
     unit: int
@@ -108,6 +111,7 @@ class InputResize:
     short_side: int
     long_side: int
     bgr: bool
+    white_level: float = field(default=0.0, repr=False)
 
     @staticmethod
     def from_config(cfg: CfgNode, unit: int) -> "InputResize":
@@ -117,6 +121,7 @@ class InputResize:
             short_side=cfg.INPUT.MIN_SIZE_TEST or _USUAL_SHORT_SIDE,
             long_side=cfg.INPUT.MAX_SIZE_TEST,
             bgr=cfg.INPUT.FORMAT == "BGR",
+            white_level=cfg.SPDL.WHITE_LEVEL,
         )
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
@@ -165,7 +170,7 @@ class InputResize:
 
     def decode(self, record: ImageRecord) -> np.ndarray:
         """A record's (H, W, 3) RGB image at `decode_side`, unflipped."""
-        return read_record(record, self.decode_side(record.width, record.height))
+        return read_record(record, self.decode_side(record.width, record.height), self.white_level)
 
     def read(self, record: ImageRecord) -> Tensor:
         """`pixels` of a record's image, unflipped."""

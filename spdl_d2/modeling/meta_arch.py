@@ -18,6 +18,7 @@ from ..errors import SpdlError
 from ..proposals.generator import search_pixels
 from ..readers.images import read_image
 from ..structures.records import ImageRecord
+from .backbones.freezing import freeze_lower_blocks
 from .backbones.tiling import embed_in_tiles, tiles_per_side
 from .box_ops import pad_rows
 from .inputs import Features, InputBatch, InputResize, Size, resize_pixels, stack_features
@@ -100,6 +101,8 @@ class SpdlDetector(nn.Module):
             # cuDNN's attention compiles a kernel for each sequence length, and we have hundreds.
             torch.backends.cuda.enable_cudnn_sdp(False)
         backbone = build_backbone(cfg)
+        if cfg.SPDL.BACKBONE.TRAINED_BLOCKS and not cfg.SPDL.BACKBONE.FROZEN:
+            freeze_lower_blocks(backbone, cfg.SPDL.BACKBONE.TRAINED_BLOCKS)
         shapes = backbone.output_shape()
         if not set(cfg.MODEL.ROI_HEADS.IN_FEATURES) <= set(shapes):
             raise SpdlError(f"MODEL.ROI_HEADS.IN_FEATURES must be among {list(shapes)}.")
@@ -220,7 +223,8 @@ class SpdlDetector(nn.Module):
     def _pixels_of(self, image: Input) -> Tensor:
         """An input's pixels as `InputBatch` has them; from its file, if it brings only features."""
         if "image" not in image:
-            return self.resize.in_channel_order(read_image(image["file_name"]))
+            rgb = read_image(image["file_name"], white_level=self.resize.white_level)
+            return self.resize.in_channel_order(rgb)
         pixels = image["image"].cpu()
         return pixels.round().clamp(0, 255).byte() if pixels.is_floating_point() else pixels
 
@@ -274,6 +278,7 @@ class SpdlDetector(nn.Module):
         settings = {
             "SPDL.BACKBONE.ARCHITECTURE": getattr(self.backbone, "architecture", ""),
             "SPDL.PATCHES": self.resize.patches,
+            "SPDL.WHITE_LEVEL": self.resize.white_level,
             "TEST.DETECTIONS_PER_IMAGE": self.postprocessing.limit,
         }
         # With 0, `DefaultPredictor` leaves the resizing to the model.

@@ -110,7 +110,7 @@ class ClassMapSeeder(Seeder):
             classifier.tolist(),
             None if self._head_weights is None else self._head_weights.tolist(),
             self._options.ZOOM_PATCHES,
-            repr(self.model.resize),
+            f"{self.model.resize}{self.model.resize.white_level or ''}",
             self.model.tiles_per_side,
         ]
         return self.seed_through_cache(

@@ -32,6 +32,14 @@ def test_reaching_the_limit_is_said_once_and_only_if_objects_may_be_lost(
     assert caplog.text.count("flock.jpg reached the limit of 3 objects") == warnings
 
 
+def test_only_the_first_crowded_images_are_named(caplog):
+    model = tiny_model("TEST.DETECTIONS_PER_IMAGE", 3, config="default").eval()
+    detector = Detector(model, ["bird", "cat"], [0, 0])
+    for number in range(12):
+        detector.detect_array(NOISE, name=f"{number}.jpg")
+    assert len(caplog.records) == 10 and "are not named" in caplog.records[-1].message
+
+
 @torch.no_grad()
 def test_a_crowd_gets_more_proposals_and_its_neighbour_in_the_batch_does_not(monkeypatch):
     head = TwoStageHead(4, 1, channels=8, region_channels=2, region_width=8, num_proposals=10)

@@ -4,7 +4,12 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from spdl_d2.modeling.two_stage.crops import random_crops
 from spdl_d2.modeling.two_stage.dense import DenseHead, attended_extent, cell_centers
-from spdl_d2.modeling.two_stage.dense_loss import DenseTargets, assign_cells, dense_loss
+from spdl_d2.modeling.two_stage.dense_loss import (
+    DenseTargets,
+    assign_cells,
+    cells_inside,
+    dense_loss,
+)
 
 CENTERS = cell_centers(torch.zeros(6, 8))
 
@@ -43,7 +48,7 @@ def test_the_box_loss_agrees_with_torchvision():
     boxes = torch.cat([CENTERS - 3 * torch.rand(48, 2), CENTERS + 3 * torch.rand(48, 2)], dim=1)
     targets = targets_of([[1, 1, 6, 5]], [0])
     arguments = torch.zeros(1, 48, 2), boxes[None], CENTERS, targets
-    qualities = assign_cells(*arguments)[1][0]
+    qualities = assign_cells(*arguments[:2], cells_inside(CENTERS, targets.boxes), targets)[1][0]
     each = generalized_box_iou_loss(boxes, targets.boxes[0].expand(48, 4))
     expected = 2 * (each * qualities).sum() / qualities.sum().clamp(min=1)
     assert (qualities > 0).sum() == 10
@@ -53,7 +58,9 @@ def test_the_box_loss_agrees_with_torchvision():
 def test_an_object_between_the_cell_centers_gets_cells():
     boxes = torch.cat([CENTERS - 1, CENTERS + 1], dim=1)[None]
     targets = targets_of([[2.8, 2.8, 3.2, 3.2]], [1])
-    qualities = assign_cells(torch.zeros(1, 48, 2), boxes, CENTERS, targets)[1]
+    qualities = assign_cells(
+        torch.zeros(1, 48, 2), boxes, cells_inside(CENTERS, targets.boxes), targets
+    )[1]
     assert qualities.view(6, 8).nonzero().tolist() == [[2, 2], [2, 3], [3, 2], [3, 3]]
 
 

@@ -18,6 +18,8 @@ _MIN_VISIBLE_SHARE = 0.65  # An object of which a crop shows less is ignored.
 class FeatureCrops:
     """A batch of crops, and the way from each image's cells to its crop's.
 
+    The boxes are few, so all but the features stays on the CPU.
+
     Attributes:
         features: (N, C, size, size), channels-last, and zero beyond the image.
         windows: (N, 4) xyxy, the part of each image's map that its crop shows.
@@ -58,7 +60,10 @@ def _place(length: int, size: int, zoom: float, draws: Sequence[float]) -> tuple
 
 
 def random_crops(
-    features: Sequence[Tensor], size: int = 24, zooms: tuple[float, float] = (0.6, 1.4)
+    features: Sequence[Tensor],
+    size: int = 24,
+    zooms: tuple[float, float] = (0.6, 1.4),
+    dtype: torch.dtype | None = None,
 ) -> FeatureCrops:
     """Zoom, stretch and crop each map at random, with torch's global generator.
 
@@ -66,24 +71,25 @@ def random_crops(
         features: N maps, (C, H, W) each, of any sizes, fastest if C is their innermost dimension.
         size: the side of the crops, in cells.
         zooms: the least and the most by which a map is enlarged.
+        dtype: of the crops, if not that of the maps.
     """
     first = features[0]
-    crops = first.new_zeros(len(features), size, size, len(first)).permute(0, 3, 1, 2)
+    crops = first.new_zeros(len(features), size, size, len(first), dtype=dtype).permute(0, 3, 1, 2)
     geometry = []
-    for crop, image in zip(crops, features, strict=True):
+    for index, image in enumerate(features):
         zoom_draw, stretch_draw, *place_draws = torch.rand(6).tolist()
         zoom = zooms[0] * (zooms[1] / zooms[0]) ** zoom_draw
         stretch = math.sqrt(_MAX_STRETCH) ** (2 * stretch_draw - 1)
         rows, crop_rows = _place(image.shape[1], size, zoom / stretch, place_draws[:2])
         columns, crop_columns = _place(image.shape[2], size, zoom * stretch, place_draws[2:])
-        region = crop[:, crop_rows, crop_columns]
-        window = image[None, :, rows, columns].to(memory_format=torch.channels_last, copy=True)
-        resized = F.interpolate(window, region.shape[1:], mode="bilinear")[0]
-        scale_x, scale_y = region.shape[2] / window.shape[3], region.shape[1] / window.shape[2]
+        height, width = crop_rows.stop - crop_rows.start, crop_columns.stop - crop_columns.start
+        # With the batch's axis outermost, torch sees that this is channels-last, its fast way.
+        window = image.permute(1, 2, 0)[None, rows, columns].permute(0, 3, 1, 2)
+        resized = F.interpolate(window, (height, width), mode="bilinear")
+        crops[index, :, crop_rows, crop_columns] = resized[0]
+        scale_x, scale_y = width / window.shape[3], height / window.shape[2]
         shift_x = crop_columns.start - columns.start * scale_x
         shift_y = crop_rows.start - rows.start * scale_y
-        region.copy_(resized)
         corners = [columns.start, rows.start, columns.stop, rows.stop]
         geometry.append([*corners, scale_x, scale_y, shift_x, shift_y])
-    windows, scales, shifts = torch.tensor(geometry, device=first.device).split([4, 2, 2], dim=1)
-    return FeatureCrops(crops, windows, scales, shifts)
+    return FeatureCrops(crops, *torch.tensor(geometry).split([4, 2, 2], dim=1))

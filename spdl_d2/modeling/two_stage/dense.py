@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..attention import attend
+
 _PRIOR_SCORE = 0.01  # Every cell starts as background, as in RetinaNet.
 _EMBEDDING_CHANNELS = 29  # With the three channels of the distance term, 32.
 _EMBEDDING_LENGTH = 3.0  # Its square is the inverse temperature of the attention.
@@ -45,11 +47,9 @@ def attended_extent(embeddings: Tensor, reach: Tensor, centers: Tensor) -> tuple
     keys = torch.cat([embeddings, positions, squares.sum(-1, keepdim=True)], dim=-1)
     # The fused kernel, which never stores the (L, L) attention, needs values as wide as the keys.
     values = torch.cat([positions, squares, torch.zeros_like(keys[..., 4:])], dim=-1)
-    moments = F.scaled_dot_product_attention(
-        queries[:, None], keys[:, None], values[:, None], scale=1.0
-    )[:, 0]
-    mean = moments[..., :2]
-    variance = (moments[..., 2:4] - mean.square()).clamp(min=0)
+    moments = attend(queries[:, None], keys[:, None], values[:, None], scale=1.0)[:, 0]
+    mean, mean_square = moments[..., :4].split(2, dim=-1)
+    variance = (mean_square - mean.square()).relu()
     # A run of n whole cells has the variance (n^2 - 1) / 12.
     return mean + origin, (3 * variance + 0.25).sqrt()
 
@@ -120,11 +120,12 @@ class DenseHead(nn.Module):
         logits = self.classify(hidden).float() + _LINEAR_SCORE_SCALE * linear_logits
         embeddings = self.embed(hidden).float()
         factors = self.log_factors(hidden).float().clamp(-_MAX_LOG_FACTOR, _MAX_LOG_FACTOR).exp()
+        reach, near_sides, far_sides = factors.split([1, 2, 2], dim=-1)
         with torch.autocast(features.device.type, enabled=False):  # Positions need float32.
             # Of equal length, so that every cell is most like itself.
             embeddings = F.normalize(embeddings, dim=-1) * _EMBEDDING_LENGTH
-            reach = _START_REACH * factors[..., :1]
-            center, half_sides = attended_extent(embeddings, reach, cell_centers(features))
-        top_left = center - half_sides * factors[..., 1:3]
-        bottom_right = center + half_sides * factors[..., 3:]
+            center, half_sides = attended_extent(
+                embeddings, _START_REACH * reach, cell_centers(features)
+            )
+        top_left, bottom_right = center - half_sides * near_sides, center + half_sides * far_sides
         return logits, torch.cat([top_left, bottom_right], dim=-1)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..box_ops import areas, broadcast_intersection, broadcast_iou
+from ..box_ops import broadcast_iou
 
 _CELLS_PER_OBJECT = 10
 # A cell suits an object by score ** _SCORE_POWER * IoU ** _IOU_POWER.
@@ -38,35 +38,37 @@ class DenseTargets:
     image_weights: Tensor
     background_weights: Tensor
 
+    def to(self, device: torch.device) -> "DenseTargets":
+        return DenseTargets(**{name: x.to(device) for name, x in vars(self).items()})
 
-def _cells_inside(centers: Tensor, boxes: Tensor) -> Tensor:
+
+def cells_inside(centers: Tensor, boxes: Tensor) -> Tensor:
     """(N, G, L): which of the (L, 2) centers lie in each of the (N, G, 4) boxes."""
-    middles = (boxes[..., :2] + boxes[..., 2:]) / 2
-    half_sides = ((boxes[..., 2:] - boxes[..., :2]) / 2).clamp(min=_MIN_HALF_SIDE)
-    across = (centers[:, 0] - middles[..., :1]).abs() <= half_sides[..., :1]
-    down = (centers[:, 1] - middles[..., 1:]).abs() <= half_sides[..., 1:]
+    top_left, bottom_right = boxes[..., None].split(2, dim=2)
+    half_sides = ((bottom_right - top_left) / 2).clamp(min=_MIN_HALF_SIDE)
+    across, down = ((centers.T - top_left.lerp(bottom_right, 0.5)).abs() <= half_sides).unbind(2)
     return across & down
 
 
 @torch.no_grad()
 def assign_cells(
-    logits: Tensor, boxes: Tensor, centers: Tensor, targets: DenseTargets
+    logits: Tensor, boxes: Tensor, inside: Tensor, targets: DenseTargets
 ) -> tuple[Tensor, Tensor]:
     """Give each object the cells inside it that already detect it best.
 
-    The arguments are those of `dense_loss`.
+    `inside` is from `cells_inside`, and the other arguments are those of `dense_loss`.
 
     Returns:
         (N, L) the index of each cell's object, and (N, L) the score that the cell should give to
         that object's class. The score is 0 for a cell that has no object.
     """
     is_object = targets.valid & ~targets.ignore
-    eligible = _cells_inside(centers, targets.boxes) & is_object[..., None]
+    eligible = inside & is_object[..., None]
     ious = broadcast_iou(targets.boxes[:, :, None], boxes[:, None])
     class_rows = targets.classes[..., None].expand_as(ious)
     scores = logits.transpose(1, 2).gather(1, class_rows).sigmoid()
     alignment = (scores.pow(_SCORE_POWER) * ious.pow(_IOU_POWER) + _EPSILON**2) * eligible
-    best_cells = alignment.topk(min(_CELLS_PER_OBJECT, len(centers)), dim=2).indices
+    best_cells = alignment.topk(min(_CELLS_PER_OBJECT, inside.shape[2]), dim=2).indices
     chosen = torch.zeros_like(eligible).scatter(2, best_cells, True) & eligible
     # A cell that several objects chose goes to the one that its box fits best.
     owners = torch.where(chosen, ious, -1).max(dim=1, keepdim=True).indices
@@ -78,23 +80,27 @@ def assign_cells(
     return owners[:, 0], qualities.sum(1)
 
 
-def _background_weights(centers: Tensor, targets: DenseTargets) -> Tensor:
+def _background_weights(inside: Tensor, targets: DenseTargets) -> Tensor:
     """(N, L, K): how much each cell counts as background of each class."""
     num_classes = targets.background_weights.shape[1]
-    inside = _cells_inside(centers, targets.boxes).transpose(1, 2).float()
-    classes = F.one_hot(targets.classes, num_classes) * targets.valid[..., None]
-    in_object = inside @ (classes * ~targets.ignore[..., None]).float() > 0
-    in_ignored = inside @ (classes * targets.ignore[..., None]).float() > 0
-    return torch.where(in_object, 1, targets.background_weights[:, None] * ~in_ignored)
+    # An ignored box counts towards a second set of classes, so that one product serves both kinds.
+    kinds = F.one_hot(targets.classes + num_classes * targets.ignore, 2 * num_classes)
+    covered = inside.mT.float() @ (kinds * targets.valid[..., None]).float() > 0
+    in_object, in_ignored = covered.split(num_classes, dim=2)
+    return (targets.background_weights[:, None] * ~in_ignored).masked_fill(in_object, 1)
 
 
 def _giou_loss(boxes: Tensor, wanted: Tensor) -> Tensor:
-    intersection = broadcast_intersection(boxes, wanted)
-    union = areas(boxes) + areas(wanted) - intersection + _EPSILON
-    top_left = torch.minimum(boxes[..., :2], wanted[..., :2])
-    bottom_right = torch.maximum(boxes[..., 2:], wanted[..., 2:])
-    hull = areas(torch.cat([top_left, bottom_right], dim=-1)) + _EPSILON
-    return 1 - intersection / union + (hull - union) / hull
+    """All four areas are computed at once, which keeps the backward pass short."""
+    # With the left and the top negated, an intersection is a minimum and a side is a sum.
+    outwards = boxes.new_tensor([-1, -1, 1, 1])
+    boxes, wanted = boxes * outwards, wanted * outwards
+    shared = torch.minimum(boxes, wanted)
+    corners = torch.stack([boxes, wanted, shared, boxes + wanted - shared]).split(2, dim=-1)
+    widths, heights = (corners[0] + corners[1]).relu().unbind(-1)
+    area, wanted_area, intersection, hull = (widths * heights).unbind()
+    union = area + wanted_area - intersection + _EPSILON
+    return 2 - intersection / union - union / (hull + _EPSILON)
 
 
 def dense_loss(
@@ -110,7 +116,8 @@ def dense_loss(
     Returns:
         "loss_dense_cls" and "loss_dense_box".
     """
-    owners, qualities = assign_cells(logits, boxes, centers, targets)
+    inside = cells_inside(centers, targets.boxes)
+    owners, qualities = assign_cells(logits, boxes, inside, targets)
     image_weights = targets.image_weights[:, None]
     cell_weights = qualities * image_weights
     normalizer = cell_weights.sum().clamp(min=1)
@@ -121,7 +128,7 @@ def dense_loss(
     )
     cross_entropy = F.binary_cross_entropy_with_logits(logits, wanted_scores, reduction="none")
     focus = (logits.sigmoid() - wanted_scores).square()
-    class_weights = _background_weights(centers, targets) * image_weights[..., None]
+    class_weights = _background_weights(inside, targets) * image_weights[..., None]
 
     wanted_boxes = targets.boxes.gather(1, owners[..., None].expand_as(boxes))
     box_loss = (_giou_loss(boxes, wanted_boxes) * cell_weights).sum()

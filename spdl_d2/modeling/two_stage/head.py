@@ -48,15 +48,18 @@ class TwoStageHead(nn.Module):
         self.num_classes = num_classes
         self.crop_size, self.zooms, self.num_proposals = crop_size, zooms, num_proposals
 
-    def losses(self, features: Sequence[Tensor], targets: DenseTargets) -> dict[str, Tensor]:
+    def losses(
+        self, features: Sequence[Tensor], targets: DenseTargets, dtype: torch.dtype = torch.float32
+    ) -> dict[str, Tensor]:
         """Both stages' losses on one random crop of each image, drawn from torch's generator.
 
         Args:
             features: N maps, (C, H, W) each, of any sizes.
-            targets: their boxes, in the cells of the whole maps.
+            targets: their boxes, in the cells of the whole maps, on the CPU.
+            dtype: of the crops.
         """
-        crops = random_crops(features, self.crop_size, self.zooms)
-        targets = crops.apply_targets(targets)
+        crops = random_crops(features, self.crop_size, self.zooms, dtype)
+        targets = crops.apply_targets(targets).to(crops.features.device)
         logits, boxes = self.dense(crops.features)
         rois = sample_rois(logits, boxes, targets, self.crop_size)
         region_logits, deltas = self.regions(crops.features, rois)

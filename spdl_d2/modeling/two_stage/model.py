@@ -91,9 +91,11 @@ class SpdlTwoStage(SpdlDetector):
     def zooms(self) -> int:
         return 0 if self.tiles_per_side > 1 else self._zooms  # Tiles show the detail already.
 
-    def _targets(self, batched_inputs: list[Input], features: list[Tensor]) -> DenseTargets:
-        padded = PaddedTargets.from_instances([x["instances"] for x in batched_inputs], self.device)
-        background_weights = torch.ones(len(features), self.head.num_classes)
+    def _targets(self, batched_inputs: list[Input]) -> DenseTargets:
+        """On the CPU, where the head crops them."""
+        instances = [image["instances"] for image in batched_inputs]
+        padded = PaddedTargets.from_instances(instances, torch.device("cpu"))
+        background_weights = torch.ones(len(batched_inputs), self.head.num_classes)
         for weights, image in zip(background_weights, batched_inputs, strict=True):
             if not image.get("verified"):
                 weights[list(image.get("tags", ()))] = self.tagged_background_weight
@@ -105,8 +107,8 @@ class SpdlTwoStage(SpdlDetector):
             classes=padded.classes,
             valid=padded.is_object | padded.is_ignored,
             ignore=padded.is_ignored,
-            image_weights=(image_weights / image_weights.mean()).to(self.device),
-            background_weights=background_weights.to(self.device),
+            image_weights=image_weights / image_weights.mean(),
+            background_weights=background_weights,
         )
 
     @torch.no_grad()
@@ -123,9 +125,12 @@ class SpdlTwoStage(SpdlDetector):
     def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
         if torch.rand(()) < _PLAIN_IMAGE_ODDS:
             batched_inputs = [*batched_inputs, self._plain_image(batched_inputs[0])]
-        maps = [x[self._level].to(self.dtype) for x in self.input_features(batched_inputs)]
-        with self.autocast():
-            return self.head.losses(maps, self._targets(batched_inputs, maps))
+        maps = [x[self._level] for x in self.input_features(batched_inputs)]
+        # The head is so small that on an accelerator, casting would cost more than it saves.
+        on_cpu = self.device.type == "cpu"
+        with self.autocast(on_cpu):
+            dtype = self.dtype if on_cpu else torch.float32
+            return self.head.losses(maps, self._targets(batched_inputs), dtype)
 
     def score_boxes(self, features: Features, boxes: Tensor, size: Size) -> RegionScores:
         with self.autocast():
