@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..errors import SpdlError
 from ..readers.folder import Place, Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
 from ..readers.health import find_warnings
@@ -87,6 +88,7 @@ def check(
     tags: Places = None,
     boxes: Places = None,
     untagged: Places = None,
+    draw: Place | None = None,
     **tag_options: Any,
 ) -> dict[str, Any]:
     """Read images and their tags as training would, and say what would hurt it.
@@ -97,6 +99,7 @@ def check(
             for in `images`.
         boxes: a file or folder with all the boxes of some images, or a list of those.
         untagged: a folder of images of which nothing is known, or a list of those.
+        draw: a folder in which to save a copy of each boxed image, with its boxes drawn on it.
         tag_options: the other flags of `spdl check`, such as `tag_column="species"`.
 
     Returns:
@@ -106,6 +109,13 @@ def check(
         "box_list", with the "image", "class", xyxy "box" and "ignore" of each given box; and lists
         of the "skipped" files, of "notes" on the reading, and of "warnings".
     """
+    if draw is not None and not boxes:
+        raise SpdlError("--draw shows the boxes that training would get. Give those with --boxes.")
     options = TagOptions(**tag_options)
     folder = read_tagged_folder(Path(images), tags, options, boxes=boxes, untagged=untagged)
+    if draw is not None:
+        from ..export.given_drawings import draw_given_boxes  # Its fonts are slow to load.
+
+        count = draw_given_boxes(folder.records, folder.classes, Path(draw))
+        folder.notes.append(f"The boxes of {count} image(s) are drawn in {draw}.")
     return summarize(folder)

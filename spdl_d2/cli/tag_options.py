@@ -25,15 +25,16 @@ def add_tag_options(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="PATH",
         help="a table (CSV, TSV, Excel, JSON), or the labels of COCO, VOC, YOLO, CVAT, Label "
-        "Studio, LabelMe or Camtrap DP; by default the labels that lie with the images, or else "
-        "the names of their folders; may be repeated",
+        "Studio, LabelMe, VIA, Create ML, MegaDetector or Camtrap DP; by default the labels that "
+        "lie with the images, or else the names of their folders; may be repeated",
     )
     group.add_argument(
         "--boxes",
         action=_OneOrSeveral,
         type=Path,
         metavar="PATH",
-        help="all the boxes of some images, to train on: a file or folder in any of those formats",
+        help="all the boxes of some images, to train on: a file or folder in any of those "
+        "formats, or a run's corrections.json; may be repeated",
     )
     group.add_argument(
         "--untagged",
@@ -56,7 +57,7 @@ def add_tag_options(parser: argparse.ArgumentParser) -> None:
         "--keywords", action="store_true", help="take the tags from XMP and IPTC keywords"
     )
     group.add_argument(
-        "--split", metavar="NAME", help="the split of a download, or all (default: train)"
+        "--split", metavar="NAME", help="of a download or a table, or all (default: train)"
     )
     group.add_argument(
         "--keep-tags", metavar="A,B", help="words such as 'empty' that are classes here"

@@ -19,6 +19,7 @@ from .listing import list_folder
 from .meaning import interpret, unknown_classes
 from .names import ImageIndex, class_key
 from .opening import list_images as list_images
+from .opening import note_on_unread_pages
 from .opening import open_images as open_images
 from .splits import Split, choose_split, note_on_mixed_splits
 from .untagged import read_untagged
@@ -236,4 +237,5 @@ def read_tagged_folder(
     )
     for place in untagged_folders:
         _add_untagged(folder, place, set(images), used)
+    folder.notes += note_on_unread_pages(folder.records)
     return folder

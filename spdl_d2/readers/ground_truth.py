@@ -15,7 +15,7 @@ from .formats.labels import Label, Request, Skipped
 from .formats.shapes import Box, has_area
 from .meaning import interpret
 from .names import ImageIndex, class_key, class_spellings, quoted
-from .opening import list_images, open_images
+from .opening import list_images, note_on_unread_pages, open_images
 from .sources import read_named, settle_unlabelled
 from .splits import note_on_mixed_splits
 
@@ -114,6 +114,7 @@ def read_boxed_folder(images: Path, boxes: Path, classes: Sequence[str]) -> Boxe
         cause = f"{boxes} has no boxes of this run's classes: {', '.join(classes)}.{has}"
         raise SpdlError(" ".join([cause, *checks.notes()]))
     notes += checks.notes() + note_on_mixed_splits([record.name for record in records])
+    notes += note_on_unread_pages(records)
     unmentioned = len(names) - len(labels.images)
     skipped = labels.skipped + unreadable
     return BoxedFolder(records, ground_truth, notes, left_out, skipped, unmentioned)

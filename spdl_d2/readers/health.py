@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import chain
 from statistics import median
 
 from ..structures.records import ImageRecord
@@ -73,14 +73,27 @@ def _negative_warnings(folder: TaggedFolder) -> Iterator[str]:
 
 
 def _pair_warnings(folder: TaggedFolder) -> Iterator[str]:
-    counts = Counter(tag for record in folder.records for tag in record.tags)
-    pairs = Counter(pair for record in folder.records for pair in combinations(record.tags, 2))
-    for (first, second), both in sorted(pairs.items()):
-        if both > 1 and both >= _ALWAYS_TOGETHER * max(counts[first], counts[second]):
+    tag_lists = defaultdict(list)
+    for record in folder.records:
+        for tag in record.tags:
+            tag_lists[tag].append(record.tags)
+    named: set[int] = set()
+    for tag, lists in sorted(tag_lists.items()):
+        if tag in named:
+            continue
+        partners = {
+            other: both
+            for other, both in sorted(Counter(chain.from_iterable(lists)).items())
+            if other > tag
+            and both >= max(2, _ALWAYS_TOGETHER * max(len(lists), len(tag_lists[other])))
+        }
+        if partners:
+            named.update(partners)
             yield (
-                f"'{folder.classes[first]}' and '{folder.classes[second]}' always come together "
-                f"({both} images), so their boxes cannot be told apart. Add images with only "
-                "one of them, merge the two tags, or box a few images and pass --boxes."
+                f"'{folder.classes[tag]}' and {quoted(folder.classes[x] for x in partners)} always "
+                f"come together ({min(partners.values())} images), so their boxes cannot be told "
+                "apart. Add images with only one of them, merge the tags, or box a few images and "
+                "pass --boxes."
             )
 
 

@@ -10,6 +10,7 @@ from .formats.shapes import has_area
 from .names import class_key, means_nothing, names_no_class, quoted, tidy
 
 _STRAY_MARKS = ".,;:!#*'\"“”‘’。 "
+_BEFORE_A_STOP = re.compile(r"([^.]*[^\W\d_]{3})(?<!spp)[.,;:!。]+")  # Not "Mus sp." or "U.S."
 _OUTCOMES = {"yes": "count as present", "no": "count as absent", "skip": "skip their image"}
 
 
@@ -24,10 +25,16 @@ def _respellings(uses: Counter[str], fixed: Collection[str]) -> dict[str, str]:
     Names whose keys are `fixed`, by a list of classes or by the user, stay as they are.
     """
 
-    def rank(name: str) -> tuple[bool, bool, int, str]:
-        return class_key(name) in fixed, name == name.strip(_STRAY_MARKS), uses[name], name
+    def rank(name: str) -> tuple[bool, bool, int, bool, str]:
+        is_clean = name == name.strip(_STRAY_MARKS)
+        return class_key(name) in fixed, is_clean, uses[name], " " in name, name
 
     best = {_bare(name): name for name in sorted({*uses, *fixed}, key=rank)}
+    best |= {
+        key: word[1]
+        for key, name in best.items()
+        if class_key(name) not in fixed and (word := _BEFORE_A_STOP.fullmatch(tidy(name)))
+    }
     others = {name: best[_bare(name)] for name in uses if class_key(name) not in fixed}
     others |= {x: _bare(x) for x in others if _bare(x) and names_no_class(_bare(x))}
     return {
@@ -59,7 +66,7 @@ def _respell(sources: Sequence[Labels], kept: Collection[str]) -> list[str]:
         if source.kind != "yolo":
             source.classes = [name for name in source.classes if name not in doubted]
     pairs = [f"{tidy(name)}' as '{tidy(other)}" for name, other in sorted(spelled.items())]
-    return [f"Read as one class: {quoted(pairs)}. To part them, see --keep-tags."] if pairs else []
+    return [f"Read {quoted(pairs)}. To keep a spelling, pass it to --keep-tags."] if pairs else []
 
 
 def _read_words(sources: Sequence[Labels], kept: Collection[str]) -> list[str]:

@@ -25,7 +25,8 @@ WORDS_FOR_UNKNOWN = {
 }
 _SPLIT_NAME = re.compile(
     r"(?:(?:seg|images?|imgs?|data)[ _-])?"
-    r"(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id|idation)?|dev|eval)|(?P<test>test(?:ing)?))"
+    r"(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id|idation)?|dev|eval)"
+    r"|(?P<test>test(?:ing)?|h[oe]ld[ _-]?out))"
     r"(?:[ _-]?(?:set|data|dataset|images?|imgs?|\d+))?"
 )
 # Label Studio puts eight hex digits before the name of an uploaded or downloaded file.
@@ -186,8 +187,8 @@ class ImageIndex:
             found = self._by_whole.get(key) or self._by_ending.get(key)
             for start in range(1, len(key)):
                 found = found or self._by_whole.get(key[start:])
-            if found:
-                return found
+            if found:  # "a.png" is that file, before it is the stem of a.png.jpg.
+                return [x for x in found if found[1:] and _parts(x)[-1] == last] or found
         return []
 
     def _find_upload(self, name: str) -> list[str]:

@@ -1,6 +1,6 @@
 """From a folder of images to records that have no tags yet."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +9,8 @@ from ..structures.records import ImageRecord
 from ..utils.files import file_digest
 from ..utils.threads import map_threads
 from .formats.labels import Skipped
-from .images import UnreadableImage, displayed_size, find_images, read_image
-from .names import image_id
+from .images import UnreadableImage, displayed_size, find_images, read_image, unread_pages
+from .names import image_id, quoted
 
 
 def open_images(root: Path, names: Sequence[str]) -> tuple[list[ImageRecord], Skipped]:
@@ -40,8 +40,17 @@ def open_images(root: Path, names: Sequence[str]) -> tuple[list[ImageRecord], Sk
     return records, [result for result in results if isinstance(result, dict)]
 
 
+def note_on_unread_pages(records: Sequence[ImageRecord]) -> list[str]:
+    """Names the files that have more pages or frames than the one that is read."""
+    by_remark = defaultdict(list)
+    for record in records:
+        if not record.file_name.lower().endswith((".jpg", ".jpeg")):  # Spares opening most again.
+            by_remark[unread_pages(record.file_name)].append(record.name)
+    return [f"{quoted(names, 3)}: {remark}." for remark, names in by_remark.items() if remark]
+
+
 def list_images(root: Path) -> list[str]:
     """Sorted relative paths of the images under `root`, of which there must be some."""
     if not (images := find_images(root)):
-        raise SpdlError(f"{root} holds no images (JPEG, PNG, WebP, TIFF, BMP, GIF or AVIF).")
+        raise SpdlError(f"{root} holds no images (JPEG, PNG, HEIC, WebP, TIFF, BMP, GIF, AVIF).")
     return images

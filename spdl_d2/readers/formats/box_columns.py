@@ -7,7 +7,7 @@ from . import headings
 from .labels import BOX_FLAGS, Label, flagged
 from .presence import amount
 from .rows import Table
-from .shapes import NO_COORDINATES, is_turned, shape_if_given, unread
+from .shapes import NO_COORDINATES, is_blank, is_turned, shape_if_given, unread
 
 # The headings of a box's columns, and the form of shape that they give. Plain "x" and "y" are not
 # among them, since they are a corner as often as a centre.
@@ -18,7 +18,9 @@ _FORMS = {
     ("left", "top", "right", "bottom"): "xyxy",
     ("bboxx", "bboxy", "bboxwidth", "bboxheight"): "xywh",
     ("left", "top", "width", "height"): "xywh",
+    ("xmin", "ymin", "width", "height"): "xywh",
     ("xcenter", "ycenter", "width", "height"): "cxcywh",
+    ("centerx", "centery", "width", "height"): "cxcywh",
     ("cx", "cy", "w", "h"): "cxcywh",
 }
 _FOUR_CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
@@ -40,6 +42,10 @@ class BoxColumns:
 
     def used(self) -> list[int]:
         return [*self.values, *self.size, *self.angles, *self.flags.values()]
+
+    def is_given(self, cells: Mapping[int, str]) -> bool:
+        """Whether a row has a box, and not the blanks or zeros of an empty image."""
+        return not all(is_blank(cells[column].strip("0.")) for column in self.values)
 
     def boxed(self, label: Label, cells: Mapping[int, str]) -> Label:
         """The label with the box in a row's `cells`."""

@@ -13,6 +13,7 @@ from .shapes import NO_COORDINATES, POINT, Shape, is_turned, unread
 
 _NEEDS = "It needs 'images', 'categories', and 'annotations' that refer to them."
 _CVATS_LICENSES = [{"name": "", "id": 0, "url": ""}]
+_NO_OUTLINES = ("attributes", "bbox")
 _ANGLE_KEYS = frozenset({"rotation", "angle", "theta"})  # Each tool means another pivot and unit.
 
 
@@ -46,6 +47,8 @@ def _shape(item: dict[str, Any], attributes: dict[str, Any]) -> Shape | None:
         return Shape("points", [number for part in parts for number in part])
     if item.get("keypoints"):
         return POINT
+    if any(x and isinstance(x, list | dict) for key, x in item.items() if key not in _NO_OUTLINES):
+        return unread("an outline of no known kind")
     return NO_COORDINATES if box is not None else None
 
 

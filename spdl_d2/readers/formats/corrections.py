@@ -18,7 +18,8 @@ def read_corrections(path: Path, content: dict[str, Any]) -> Labels:
     with expecting(path, "file of corrections"):
         for name, entry in content["images"].items():
             found = [
-                Label(names[x["label"]], Shape("xyxy", list(x["box"]))) for x in entry["boxes"]
+                Label(names[x["label"]], Shape("xyxy", list(x["box"])), bool(x.get("ignore")))
+                for x in entry["boxes"]
             ]
             labels.add(name, found or [EMPTY])
             labels.sizes[name] = entry["width"], entry["height"]

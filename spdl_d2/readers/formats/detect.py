@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import SpdlError
 from ..listing import is_exported, list_folder
+from ..receipts import Receipts
 from . import camtrap_dp, label_studio, via, yolo
 from .coco import compact_annotation, read_coco
 from .corrections import is_corrections, read_corrections
@@ -134,11 +135,12 @@ def read_sidecars(
 
     Text files are taken for YOLO's only with a further sign, unless the user `named` the folder.
     """
+    receipts = Receipts()
 
     def is_for_an_image(path: Path) -> bool:
-        return request.index.may_find(path.stem) and bool(
-            request.index.match([path.stem])[path.stem]
-        )
+        name = path.stem
+        is_found = request.index.may_find(name) and request.index.match([name])[name]
+        return bool(is_found or receipts.image_of(path))
 
     readers = (".xml", read_voc), (".json", read_labelme), (".json", read_create_ml_files)
     for suffix, read in readers:

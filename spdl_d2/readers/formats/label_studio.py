@@ -18,6 +18,7 @@ from .rows import looks_like_image
 from .shapes import NO_COORDINATES, POINT, Shape, unread
 
 _KIND = "Label Studio export"
+ORIGINAL_NAME = "original_name"  # In the data of a task whose image spdl exported under another.
 # What the flat forms add to a task's data and its fields.
 _OWN_COLUMNS = {
     *("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"),
@@ -75,24 +76,29 @@ def is_flat_export(columns: Collection[str]) -> bool:
     return sum(name in columns for name in ("annotation_id", "annotator", "lead_time")) >= 2
 
 
+def _region(result: dict[str, Any]) -> str:
+    """The same for all results about one region. Converters often write no id."""
+    return result.get("id") or repr(_shape(result.get("value", {})))
+
+
 def _fields(results: Sequence[dict[str, Any]]) -> dict[str, list[Label]]:
     """A choice about a region that has a class of its own is an attribute, and is left out.
 
     So is a key point that belongs to another region.
     """
     found = [(result, labels_of_value(result.get("value", {}))) for result in results]
-    with_class = {result.get("id") for result, labels in found if labels}
+    with_class = {_region(result) for result, labels in found if labels}
     regions = {
-        x.get("id") for x, labels in found if labels and str(x.get("type")).endswith("labels")
+        _region(x) for x, labels in found if labels and str(x.get("type")).endswith("labels")
     }
     fields: dict[str, list[Label]] = defaultdict(list)
     for result, labels in found:
         kind, shape = str(result.get("type")), _shape(result.get("value", {}))
-        if shape and not kind.endswith("labels") and result.get("id") in regions:
+        if shape and not kind.endswith("labels") and _region(result) in regions:
             continue
-        if shape == POINT and result.get("parentID") in regions - {None}:
+        if shape == POINT and result.get("parentID") in regions:
             continue
-        if labels is None and shape and result.get("id") not in with_class:
+        if labels is None and shape and _region(result) not in with_class:
             labels = [Label("", shape)]
         if labels is not None:
             fields[result.get("from_name", kind)] += labels
@@ -105,6 +111,7 @@ def _choose_image_key(path: Path, tasks: Sequence[_Task], request: Request) -> s
         if chosen not in keys:
             raise SpdlError(f"{path} has no field '{chosen}'. Its fields: {quoted(keys, 30)}.")
         return chosen
+    keys = [key for key in keys if key != ORIGINAL_NAME]
     files = [key for key in keys if any(looks_like_image(str(x.data.get(key))) for x in tasks)]
     found = [key for key in files if any(request.index.find(str(x.data.get(key))) for x in tasks)]
     if not files:
@@ -143,6 +150,16 @@ def _choose_fields(
     return likely
 
 
+def _image_of(task: _Task, key: str, request: Request) -> str:
+    address, original = str(task.data[key]), task.data.get(ORIGINAL_NAME)
+    return str(original) if original and not request.index.find(address) else address
+
+
+def _split_of(task: _Task) -> str:
+    keys = (key for key in task.data if headings.fits(key, headings.SPLIT_HEADING))
+    return next((str(task.data[key] or "") for key in keys), "")
+
+
 def _read_tasks(path: Path, tasks: Sequence[_Task], notes: list[str], request: Request) -> Labels:
     """Of an image's several annotations, the last in `tasks` counts."""
     if not tasks:
@@ -151,9 +168,11 @@ def _read_tasks(path: Path, tasks: Sequence[_Task], notes: list[str], request: R
     names = dict.fromkeys(name for task in tasks for name, found in task.fields.items() if found)
     names.pop(key, None)
     used = _choose_fields(path, tasks, list(names), request)
+    splits = {}
     for task in tasks:
         found = [label for name in used for label in task.fields.get(name, ())]
-        labels.images[str(task.data[key])] = found
+        image = _image_of(task, key, request)
+        labels.images[image], splits[image] = found, _split_of(task)
     unused = [name for name in names if name not in used]
     labels.notes = [
         f"Fields used: '{key}' (images); {quoted(used) or 'none'} (labels)."
@@ -165,6 +184,7 @@ def _read_tasks(path: Path, tasks: Sequence[_Task], notes: list[str], request: R
             f"{repeats} further annotation(s) of the same images are not used: the one marked as "
             "ground truth counts, or else the latest."
         )
+    labels.keep_split(splits, request)
     return labels
 
 
@@ -209,8 +229,16 @@ def _flat_labels(value: Any) -> list[Label]:
     if isinstance(value, list):
         return [label for item in value for label in _flat_labels(item)]
     if isinstance(value, dict):
-        return labels_of_value(value) or []
+        return labels_of_value(value) or ([Label("", shape)] if (shape := _shape(value)) else [])
     return [] if value in (None, "") else [Label(str(value))]
+
+
+def _without_bare_twins(fields: dict[str, list[Label]]) -> dict[str, list[Label]]:
+    """Where one control draws a region and another names it, it is in both of their fields."""
+    named = [x.shape for found in fields.values() for x in found if x.name]
+    return {
+        key: [x for x in found if x.name or x.shape not in named] for key, found in fields.items()
+    }
 
 
 def read_flat_export(path: Path, rows: Iterable[dict[str, Any]], request: Request) -> Labels:
@@ -227,5 +255,5 @@ def read_flat_export(path: Path, rows: Iterable[dict[str, Any]], request: Reques
                 for key, value in data.items()
                 if not looks_like_image(str(value))
             }
-            tasks.append(_Task(data, fields))
+            tasks.append(_Task(data, _without_bare_twins(fields)))
         return _read_tasks(path, tasks, _note_on_unannotated(unannotated), request)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..names import ImageIndex, quoted, split_role
-from .headings import plain
+from .headings import plain, words
 from .options import TagOptions
 from .shapes import POINTS_AND_LINES, Shape, is_unread
 
@@ -68,6 +68,12 @@ def join_groups(members: Iterable[tuple[Any, Label]]) -> list[Label]:
     return labels
 
 
+def is_held_out(split: str) -> bool:
+    """As "val", "test-dev", "PublicTest" and "evaluation" are, and "train_val" is not."""
+    roles = {split_role(x.removesuffix("uation")) for x in (split, *words(split))} - {None}
+    return bool(roles) and "train" not in roles
+
+
 @dataclass(frozen=True)
 class Request:
     """The images that labels are wanted for, whether for their boxes, and whether to train on."""
@@ -86,7 +92,7 @@ class Request:
         if wanted == "all" or not self.for_training:
             return set()
         if not wanted:
-            others = {name for name in splits if split_role(name) in ("val", "test")}
+            others = {name for name in splits if is_held_out(name)}
             return others if len(others) < len(set(splits)) else set()
         role = split_role(wanted) or wanted.casefold()
         return {name for name in splits if (split_role(name) or name.casefold()) != role}

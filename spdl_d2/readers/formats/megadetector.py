@@ -25,7 +25,7 @@ def is_megadetector(content: Any) -> bool:
 
 def _name(detection: dict[str, Any], content: dict[str, Any], threshold: float) -> str | None:
     """The species if a classifier was run, and None where that was not sure of one."""
-    name = content["detection_categories"][str(detection["category"])]
+    name = content["detection_categories"].get(str(detection["category"]))
     if name != "animal" or not content.get("classification_categories"):
         return name
     ranked = detection.get("classifications") or [(None, 0)]
@@ -56,10 +56,9 @@ def read_megadetector(path: Path, content: Any) -> Labels:
                 continue
             labels.add(file := str(image["file"]), [])
             for item in image["detections"]:
-                is_listed = str(item["category"]) in content["detection_categories"]
-                if is_listed and item["conf"] >= possible:
+                if (confidence := float(item["conf"])) >= possible:
                     name = _name(item, content, sure_of_species)
-                    present = True if name and item["conf"] >= sure else None
+                    present = True if name and confidence >= sure else None
                     shape = Shape("xywh", list(item["bbox"]), full_size=1)
                     labels.add(file, [Label(name or EVERY_CLASS, shape, present=present)])
     labels.predicted = set(labels.images)

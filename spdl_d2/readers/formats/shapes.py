@@ -146,9 +146,14 @@ def bounding_box(shape: Shape, width: float, height: float) -> Box:
     return _rotated(box, shape.form, degrees) if degrees else box
 
 
+def is_blank(value: Any) -> bool:
+    """Also for what R, pandas and databases write in place of a number."""
+    return str(value).strip().lower() in ("", "none", "na", "n/a", "<na>", "nan", "null")
+
+
 def shape_if_given(form: str, values: Any, full_size: int | None = None) -> Shape | None:
     """None where the coordinates are absent or all blank: the label is then a mere tag."""
-    if not isinstance(values, list | tuple) or all(value in (None, "") for value in values):
+    if not isinstance(values, list | tuple) or all(map(is_blank, values)):
         return None
     return Shape(form, values, full_size)
 
@@ -162,7 +167,7 @@ def in_degrees(radians: Any) -> float | str:
 
 
 def is_turned(angle: Any) -> bool:
-    return str(angle or 0).strip(" +-0.,") != ""
+    return not is_blank(str(angle or 0).strip(" +-0.,"))
 
 
 def has_area(shape: Shape | None) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from ..names import split_role
 from . import headings
 from .class_columns import content
+from .columns import fitting
+from .labels import is_held_out
 from .presence import amount
 from .rows import Table
 
@@ -15,17 +17,29 @@ def _role_of_flag(heading: str) -> str | None:
     return None if name == "valid" else split_role(name)
 
 
-def find_split_columns(table: Table, free: Sequence[int]) -> list[int]:
-    """One that names each row's split, or else any such as "is_test" that hold yes and no."""
-    by_values = []
-    for column in free:
-        if headings.fits(table.header[column], headings.SPLIT_HEADING):
-            if content(table.sample[column]) != "flags":
-                return [column]
-        elif (cells := set(table.sample[column]) - {""}) and all(map(split_role, cells)):
-            by_values.append(column)
-    flags = [x for x in free if _role_of_flag(table.header[x])]
-    return by_values[:1] or [x for x in flags if content(table.sample[x]) == "flags"]
+def _names_splits(table: Table, column: int) -> bool:
+    """Whatever its heading. "train" alone tells nothing, since it is also a vehicle."""
+    cells = set(table.sample[column]) - {""}
+    splits = set(filter(split_role, cells))
+    is_tags = headings.suggests_tags(table.header[column])
+    return any(map(is_held_out, splits)) and 2 * len(splits) > len(cells) and not is_tags
+
+
+def find_split_names(table: Table, free: Sequence[int]) -> list[int]:
+    """The column that names each row's split, if there is one."""
+    by_heading = [
+        x
+        for x in fitting(table, free, headings.SPLIT_HEADING)
+        if content(table.sample[x]) != "flags"
+    ]
+    return ([x for x in by_heading + list(free) if _names_splits(table, x)] or by_heading)[:1]
+
+
+def find_split_flags(table: Table, free: Sequence[int]) -> list[int]:
+    """The columns such as "is_test" that hold yes and no."""
+    return [
+        x for x in free if _role_of_flag(table.header[x]) and content(table.sample[x]) == "flags"
+    ]
 
 
 def split_of_row(table: Table, columns: Sequence[int], cells: Mapping[int, str]) -> str:

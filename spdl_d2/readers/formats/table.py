@@ -25,7 +25,7 @@ from .columns import (
 from .labels import MAX_MISSING_NAMED, Label, Labels, Request, is_yes
 from .presence import UNSURE, PresenceReader, amount
 from .rows import Table
-from .split_columns import find_split_columns, split_of_row
+from .split_columns import find_split_flags, find_split_names, split_of_row
 from .tag_columns import find_tag_columns
 
 _ROBOFLOW_FILE = "_classes.csv"  # After the file's name, each of its columns is a class.
@@ -68,22 +68,23 @@ def _make_plan(table: Table, request: Request) -> _Plan:
     image = find_image_column(table, without(free, tags + classes), request)
     free = [column for column in free if column != image]
     plan = _Plan(image, tags=tags, classes=classes)
+    plan.split = find_split_names(table, without(free, tags + classes))
     if not tags and not classes:
         is_roboflow = table.path.name == _ROBOFLOW_FILE and image == 0
         if is_roboflow and all(content(table.sample[x]) in ("flags", "nothing") for x in free):
-            plan.classes = free
+            plan.classes, plan.split = free, []
         else:
-            plan.tags = find_tag_columns(table, free)
+            plan.tags = find_tag_columns(table, without(free, plan.split))
     not_flags = [x for x in without(free, plan.classes) if content(table.sample[x]) != "flags"]
     plan.folders = find_folder_columns(table, not_flags, image, request)
-    free = without(free, plan.folders + plan.tags)
+    free = without(free, plan.folders + plan.tags + plan.split)
     if plan.tags:
         plan.box = find_box_columns(table, free)
         presence = fitting(table, free, headings.PRESENCE_HEADING) if len(plan.tags) == 1 else []
         plan.presence = [x for x in presence if content(table.sample[x]) not in ("text", "nothing")]
     elif not plan.classes:
         plan.classes = find_class_columns(table, free)
-    plan.split = find_split_columns(table, without(free, plan.used()) + plan.folders)
+    plan.split = plan.split or find_split_flags(table, without(free, plan.used()))
     return plan
 
 
@@ -288,7 +289,7 @@ def read_table(table: Table, request: Request) -> Labels:
     left_out = set()
     for entry in entries:
         tags = [label for cell in entry.tags for label in by_cell[cell]]
-        if plan.box and not tags and any(entry.cells[x].strip("0.") for x in plan.box.values):
+        if plan.box and not tags and plan.box.is_given(entry.cells):
             tags = [Label("")]  # A box with no class.
         said = _row_labels(table, plan, entry, tags, reader)
         if not entry.cells[plan.image]:  # With a column per class, it is a row of totals.

@@ -26,7 +26,7 @@ def _is_something_else(path: Path) -> bool:
     if path.stem.lower() not in _NOT_LABELS and not path.stem.lower().startswith("readme"):
         return False
     text = read_label_text(path)
-    return not (_LINE.match(text) if text.strip() else "labels" in path.parts[-3:-1])
+    return not (_LINE.match(text) if text.strip() else "labels" in path.parts)
 
 
 def label_files(folder: Path, files: Sequence[Path]) -> list[Path]:
@@ -108,7 +108,8 @@ def find_names_files(
 
 def _has_names(path: Path, pattern: str) -> bool:
     try:
-        return bool(read_names(path))
+        names = read_names(path).values()
+        return bool(names) and not all(map(_LINE.match, names))  # An image may be called "classes".
     except SpdlError:
         if "*" in pattern:  # Some other program's YAML.
             return False

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import SpdlError
-from .shapes import Shape, unread
+from .shapes import NO_COORDINATES, Shape, unread
 
 _SLACK = 0.02  # Of the image's side: how far a box or a key point may stick out.
 _MOST = 0.8  # Of the lines. A few have key points outside their box.
@@ -58,7 +58,7 @@ def _have_key_points(lines: Sequence[Sequence[str]], settings: Mapping[str, Any]
 
 def shapes_of(
     lines: Sequence[Sequence[str]], settings: Mapping[str, Any], source: Path, for_boxes: bool
-) -> list[Shape | None]:
+) -> list[Shape]:
     """The shape in each line of a set, all of whose lines are of one kind.
 
     Args:
@@ -74,11 +74,11 @@ def shapes_of(
             "data.yaml beside them, with the class names: 'task: segment' or 'task: pose'."
         )
 
-    def shape(values: Sequence[str]) -> Shape | None:
+    def shape(values: Sequence[str]) -> Shape:
         if len(values) == 5 and not 0 <= _numbers(values)[4] <= 1:
             return unread("a box with a fifth number that is no score")
         if len(values) <= 5 or have_key_points:
-            return Shape("cxcywh", values[:4], full_size=1) if values else None
+            return Shape("cxcywh", values[:4], full_size=1) if values else NO_COORDINATES
         return Shape("points", values[: len(values) // 2 * 2], full_size=1)  # A score may follow.
 
     return list(map(shape, lines))
