@@ -14,10 +14,10 @@ def fitting_requirements() -> list[str]:
     folders = [*site.getsitepackages(), site.getusersitepackages(), *sys.path]
     # A PyTorch that was built against NumPy 1 does not work with NumPy 2.
     numpy = next(iter(metadata.distributions(name="numpy", path=folders)), None)
-    requirements = ["numpy<2" if numpy and numpy.version.startswith("1.") else "numpy"]
+    requirements = ["numpy>=1.26,<2" if numpy and numpy.version.startswith("1.") else "numpy>=1.26"]
     # OpenCV's four packages all unpack into cv2/, and a second one damages the first.
     if PathFinder.find_spec("cv2", folders) is None:
-        requirements.append("opencv-python-headless")
+        requirements.append("opencv-python-headless>=4.9")
     return requirements
 
 
@@ -66,7 +66,7 @@ setup(
         "tensorboard>=2.18",
         "timm>=1.0.22",
         "tqdm>=4.66",
-        "transformers>=4.56",  # The first with SAM 2.
+        "transformers>=4.57.1",  # 4.56 has SAM 2, but makes wrong masks from boxes.
     ],
     extras_require={
         "test": [

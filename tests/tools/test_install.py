@@ -49,9 +49,11 @@ def test_pip_leaves_torch_numpy_and_opencv_as_they_are(tmp_path, monkeypatch):
     write(tmp_path / "cv2/__init__.py", "")
     write(tmp_path / "numpy-1.26.4.dist-info/METADATA", "Name: numpy\nVersion: 1.26.4\n")
     required = requirements_in(tmp_path, monkeypatch)
-    assert "numpy<2" in required
+    assert "numpy>=1.26,<2" in required
     assert not [name for name in required if re.match("torch|opencv", name)]
 
 
 def test_opencv_is_installed_where_there_is_none(tmp_path, monkeypatch):
-    assert {"numpy", "opencv-python-headless"} <= set(requirements_in(tmp_path, monkeypatch))
+    assert {"numpy>=1.26", "opencv-python-headless>=4.9"} <= set(
+        requirements_in(tmp_path, monkeypatch)
+    )
