@@ -23,7 +23,7 @@ def fitting_requirements() -> list[str]:
 
 setup(
     name="spdl_d2",
-    version="0.2.0",
+    version="0.3.0",
     description="A Detectron2 plugin that trains an object detector from image-level tags alone",
     license="Apache-2.0",
     python_requires=">=3.11",
@@ -46,6 +46,7 @@ setup(
         "filelock>=3.13",
         "flask>=3.1",
         "huggingface_hub>=0.34",
+        "ijson>=3.2.3",
         "jinja2>=3.1.2",
         "lxml>=5",
         "matplotlib>=3.8",
@@ -67,6 +68,7 @@ setup(
         "timm>=1.0.22",
         "tqdm>=4.66",
         "transformers>=4.57.1",  # 4.56 has SAM 2, but makes wrong masks from boxes.
+        "wrapt>=1.16",
     ],
     extras_require={
         "test": [
