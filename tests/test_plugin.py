@@ -40,6 +40,25 @@ def test_importing_only_adds_and_downloads_nothing(tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
+IMPORTED_FIRST = """
+import sys
+sys.argv[0] = "spdl"
+import spdl_d2
+assert "torch" not in sys.modules
+from detectron2.config import get_cfg
+from detectron2.modeling import META_ARCH_REGISTRY
+assert "SpdlTwoStage" in META_ARCH_REGISTRY
+cfg = get_cfg()
+spdl_d2.add_spdl_config(cfg)
+cfg.merge_from_file("configs/default.yaml")
+"""
+
+
+def test_importing_before_detectron2_registers_too_and_prints_no_traceback():
+    result = python("-c", IMPORTED_FIRST)
+    assert result.returncode == 0 and "Traceback" not in result.stderr, result.stderr
+
+
 def test_without_detectron2_the_import_says_how_to_install_it():
     assert "conda-forge detectron2" in python("-S", "-c", "import spdl_d2", PYTHONPATH="").stderr
 

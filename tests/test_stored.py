@@ -9,6 +9,7 @@ import shutil
 
 import numpy as np
 import pytest
+from detectron2.engine import DefaultPredictor
 
 import spdl_d2
 from spdl_d2 import Predictor
@@ -45,6 +46,24 @@ def test_the_models_of_both_releases_detect_what_they_did():
     for number, expected in zip([0, None], read_json(SECOND / "detections.json"), strict=True):
         found = Predictor(SECOND / "run", model=number, min_score=0)(PHOTOS / "003.jpg")
         assert_detects(found, expected)
+
+
+def test_default_predictor_gets_what_an_earlier_config_lacks(tmp_path):
+    run = shutil.copytree(SECOND / "run", tmp_path / "run", ignore=lambda *_: ["retrained"])
+    resolved = read_json(run / "resolved_settings.json")
+    resolved["settings"]["SPDL.PATCHES"] = 108  # As if the run had raised it.
+    write(run / "resolved_settings.json", json.dumps(resolved))
+    cfg = default_config()
+    cfg.merge_from_file(run / "config.yaml")
+    cfg.MODEL.WEIGHTS = str(run / "model_final.pth")
+    predictor = DefaultPredictor(cfg)
+    assert predictor.model.resize.patches == 108
+    assert all(
+        dict(flatten(predictor.cfg))[key] == dict(flatten(open_model(run).config()))[key]
+        for key in FORMAT_1_VALUES
+    )
+    cfg.SPDL.PATCHES = 75
+    assert DefaultPredictor(cfg).model.resize.patches == 75
 
 
 def test_a_run_of_the_first_release_labels_and_reports(tmp_path, spdl):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,6 +12,7 @@ from detectron2.engine.hooks import CallbackHook
 from detectron2.utils import comm
 
 from ..config_files import chosen_keys, load_config
+from ..datasets.registered import register_coco_file
 from ..engine.launch import launch
 from ..engine.trainer import SelfPacedTrainer, evaluate_only
 from ..utils.command import as_command
@@ -23,27 +25,38 @@ _DEPARTURE = (
 )
 
 
-def _run(cfg: CfgNode, chosen: set[str], eval_only: bool) -> None:
-    if not eval_only:
+def _run(cfg: CfgNode, args: Namespace) -> None:
+    for name, file, images in args.coco:  # Here, since each process has a catalogue of its own.
+        register_coco_file(name, file, images)
+    chosen = chosen_keys(args.config_file, args.opts)
+    if not args.eval_only:
         trainer = SelfPacedTrainer(cfg, chosen=chosen)
         if cfg.SPDL.PROTOCOL == "per_class" and cfg.MODEL.META_ARCHITECTURE != "SpdlDisc":
             trainer.register_hooks([CallbackHook(before_train=lambda _: logger.info(_DEPARTURE))])
         trainer.train()
         return
-    results = evaluate_only(cfg)
+    results = evaluate_only(cfg, chosen)
     if comm.is_main_process():
         print(json.dumps(results, indent=1))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = default_argument_parser("An interrupted run continues with or without --resume.")
+    parser.add_argument(
+        "--coco",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("NAME", "FILE", "IMAGES"),
+        help="register a COCO file and its folder of images under this name; may be repeated",
+    )
     args = parser.parse_args(argv)
     if not args.config_file:
         parser.error("--config-file is required, for example configs/sp_voc07.yaml")
     with as_command():
         cfg = load_config(args.config_file, args.opts)
         launch(
-            partial(_run, cfg, chosen_keys(args.config_file, args.opts), args.eval_only),
+            partial(_run, cfg, args),
             cuda=cfg.MODEL.DEVICE.startswith("cuda"),
             processes=args.num_gpus,
             machines=args.num_machines,

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.data.datasets import register_coco_instances
 from detectron2.structures import BoxMode
 
 from ..errors import SpdlError
@@ -27,6 +28,15 @@ from .voc import has_voc_layout, load_voc_labels, load_voc_tags
 Item = TypeVar("Item")
 Entry = dict[str, Any]  # Detectron2's dataset dict.
 _FORMS = {BoxMode.XYXY_ABS: "xyxy", BoxMode.XYWH_ABS: "xywh", BoxMode.XYWHA_ABS: "cxcywh"}
+
+
+def register_coco_file(name: str, file: str, images: str) -> None:
+    """Register a user's COCO file, whose file names are relative to the folder `images`."""
+    if name in DatasetCatalog:
+        raise SpdlError(f"There is a data set '{name}' already. Give {file} another name.")
+    if not os.path.isfile(file) or not os.path.isdir(images):
+        raise SpdlError(f"The set '{name}' needs a file and a folder, not {file} and {images}.")
+    register_coco_instances(name, {}, file, images)
 
 
 def _load(name: str) -> list[Entry]:

@@ -19,7 +19,7 @@ from ..config_effects import unused_settings
 from ..config_files import apply_settings, default_config, flatten
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
-from ..modeling.weights import load_matching, read_model_state
+from ..modeling.weights import load_matching
 from ..runs.folder import ModelFolder
 from ..runs.format1_values import FORMAT_1_VALUES
 from ..runs.resuming import claim, own_settings
@@ -184,16 +184,22 @@ class SelfPacedTrainer(SimpleTrainer):
         return self.run.results()
 
 
-def evaluate_only(cfg: CfgNode) -> dict[str, Any]:
-    """Score MODEL.WEIGHTS, or else the current model of OUTPUT_DIR, on the test sets."""
+def evaluate_only(cfg: CfgNode, chosen: Collection[str] | None = None) -> dict[str, Any]:
+    """Score MODEL.WEIGHTS, or else the current model of OUTPUT_DIR, on the test sets.
+
+    Args:
+        chosen: as for `SelfPacedTrainer`.
+    """
     validate(cfg)
     data = RunData(cfg, training=False)
     cfg = _with_classes(cfg, data)
     file = Path(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None
     folder = ModelFolder(file.parent) if file else open_model(cfg.OUTPUT_DIR)
-    apply_settings(cfg, {key: repr(x) for key, x in folder.resolved_settings().items()})
+    kept = own_settings(folder, cfg, _changed_keys(cfg) if chosen is None else chosen)
+    cfg.defrost()
+    apply_settings(cfg, {key: repr(x) for key, x in (kept | folder.resolved_settings()).items()})
     model = build_model(cfg)
-    model.restore(read_model_state(file) if file else folder.weights(), file or folder.path)
+    model.restore(folder.weights_in(file.name) if file else folder.weights(), file or folder.path)
     with log_to(None):
         _, sources = open_sources(cfg, model, data)
         return score_test_sets(data, detect_test_sets(model, data, sources), Path(cfg.OUTPUT_DIR))

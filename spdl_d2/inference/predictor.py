@@ -6,10 +6,10 @@ from typing import Any, overload
 import numpy as np
 import torch
 from detectron2.structures import Instances
-from PIL import Image, ImageOps
+from PIL import Image
 
 from ..errors import SpdlError
-from ..readers.images import read_image, to_rgb
+from ..readers.images import read_image, to_rgb, upright
 from ..runs.folder import ModelFolder
 from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
@@ -20,19 +20,19 @@ from .draw import draw_boxes
 ImageLike = str | os.PathLike[str] | np.ndarray | Image.Image
 
 
-def _as_rgb(image: ImageLike) -> np.ndarray:
+def _as_rgb(image: ImageLike, white_level: float) -> np.ndarray:
     """(H, W, 3) uint8 pixels in RGB order, as a viewer would display them."""
     if isinstance(image, str | os.PathLike):
-        return read_image(os.fspath(image))
+        return read_image(os.fspath(image), white_level=white_level)
     if isinstance(image, Image.Image):
         if not image.width or not image.height:
             raise SpdlError(f"The image is empty: its size is {image.size}.")
-        return to_rgb(ImageOps.exif_transpose(image))
+        return to_rgb(upright(image), white_level)
     if not isinstance(image, np.ndarray):
         raise SpdlError(f"Expected a path, an array or a PIL image, not {type(image).__name__}.")
     is_grey = image.ndim == 2 or image.shape[2:] == (1,)
     if is_grey and image.size and image.dtype in (np.uint8, np.uint16):
-        return to_rgb(Image.fromarray(image.reshape(image.shape[:2])))
+        return to_rgb(Image.fromarray(image.reshape(image.shape[:2])), white_level)
     if image.shape[2:] != (3,) or image.dtype != np.uint8 or not image.size:
         raise SpdlError(
             f"Expected an (H, W, 3) or (H, W) uint8 array, not {image.dtype} {image.shape}."
@@ -53,6 +53,7 @@ class Predictor:
     Attributes:
         classes: the names that `pred_classes` refers to.
         model_number: which of the run's models it is.
+        white_level: the value that is white in images of more than 8 bits; 0 if it saw none.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Predictor:
         self._detector = load_detector(folder, device, max_objects=max_objects)
         self.model_number = folder.number
         self.device = self._detector.model.device
+        self.white_level = self._detector.model.resize.white_level
         self.classes: list[str] = self._detector.classes
         thresholds = (
             self._detector.thresholds if min_score is None else [min_score] * len(self.classes)
@@ -110,11 +112,13 @@ class Predictor:
 
     def draw(self, image: ImageLike, found: Instances) -> Image.Image:
         """A copy of `image`, with its detections `found` drawn on it."""
-        return draw_boxes(_as_rgb(image), ScoredBoxes.from_instances(found), self.classes)
+        return draw_boxes(
+            _as_rgb(image, self.white_level), ScoredBoxes.from_instances(found), self.classes
+        )
 
     def _detect_one(self, image: ImageLike) -> Instances:
         if isinstance(image, str | os.PathLike):
             found = self._detector.detect_file(image)
         else:
-            found = self._detector.detect_array(_as_rgb(image))
+            found = self._detector.detect_array(_as_rgb(image, self.white_level))
         return found[found.scores >= self._thresholds[found.pred_classes]]

@@ -12,6 +12,7 @@ from torch import Tensor
 from .. import __version__
 from ..config_files import config_from_stored, flatten, read_config_values
 from ..errors import SpdlError
+from ..modeling.weights import load_tensors
 from ..structures.boxes import ScoredBoxes
 from ..structures.packing import pack, unpack
 from ..structures.records import ImageRecord
@@ -214,6 +215,17 @@ class ModelFolder(StoredFiles):
             shared = self.first.weights().items()
             return {key: x for key, x in shared if key.startswith("backbone.")} | state
         return state
+
+    def weights_in(self, name: str) -> Weights:
+        """Those of any checkpoint that lies here, whether ours or Detectron2's."""
+        if name == FINAL_MODEL and self.is_begun():
+            return self.weights()
+        content = load_tensors(self.path / name)
+        if not isinstance(content, dict) or not isinstance(content.get("model"), dict):
+            raise SpdlError(
+                f"{self.path / name} is not a Detectron2 checkpoint: it has no 'model'."
+            )
+        return (self._versioned(name, content) if "format" in content else content)["model"]
 
     def digest(self) -> str:
         """Changes whenever the model's detections might."""

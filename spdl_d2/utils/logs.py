@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from detectron2.utils import comm
-from detectron2.utils.file_io import PathManager
 from tqdm import tqdm
 
 
@@ -22,7 +21,6 @@ class _AboveBars(logging.Handler):
 @contextmanager
 def log_to(folder: Path | None) -> Iterator[None]:
     """Unlike Detectron2's `setup_logger`, this lets go of the file for the next run's sake."""
-    PathManager.set_logging(False)  # iopath's telemetry prints a traceback of its own.
     logger = logging.getLogger("spdl_d2")
     handlers: list[logging.Handler] = []
     if comm.is_main_process():
