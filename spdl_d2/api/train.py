@@ -160,7 +160,7 @@ def train(
             training_set, incomplete=options.incomplete, only_new=only_new
         )
         _say(*notes)
-    training_set = on_main_rank(lambda: as_the_run_read_them(run, training_set))
+    training_set = as_the_run_read_them(run, training_set)
     if held_out := _held_out(val, val_boxes, training_set, origin):
         cfg.SPDL.SCORE_EVERY_STAGE = True
     data = RunData.of_own_images(cfg, training_set, held_out)

@@ -10,6 +10,7 @@ from ..config_files import flatten
 from ..errors import SpdlError
 from ..structures.records import TaggedSet
 from ..utils.files import value_digest
+from ..utils.passes import on_main_rank
 from .folder import ModelFolder
 from .migrations import as_format_1_read_them
 
@@ -55,9 +56,12 @@ def own_settings(run: ModelFolder, cfg: CfgNode, chosen: Collection[str]) -> dic
 
 def as_the_run_read_them(run: ModelFolder, images: TaggedSet) -> TaggedSet:
     """`images` in the form in which `run` began on them, if it did; else as they are."""
-    if not _can_resume(run) or run.stored_format() > 1:
+
+    def format_1_digests() -> list[str]:
+        return list(run.inputs().values()) if _can_resume(run) and run.stored_format() == 1 else []
+
+    if not (digests := on_main_rank(format_1_digests)):
         return images
-    digests = run.inputs().values()
     return next((x for x in as_format_1_read_them(images) if x.digest() in digests), images)
 
 
