@@ -72,6 +72,7 @@ def test_the_files_of_tools_hold_out_their_splits_too(tmp_path):
         ("bus person,bus,cat person,cat,horse person,horse", ["bus", "person"]),
         ("cat dog,cat,dog", ["cat", "dog"]),
         ("sea lion,lion,sea otter,otter", None),
+        ("red fox,red,fox", None),
     ],
 )
 def test_a_name_of_two_words_is_not_two_classes(cells, first):
@@ -81,6 +82,11 @@ def test_a_name_of_two_words_is_not_two_classes(cells, first):
             split_cells(cells, None)
     else:
         assert [label.name for label in split_cells(cells, None)[0][cells[0]]] == first
+
+
+def test_a_species_is_not_split_without_asking(tmp_path):
+    with pytest.raises(SpdlError, match="'fox squirrel' may be one class"):
+        read_table(tmp_path, "image,species\na.jpg,fox squirrel\nb.jpg,fox\nc.jpg,squirrel\n")
 
 
 @pytest.mark.parametrize(

@@ -149,6 +149,8 @@ UNREAD = {
     "cvat cuboid": in_cvat('<cuboid label="fox" xtl1="1"/>'),
     "cvat polyline": in_cvat('<polyline label="fox" points="50,5;60,35"/>'),
     "voc of a new kind": in_voc("<circle><r>3</r></circle>"),
+    "voc outside an object": in_voc("")
+    | {"b/a.xml": voc("fox").replace("<object>", "<bndbox/><object>")},
     "labelme point": in_labelme(("point", [[50, 5]])),
     "labelme of a new kind": in_labelme(("star", [[50, 5], [60, 35]])),
     "via point": in_via({"name": "point", "cx": 50, "cy": 5}),
@@ -159,7 +161,7 @@ UNREAD = {
     "table without a place": in_table("fox,,,,,0"),
     "table with R's blanks": in_table("fox,NA,NA,NA,NA,NA", "angle"),
     "table without a class": in_table(",50,5,60,35,0"),
-    "table with an angle": in_table("fox,50,5,60,35,30", "angle"),
+    "table with an angle": in_table("fox,50,5,60,35,30", "Rotation (deg)"),
     "yolo with an angle": in_yolo("0 .55 .5 .1 .75 30"),
     "yolo without a place": in_yolo("0"),
 }
@@ -180,6 +182,16 @@ def test_an_image_with_a_shape_that_gives_no_box_is_only_tagged(tmp_path, form):
         in_table("fox,50,5,60,35,1", "IsGroupOf"),
         in_table("fox,50,5,60,35,True", "difficult"),
         in_coco(segmentation=run_lengths(), iscrowd=1),
+        {
+            "b/x.jsonl": {
+                "file_name": "a.jpg",
+                "objects": {
+                    "category": ["fox", "fox"],
+                    "bbox": [XYWH, [50, 5, 10, 30]],
+                    "iscrowd": [0, 1],
+                },
+            }
+        },
         in_cvat(f'<box {TURNED}><attribute name="is_crowd">true</attribute></box>'),
     ],
 )
@@ -200,6 +212,8 @@ DETECTIONS = {
     ("files", "cause"),
     [
         ({"b/x.csv": "a.jpg,fox,10,10,30,30\nb.jpg,fox,1,2,30,30\n"}, "has no header"),
+        ({"b/x.csv": "a,fox,10,10,30,30\nb,fox,1,2,30,30\n"}, "has no header"),
+        ({"b/annotations.xml": '<annotations><image name="a"/><track/></annotations>'}, "tracks"),
         ({"b/x.csv": "image,class,x,y,w,h\na.jpg,fox,10,10,30,30\n"}, "no boxes under the head"),
         (in_yolo("0 .55 .5 .1 .75 .55 .5", " .2 .5"), "polygons, or boxes with key points"),
         ({"b/x.json": {"project": {}, "file": {}, "view": {}}}, "VIA 3"),
@@ -220,7 +234,7 @@ def test_megadetector_gives_tags_and_on_request_boxes(tmp_path):
     assert (summary["classes"], summary["negatives"]) == ({"animal": 1}, 1)
 
 
-def test_vias_table_reads_as_its_json(tmp_path):
+def test_vias_table_and_list_read_as_its_json(tmp_path):
     files, text = TALL_ONES["via polygon"], io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["filename", "file_attributes", "region_shape_attributes", "region_attributes"])
@@ -229,7 +243,8 @@ def test_vias_table_reads_as_its_json(tmp_path):
             [entry["filename"], "{}", *map(json.dumps, x.values())] for x in entry["regions"]
         )
     from_table = boxes_of(tmp_path / "csv", {"b/x.csv": text.getvalue()})[1]
-    assert from_table == boxes_of(tmp_path / "json", files)[1]
+    from_list = boxes_of(tmp_path / "list", {"b/x.json": list(files["b/x.json"].values())})[1]
+    assert from_table == from_list == boxes_of(tmp_path / "json", files)[1]
 
 
 def test_each_folder_has_its_own_classes_txt(tmp_path):

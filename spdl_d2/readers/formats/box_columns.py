@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from . import headings
+from .columns import fitting
 from .labels import BOX_FLAGS, Label, flagged
 from .presence import amount
 from .rows import Table
@@ -11,7 +12,8 @@ from .shapes import NO_COORDINATES, is_blank, is_turned, shape_if_given, unread
 
 # The headings of a box's columns, and the form of shape that they give. Plain "x" and "y" are not
 # among them, since they are a corner as often as a centre.
-_FORMS = {
+_FORMS: dict[tuple[str, ...], str] = {
+    ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"): "points",
     ("xmin", "ymin", "xmax", "ymax"): "xyxy",
     ("x1", "y1", "x2", "y2"): "xyxy",
     ("xtl", "ytl", "xbr", "ybr"): "xyxy",
@@ -23,9 +25,8 @@ _FORMS = {
     ("centerx", "centery", "width", "height"): "cxcywh",
     ("cx", "cy", "w", "h"): "cxcywh",
 }
-_FOUR_CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
 _SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
-_ANGLES = ("angle", "rotation", "theta")
+_ANGLE_HEADING = r"(b?box)?(angle|rotation|rot|theta)(deg|degrees|rad|radians)?"
 _LARGEST_FRACTION = 1.5  # A box in fractions of the image may pass its edge.
 
 
@@ -58,17 +59,16 @@ class BoxColumns:
 
 def find_box_columns(table: Table, free: Sequence[int]) -> BoxColumns | None:
     by_heading = {headings.plain(table.header[column]): column for column in free}
-    forms = {_FOUR_CORNERS: "points", **_FORMS}
-    if not (names := next((x for x in forms if by_heading.keys() >= set(x)), None)):
+    if not (names := next((x for x in _FORMS if by_heading.keys() >= set(x)), None)):
         return None
     values = [by_heading.pop(name) for name in names]
     largest = max((amount(cell) or 0 for x in values for cell in set(table.sample[x])), default=0)
     size = next((x for x in _SIZES if by_heading.keys() >= set(x)), ())
     return BoxColumns(
-        forms[names],
+        _FORMS[names],
         values,
         full_size=1 if 0 < largest < _LARGEST_FRACTION else None,
         size=[by_heading[name] for name in size],
-        angles=[by_heading[name] for name in _ANGLES if name in by_heading],
+        angles=fitting(table, free, _ANGLE_HEADING),
         flags={name: by_heading[name] for name in BOX_FLAGS if name in by_heading},
     )

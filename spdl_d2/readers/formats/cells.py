@@ -29,7 +29,7 @@ _NAME_KEYS = (
 _PLACE_KEYS = (
     *("bbox", "box", "coordinates", "points", "polygon", "segmentation", "mask", "x", "xmin"),
 )
-# Words that are parts of names, as in "red fox" and "fox cub", unless they also stand alone.
+# Words that are parts of names, as in "red fox" and "fox cub".
 _QUALIFIERS = """
     red grey gray black white brown blue green yellow golden great little small large big giant
     common wild domestic arctic eastern western northern southern european american asian african
@@ -63,8 +63,14 @@ def _labels_of_object(item: dict[Any, Any]) -> list[Label]:
         raise ValueError("no key names a class")
     labels, boxes = _labels_of(item[key]), item.get("bbox")
     if isinstance(item[key], list) and isinstance(boxes, list):  # Hugging Face's `objects`.
-        pairs = zip(labels, boxes, strict=True)
-        return [Label(x.name, shape_if_given("xywh", box) or NO_COORDINATES) for x, box in pairs]
+        lists = {key: values for key, values in item.items() if isinstance(values, list)}
+        return [
+            flagged(
+                Label(label.name, shape_if_given("xywh", box) or NO_COORDINATES),
+                {key: values[row] for key, values in lists.items() if row < len(values)},
+            )
+            for row, (label, box) in enumerate(zip(labels, boxes, strict=True))
+        ]
     is_placed = not item.keys().isdisjoint(_PLACE_KEYS)
     shape = shape_if_given("xywh", boxes) or (
         unread("an outline of no known kind") if is_placed else None
@@ -118,11 +124,11 @@ def _words_are_tags(texts: Iterable[str]) -> bool | None:
     joined = {phrase for phrase in phrases if len(phrase) > 1}
     words = {word for phrase in joined for word in phrase}
     alone = {word for word in words if (word,) in phrases}
+    is_short = max(map(len, joined)) <= _WORDS_IN_A_NAME
+    if is_short and (qualifiers := words.intersection(_QUALIFIERS.split())):
+        return None if qualifiers <= alone else False
     if words == alone or all(map(str.isdecimal, words)):
         return True
-    is_short = max(map(len, joined)) <= _WORDS_IN_A_NAME
-    if is_short and not (words - alone).isdisjoint(_QUALIFIERS.split()):
-        return False
     uses = Counter(word for phrase in set(map(frozenset, phrases)) for word in phrase)
     if sum(uses[word] > 1 for word in words) <= _SHARE_OF_WORDS_THAT_RECUR * len(words):
         return False
@@ -135,13 +141,13 @@ def _words_are_tags(texts: Iterable[str]) -> bool | None:
     return True if not is_short or describing >= things else None
 
 
-def _choose_separator(texts: Collection[str]) -> tuple[str | None, list[str]]:
+def _choose_separator(texts: Collection[str], of_species: bool) -> tuple[str | None, list[str]]:
     """None stands for all of the usual marks."""
     if any(_SEPARATORS.search(text) for text in texts):
         return None, []
     if not (example := next((text for text in texts if len(text.split()) > 1), None)):
         return "none", []
-    if (are_tags := _words_are_tags(texts)) is None:
+    if (are_tags := _words_are_tags(texts)) is None or (are_tags and of_species):
         raise AmbiguousSpaces(example)
     if are_tags:
         return "space", [
@@ -155,9 +161,14 @@ def _choose_separator(texts: Collection[str]) -> tuple[str | None, list[str]]:
 
 
 def split_cells(
-    cells: Iterable[str], separator: str | None
+    cells: Iterable[str], separator: str | None, *, of_species: bool = False
 ) -> tuple[dict[str, list[Label]], list[str]]:
     """The labels in each distinct cell, and a note on the reading where there was a choice.
+
+    Args:
+        cells: of a table's columns of tags.
+        separator: a mark, "space" or "none"; by default the cells tell.
+        of_species: whether they name species, among which a "fox squirrel" is one animal.
 
     Raises:
         UnreadableCell: for a list or an object in which no class can be told.
@@ -167,7 +178,7 @@ def split_cells(
     texts = [text for text in parsed.values() if isinstance(text, str) and not names_no_class(text)]
     notes: list[str] = []
     if separator is None:
-        separator, notes = _choose_separator(texts)
+        separator, notes = _choose_separator(texts, of_species)
 
     def split(text: str) -> list[str]:
         if separator == "none" or names_no_class(text):

@@ -117,7 +117,8 @@ def _is_from_cvat(path: Path, content: dict[str, Any]) -> bool:
 
 def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
     """`content` was parsed with `compact_annotation`."""
-    labels, verified, splits = Labels(path, "coco"), set(), {}
+    labels, splits = Labels(path, "coco"), {}
+    verified: set[str] = set()
     with expecting(path, "COCO file", _NEEDS):
         categories = [item for item in content["categories"] if item["name"] not in (None, "")]
         names = {_id(item["id"]): str(item["name"]) for item in categories}

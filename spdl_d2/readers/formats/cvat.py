@@ -46,7 +46,9 @@ def _objects(image: Element) -> list[Label]:
 
 def read_cvat(path: Path, request: Request) -> Labels:
     labels, unlisted, subsets = Labels(path, "cvat"), 0, {}
-    for image in xml_elements(path, "image"):
+    for image in xml_elements(path, "image", "track"):
+        if image.tag.endswith("track"):
+            raise SpdlError(f"{path} has the tracks of a video. Export as 'CVAT for images'.")
         if not (name := image.get("name")):
             continue
         if subset := image.get("subset", ""):  # A project's export has a folder for each subset.

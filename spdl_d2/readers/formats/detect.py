@@ -85,6 +85,8 @@ def _read_json(path: Path, request: Request) -> Labels:
         raise SpdlError(f"{path} holds neither a list of entries nor a known tool's labels.")
     if label_studio.is_full_export(content):
         return label_studio.read_full_export(path, content, request)
+    if via.is_via(entries := dict(enumerate(content))):
+        return via.read_via(path, entries, request)
     if is_create_ml(content):
         return read_create_ml(path, content)
     table = table_of_objects(path, lambda: enumerate(content, 1))

@@ -79,11 +79,11 @@ def read_xml(path: Path) -> Element:
         raise _not_xml(path, error) from error
 
 
-def xml_elements(path: Path, name: str) -> Iterator[Element]:
-    """Each element of that name, in any namespace. It is cleared once the next is asked for."""
-    source = io.BytesIO(_xml_bytes(path))
+def xml_elements(path: Path, *names: str) -> Iterator[Element]:
+    """Each element of those names, in any namespace. It is cleared once the next is asked for."""
+    source, tags = io.BytesIO(_xml_bytes(path)), [f"{{*}}{name}" for name in names]
     try:
-        for _, element in etree.iterparse(source, tag=f"{{*}}{name}", **_XML_OPTIONS):
+        for _, element in etree.iterparse(source, tag=tags, **_XML_OPTIONS):
             yield element
             element.clear()
     except SyntaxError as error:

@@ -15,6 +15,7 @@ TAG_HEADINGS = (
     rf"|(common|scientific)name|(image|primary|main){_TAG_WORD}s?",
     rf"{_TAG_WORD}(id|index|idx)s?",
 )
+SPECIES_HEADING = r"(species(name)?|(common|scientific)name)\d*"
 FOLDER_HEADING = r"(image|img|file|sub|relative|rel)?(folder|dir|directory|path)(name|path)?"
 PRESENCE_HEADING = r"confidence|conf|probability|prob|present|presence|count"
 SPLIT_HEADING = r"(data|dataset|image)?(split|subset|partition)(name)?|set"

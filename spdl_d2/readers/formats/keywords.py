@@ -104,7 +104,7 @@ def read_keywords(request: Request) -> Labels:
             labels.skipped.append({"file": name, "reason": error.reason})
         except SyntaxError as error:
             labels.skipped.append({"file": name, "reason": f"its XMP is damaged ({error.msg})"})
-    below = defaultdict(set)
+    below: dict[str, set[str]] = defaultdict(set)
     for word in {word for keywords in by_image.values() for word in keywords}:
         for depth, level in enumerate(word[:-1], 1):
             below[class_key(level)].update(

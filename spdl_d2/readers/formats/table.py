@@ -171,8 +171,10 @@ def _split_tags(
 ) -> tuple[dict[str, list[Label]], list[str]]:
     if plan.box:  # A box has one class.
         separator = separator or "none"
+    cells = (cell for entry in entries for cell in entry.tags)
+    of_species = bool(fitting(table, plan.tags, headings.SPECIES_HEADING))
     try:
-        by_cell, notes = split_cells((cell for x in entries for cell in x.tags), separator)
+        by_cell, notes = split_cells(cells, separator, of_species=of_species)
     except AmbiguousSpaces as error:
         raise SpdlError(
             f"{table.path}: '{error.cell[:80]}' may be one class (pass --tag-separator none), or "
@@ -258,9 +260,14 @@ def _uncorrected(table: Table) -> set[str]:
     return {unescaped(row["image"]) for row in table.records() if not is_yes(row["verified"])}
 
 
+def _lacks_header(table: Table) -> bool:
+    """Where no cell looks like a file, a first row of coordinates has been taken for one."""
+    numbers = [x for x in table.header if x.replace(".", "", 1).isdecimal()]
+    return len(numbers) > 2 or all(map(headings.is_unnamed, table.header))
+
+
 def _refuse_without_boxes(table: Table) -> SpdlError:
-    has_header = not all(map(headings.is_unnamed, table.header))
-    cause = "no boxes under the headings that it has" if has_header else "no header"
+    cause = "no header" if _lacks_header(table) else "no boxes under the headings that it has"
     return SpdlError(
         f"{table.path} has {cause}. For boxes, give it a header that says what the numbers are, "
         "such as image,class,xmin,ymin,xmax,ymax or image,class,left,top,width,height. If it has "
@@ -273,7 +280,7 @@ def read_table(table: Table, request: Request) -> Labels:
     if not table.sample[0]:
         raise SpdlError(f"{table.path} has a header and no rows.")
     table.drop_blank_last_columns()
-    if request.for_boxes and all(map(headings.is_unnamed, table.header)):
+    if request.for_boxes and _lacks_header(table):
         raise _refuse_without_boxes(table)
     plan = _make_plan(table, request)
     rows, uncounted = _distinct_rows(table, plan, request)

@@ -18,7 +18,7 @@ Entry = dict[str, Any]  # An image's "filename", "file_attributes" and "regions"
 _KIND = "VIA file"
 
 
-def is_via(content: dict[str, Any]) -> bool:
+def is_via(content: dict[Any, Any]) -> bool:
     first = next(iter(content.values()), None)
     is_export = isinstance(first, dict) and {"filename", "regions"} <= first.keys()
     return is_export or "_via_img_metadata" in content or {"file", "view"} <= content.keys()
@@ -105,7 +105,7 @@ def _read_entries(path: Path, entries: Sequence[Entry], request: Request) -> Lab
     return labels
 
 
-def read_via(path: Path, content: dict[str, Any], request: Request) -> Labels:
+def read_via(path: Path, content: dict[Any, Any], request: Request) -> Labels:
     if {"file", "view"} <= content.keys():
         raise SpdlError(f"{path} is a project of VIA 3, which is not read. Convert it to COCO.")
     with expecting(path, _KIND):

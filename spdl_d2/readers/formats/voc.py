@@ -43,7 +43,7 @@ def _shape(outline: Element, rotation: object) -> Shape | None:
 
 def _labels(item: Element) -> list[Label]:
     attributes = _attributes(item)
-    outlines = next(filter(None, map(item.findall, _OUTLINES)), [])
+    outlines: list[Element] = next(filter(None, map(item.findall, _OUTLINES)), [])
     shapes = [_shape(outline, attributes.get("rotation", 0)) for outline in outlines] or [None]
     if any(is_turned(item.findtext(x)) for x in ("angle", "bndbox/angle", "bndbox/rotation")):
         shapes = [unread("a box with an angle")] if item.find("robndbox") is None else shapes
@@ -56,7 +56,11 @@ def _objects(path: Path, root: Element) -> list[Label]:
     if root.tag != "annotation":
         raise SpdlError(f"{path} is not a VOC file: it starts with <{root.tag}>, not <annotation>.")
     items = [*root.findall("object"), *root.findall("objects/object")]
-    return [x for item in items if not is_yes(item.findtext("deleted")) for x in _labels(item)]
+    found = [x for item in items if not is_yes(item.findtext("deleted")) for x in _labels(item)]
+    outlines = root.iter("bndbox", "robndbox", "polygon")
+    if any(map(set(items).isdisjoint, (outline.iterancestors() for outline in outlines))):
+        found.append(Label("", unread("an outline outside any <object>")))
+    return found
 
 
 def read_voc_file(path: Path) -> list[Label]:
