@@ -1,5 +1,6 @@
-"""`python -m tests.engine.sabotage TRAPS SIGNAL ARGUMENTS` runs train_net.py, and sends itself
-SIGNAL on entering a function. A trap is MODULE:FUNCTION@CALL. Under torchrun only rank 1 does so.
+"""`python -m tests.engine.sabotage TRAPS SIGNAL ARGUMENTS` runs train_net.py or `spdl train`, and
+sends itself SIGNAL on entering a function. A trap is MODULE:FUNCTION@CALL. Of several ranks, only
+rank 1 does so.
 
 With several traps, between commas, it is run once for each, and then once left alone. Each run is a
 fork, which saves importing torch again.
@@ -11,10 +12,15 @@ import signal
 import sys
 from itertools import count
 
-from spdl_d2.cli.train_net import main
+from spdl_d2.cli import main as command
+from spdl_d2.cli import train_net
 
 # A shell's background jobs inherit an ignored SIGINT; a terminal's do not.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def main(arguments):
+    (command if arguments[0] == "train" else train_net).main(arguments)
 
 
 def run_into(trap, sent, arguments):

@@ -104,20 +104,29 @@ def test_two_ranks_select_what_one_does_from_the_same_weights(run, tmp_path):
     assert (one[0]["mAP"], len(two)) == (two[0]["mAP"], 3)
 
 
-def test_disc_under_torchrun_with_fewer_images_per_batch_than_ranks(run, tmp_path):
-    start = [*TORCHRUN, "--master-port", free_port(), *TRAIN_NET]
-    succeeds(run(start, "run", "SOLVER.IMS_PER_BATCH", 1, config="disc_voc07"))
-    assert len(read_json(tmp_path / "run/results.json")["stages"]) == 3
+def test_the_command_under_torchrun_writes_what_one_process_does(toy, tmp_path, spdl):
+    """DISC leaves one net idle in each phase, and a batch of one image leaves a rank none."""
+    images, one, two = toy / "JPEGImages", tmp_path / "one", tmp_path / "two"
+    flags = ["--config", "disc", "--val", images, "--val-boxes", toy / "Annotations", *TINY]
+    flags += ["SOLVER.IMS_PER_BATCH", 1, "SPDL.ITERATIONS", 1]
+    start = [*TORCHRUN, "--master-port", free_port(), "-m", "spdl_d2"]
+    shared = python(*start, "train", images, "--out", two, *flags, SPDL_CACHE=tmp_path / "cache")
+    said = succeeds(shared).stdout
+    assert said.count("Tags come from") == said.count("Finished") == said.count("Next:") == 1
+    spdl("train", images, "--out", one, *flags)
+    files = [{x.relative_to(run) for x in run.rglob("[!e]*")} for run in (one, two)]
+    assert files[0] == files[1]
+    assert_same_boxes(one, two, "run.json", "validation.json", "pseudo_boxes/W0.json")
+    assert "is finished" in spdl("train", images, "--out", two, *flags)
 
 
-def test_a_dead_machine_ends_the_job(run):
-    url = f"tcp://127.0.0.1:{free_port()}"
-    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": url.rpartition(":")[2], "WORLD_SIZE": 2}
+def test_a_dead_machine_ends_the_job_and_one_process_finishes_it(toy, tmp_path, spdl):
+    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": 2, "LOCAL_RANK": 0}
+    command = ["train", toy / "JPEGImages", "--out", tmp_path / "run", *TINY]
     with ThreadPoolExecutor() as pool:
-        dying = pool.submit(
-            run, [*SABOTAGE, f"{STEP}@3", "SIGKILL"], "run", RANK=1, LOCAL_RANK=0, **place
-        )
-        survivor = run(TRAIN_NET, "run", flags=["--num-machines", 2, "--dist-url", url])
+        dying = pool.submit(python, *SABOTAGE, f"{STEP}@3", "SIGKILL", *command, RANK=1, **job)
+        survivor = python("-m", "spdl_d2", *command, RANK=0, **job)
     assert dying.result().returncode == -signal.SIGKILL
     assert survivor.returncode == 1
     assert "processes ended" in survivor.stderr and "Traceback" not in survivor.stderr
+    assert "Continuing at step 2 of Init" in spdl(*command)
