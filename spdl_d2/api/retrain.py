@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..engine.retraining import NothingNew, train_next_model, usable_images
 from ..runs.corrections import corrected_images
+from ..runs.renaming import update_names
 from ..runs.run import Run
 
 
@@ -34,6 +35,7 @@ def retrain(
     """
     whole = Run(run)
     whole.first.require_finished()
+    update_names(whole)
     known, left_out = usable_images(corrected_images(whole.first, Path(images) if images else None))
     skipped = [{"file": name, "reason": reason} for name, reason in left_out.items()]
     try:
@@ -42,5 +44,4 @@ def retrain(
         if whole.current().number != same.model.number:
             whole.make_current(same.model.number)
         return RetrainResult(same.model.number, False, skipped)
-    whole.finish_retraining(model, {})
     return RetrainResult(model.number, True, skipped)

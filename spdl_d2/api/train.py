@@ -1,7 +1,6 @@
 """Training on a folder of tagged images."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from detectron2.utils import comm
 from ..config_files import Settings, apply_settings, chosen_keys, load_config
 from ..engine.continuing import continuing_config, usable_held_out
 from ..engine.datasets import OWN_IMAGES, RunData
-from ..engine.retraining import Progress, continue_into, usable_images
 from ..engine.trainer import SelfPacedTrainer
 from ..engine.validation import validate
 from ..errors import SpdlError
@@ -19,13 +17,11 @@ from ..readers.folder import Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
 from ..readers.ground_truth import read_boxed_folder
 from ..readers.names import class_key
-from ..runs.corrections import with_boxes
 from ..runs.folder import ModelFolder
 from ..runs.images import HeldOut
 from ..runs.inheriting import Inheritance, joined_held_out
 from ..runs.resuming import as_the_run_read_them
 from ..runs.run import open_model
-from ..structures.boxes import ScoredBoxes
 from ..structures.records import TaggedSet
 from ..utils.passes import on_main_rank
 from .check import describe
@@ -168,19 +164,3 @@ def train(
     results = SelfPacedTrainer(cfg, data, chosen).train()
     on_main_rank(lambda: run.write_stated_tags(_stated_tags(folder, training_set)))
     return results
-
-
-def retrain(
-    run: Place,
-    out: Place,
-    verified: Mapping[str, ScoredBoxes],
-    progress: Progress | None = None,
-    images: Path | None = None,
-) -> None:
-    """Continue model 0 of `run` in `out`, with more `verified` boxes by image name."""
-    origin = ModelFolder(os.fspath(run))
-    records = [
-        with_boxes(x, verified[x.name]) if x.name in verified else x for x in origin.records(images)
-    ]
-    usable, _ = usable_images(TaggedSet(origin.classes(), records))
-    continue_into(origin, Path(out), usable, progress=progress)

@@ -1,12 +1,12 @@
-"""Correct the boxes of the hardest images, and retrain, on a local page."""
+"""Correct a run's boxes and tags, and retrain, on a local page."""
 
 import argparse
 
-from .places import add_moved_images, add_run
+from .places import add_moved_images, add_run_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
+    add_run_folder(parser)
     parser.add_argument(
         "--port", type=int, metavar="N", help="on 127.0.0.1; by default 8642, or else a free one"
     )

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+import numpy as np
 from detectron2.config import CfgNode
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from ..runs.folder import ModelFolder
 from ..runs.images import HeldOut, changed_names, match_images, missing_names
 from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
-from ..structures.records import ImageRecord
+from ..structures.records import TaggedSet
 
 logger = logging.getLogger(__name__)
 
@@ -53,21 +54,34 @@ def usable_held_out(origin: ModelFolder) -> HeldOut | None:
     return HeldOut([stored.records[x] for x in kept], [stored.ground_truth[x] for x in kept])
 
 
-def inherited_seeds(origin: ModelFolder, records: Sequence[ImageRecord]) -> dict[int, ScoredBoxes]:
-    """Seed boxes by index into `records`, for the images that `origin` labelled by itself.
+def asked_extents(cfg: CfgNode) -> dict[str, str]:
+    """SPDL.OBJECTS.EXTENTS, by class name."""
+    return dict(cfg.SPDL.get("OBJECTS", {}).get("EXTENTS", ()))
 
-    Its labels become the seeds, and its own seeds stay as candidates. An image whose tags have
-    changed gets none, unless it is verified now: then they show what `origin` got wrong.
+
+def inherited_seeds(cfg: CfgNode, images: TaggedSet) -> dict[int, ScoredBoxes]:
+    """Seed boxes by index into `images`, for those that the continued model labelled by itself.
+
+    Its labels become the seeds, and its own seeds stay as candidates. An image gets none if one of
+    its tags needs seeds of its own: a new one without a box, or one whose extent has changed. An
+    image that is verified now gets them too, since they show what that model got wrong.
     """
-    earlier, labels = origin.records(), origin.labels()
-    earlier_seeds = origin.seeds().boxes
+    origin = continued_model(cfg)
+    earlier, labels, earlier_seeds = origin.records(), origin.labels(), origin.seeds().boxes
+    before, now = asked_extents(origin.asked_config()), asked_extents(cfg)
+    resized = {x for x, name in enumerate(images.classes) if before.get(name) != now.get(name)}
     seeds = {}
-    for index, place in match_images(earlier, records).items():
-        same_tags = list(earlier[place].tags) == list(records[index].tags)
-        if earlier[place].verified is None and (same_tags or records[index].verified is not None):
-            old = earlier_seeds[place]
-            candidates = old.with_fields(candidate=old.candidate | ~old.ignore)
-            seeds[index] = ScoredBoxes.join([labels[place].plain(), candidates])
+    for index, place in match_images(earlier, images.records).items():
+        record, old = images.records[index], earlier_seeds[place]
+        if earlier[place].verified is not None or resized.intersection(record.tags):
+            continue
+        candidates = old.with_fields(candidate=old.candidate | ~old.ignore)
+        found = ScoredBoxes.join([labels[place].plain(), candidates])
+        confirmed = record.verdicts.confirmed.classes.tolist() if record.verdicts else []
+        if record.verified is not None:
+            seeds[index] = found
+        elif set(record.tags) <= {*earlier[place].tags, *confirmed}:
+            seeds[index] = found[np.isin(found.classes, [*record.tags, *record.unknown])]
     return seeds
 
 

@@ -1,25 +1,41 @@
 """Training a run's next model on what has been learnt about its images since the first."""
 
-from collections.abc import Callable, Mapping
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from detectron2.config import CfgNode
 from detectron2.engine.hooks import CallbackHook
 
-from ..config_files import apply_settings
+from ..config_files import apply_settings, flatten
 from ..errors import SpdlError
+from ..modeling.meta_arch import SpdlDetector
+from ..runs.correction_file import load_corrections
 from ..runs.folder import ModelFolder
-from ..runs.images import changed_names, missing_names
+from ..runs.images import HeldOut, changed_names, missing_names
 from ..runs.run import Run
-from ..structures.records import TaggedSet
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import file_digest
-from .continuing import continuing_config, usable_held_out
+from .continuing import asked_extents, continuing_config, usable_held_out
 from .datasets import RunData, training_digests
+from .mining import map_scorers
+from .prepare import open_sources
 from .trainer import SelfPacedTrainer
 
 # Is told what is going on, and the share of the work that is done. It may raise, to stop the work.
 Progress = Callable[[str, float], None]
+
+# A retraining's phases take this share of their usual steps, and more for each corrected image,
+# up to SPDL.CONTINUE.LENGTH. A few images are learnt in a few steps.
+_LEAST_LENGTH = 0.15
+_LENGTH_PER_IMAGE = 0.01
+_CHECKPOINT_PERIOD = 25  # Steps. People cancel a retraining, and should lose little by it.
+_MINED_IMAGES_A_STEP = 6  # Mining so many takes about as long as a training step.
 
 
 class NothingNew(SpdlError):
@@ -48,53 +64,80 @@ def usable_images(images: TaggedSet) -> tuple[TaggedSet, dict[str, str]]:
     return TaggedSet(images.classes, records), left_out
 
 
-def continue_into(
+def _extents(model: ModelFolder) -> dict[int, str]:
+    """The extents that a model was asked for, by class."""
+    said, asked = load_corrections(model), asked_extents(model.asked_config())
+    return {x: level for name, level in asked.items() if (x := said.label_of(name)) is not None}
+
+
+def _wanted_extents(run: Run) -> dict[int, str]:
+    return _extents(run.first) | load_corrections(run.first).extents
+
+
+def retraining_settings(run: Run, images: TaggedSet) -> dict[str, Any]:
+    """Where the recipe of a retraining on `images` differs from that of model 0."""
+    first, said = run.first, load_corrections(run.first)
+    cfg, extents = first.asked_config(), _wanted_extents(run)
+    caps = [(said.label_of(name), limit) for name, limit in cfg.SPDL.INIT.CLASS_CAPS]
+    settings: dict[str, Any] = {
+        "SOLVER.CHECKPOINT_PERIOD": min(cfg.SOLVER.CHECKPOINT_PERIOD, _CHECKPOINT_PERIOD),
+        "SPDL.INIT.CLASS_CAPS": [[said.classes[x], y] for x, y in caps if x is not None],
+    }
+    if extents:
+        settings["SPDL.OBJECTS.EXTENTS"] = [[said.classes[x], extents[x]] for x in sorted(extents)]
+    if extents != _extents(first) or len(images.classes) > len(first.classes()):
+        return settings  # A whole class has to be learnt anew.
+    earlier = {x.name: x for x in first.records()}
+    corrected = sum(
+        x.name in said.images or bool(x.verdicts) or list(x.tags) != list(earlier[x.name].tags)
+        for x in images.records
+    )
+    length = min(_LEAST_LENGTH + _LENGTH_PER_IMAGE * corrected, cfg.SPDL.CONTINUE.LENGTH)
+    return settings | {"SPDL.CONTINUE.LENGTH": round(length, 2)}
+
+
+def _trainer(
     origin: ModelFolder,
     out: Path,
     images: TaggedSet,
-    settings: Mapping[str, Any] | None = None,
-    progress: Progress | None = None,
-    *,
-    validate: bool = True,
-) -> ModelFolder:
-    """Train on `images` in the folder `out`, from `origin` and with its recipe. It resumes.
-
-    Args:
-        validate: whether to score the result on `origin`'s `--val` images, if it has any.
-    """
+    settings: Mapping[str, Any],
+    progress: Progress | None,
+    held_out: HeldOut | None = None,
+) -> SelfPacedTrainer:
     cfg = continuing_config(origin)
-    apply_settings(cfg, settings or {})
+    apply_settings(cfg, settings)
     cfg.OUTPUT_DIR = str(out)
-    held_out = usable_held_out(origin) if validate else None
     trainer = SelfPacedTrainer(cfg, RunData.of_own_images(cfg, images, held_out))
     if progress:
-        hook = trainer.hook
+        hook, mining = trainer.hook, len(images.records) / _MINED_IMAGES_A_STEP
 
         def report(_: object) -> None:
-            title = hook.phases[hook.iteration].title
-            progress(f"Training {title}", trainer.iter / trainer.max_iter)
+            done = trainer.iter + mining * hook.iteration
+            step = "Training" if hook.step < hook.steps else "Labelling the images"
+            progress(step, done / (trainer.max_iter + mining * len(hook.phases)))
 
         trainer.register_hooks([CallbackHook(after_step=report)])
         progress("Preparing", 0.0)
-    trainer.train()
-    return ModelFolder(out)
+    return trainer
 
 
 def _require_something_new(run: Run, images: TaggedSet) -> None:
     inputs, by_name = training_digests(images), {x.name: x for x in images.records}
-    first, *retrained = run.models()
+    first, extents = run.first, _wanted_extents(run)
     # Model 0 was given its boxes before they were rounded for storing, so its digests differ.
     stored = [
         replace(x, digest=by_name[x.name].digest) for x in first.records() if x.name in by_name
     ]
-    if training_digests(TaggedSet(first.classes(), stored)) == inputs:
+    if training_digests(TaggedSet(first.classes(), stored)) == inputs and (
+        _extents(first) == extents
+    ):
         raise NothingNew(
             f"Retraining would change nothing: {first.title} has learnt from all that is known of "
             "its images. Correct some in `spdl review` first.",
             first,
         )
-    for model in reversed(retrained):
-        if model.was_given(inputs):
+    for model in reversed(run.models()[1:]):
+        if model.was_given(inputs) and _extents(model) == extents:
             raise NothingNew(
                 f"Retraining would change nothing: {model.title} has learnt from the very same "
                 "tags and corrections.",
@@ -102,13 +145,8 @@ def _require_something_new(run: Run, images: TaggedSet) -> None:
             )
 
 
-def train_next_model(
-    run: Run,
-    images: TaggedSet,
-    settings: Mapping[str, Any] | None = None,
-    progress: Progress | None = None,
-) -> ModelFolder:
-    """Train the run's next model, or continue it. `Run.finish_retraining` then makes it count.
+def train_next_model(run: Run, images: TaggedSet, progress: Progress | None = None) -> ModelFolder:
+    """Train the run's next model, or continue it, and make it the current one.
 
     It starts from model 0, so that a correction that was withdrawn leaves no trace.
 
@@ -117,4 +155,47 @@ def train_next_model(
     """
     _require_something_new(run, images)
     folder = run.folder_for_retraining(training_digests(images))
-    return continue_into(run.first, folder.path, images, settings, progress)
+    if folder.is_begun() and _extents(folder) != _wanted_extents(run):
+        shutil.rmtree(folder.path)
+    settings, held_out = retraining_settings(run, images), usable_held_out(run.first)
+    if folder.is_begun():  # It goes on as it began, whichever release began it.
+        begun = dict(flatten(folder.asked_config()))
+        settings = {key: begun[key] for key in (*settings, "SPDL.CONTINUE.LENGTH")}
+    _trainer(run.first, folder.path, images, settings, progress, held_out).train()
+    run.finish_retraining(folder, {})
+    return folder
+
+
+def detect_cached(cfg: CfgNode, model: SpdlDetector, images: TaggedSet) -> list[ScoredBoxes]:
+    """A model's detections in some of a run's training images, from their cached features."""
+    cfg = cfg.clone()
+    cfg.defrost()
+    cfg.DATASETS.TEST = cfg.DATASETS.PROPOSAL_FILES_TRAIN = cfg.DATASETS.PROPOSAL_FILES_TEST = ()
+    data = RunData.of_own_images(cfg, images, None)
+    source, _ = open_sources(cfg, model, data, with_tests=False)
+    return map_scorers(model, source, data.train.records, lambda _, x: x.detect(), "Detecting")
+
+
+class _Trained(Exception):
+    """Ends a training after its last step, before it labels every image."""
+
+
+def trial_detections(
+    run: Run,
+    images: TaggedSet,
+    settings: Mapping[str, Any],
+    wanted: Sequence[ImageRecord],
+    progress: Progress | None = None,
+) -> list[ScoredBoxes]:
+    """What a model that is retrained on `images` detects in `wanted`. The model is not kept."""
+
+    def stop_when_trained(_: object) -> None:
+        hook = trainer.hook
+        if hook.iteration == len(hook.phases) - 1 and hook.step == hook.steps:
+            raise _Trained
+
+    with tempfile.TemporaryDirectory(prefix="spdl-") as folder, suppress(_Trained):
+        trainer = _trainer(run.first, Path(folder), images, settings, progress)
+        trainer.register_hooks([CallbackHook(after_step=stop_when_trained)])
+        trainer.train()
+    return detect_cached(trainer.cfg, trainer.model, TaggedSet(images.classes, list(wanted)))

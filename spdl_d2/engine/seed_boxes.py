@@ -16,7 +16,7 @@ from ..seeding.masks import refine_seeds
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import TaggedSet
 from ..utils.passes import on_main_rank
-from .continuing import continued_model, inherited_seeds
+from .continuing import inherited_seeds
 from .datasets import RunData
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def _seed_from_tags(
     for comparing with their boxes, but only if the seeder has to run anyway."""
     records, seeds = data.train.records, {}
     if cfg.SPDL.CONTINUE.RUN:
-        seeds = on_main_rank(lambda: inherited_seeds(continued_model(cfg), records))
+        seeds = on_main_rank(lambda: inherited_seeds(cfg, data.train))
     missing = [index for index, x in enumerate(records) if x.tags and index not in seeds]
     if any(records[index].verified is None for index in missing):
         seeder = SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache)

@@ -1,93 +1,102 @@
-"""Whether a retrained model is better, judged on corrected images that neither was given."""
+"""Scoring models against a person's corrections, in a way that does not favour the one that drew.
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+A box that was accepted as a model drew it is a hit for that model by definition. So AP counts only
+the boxes that the person drew or changed, and the accepted ones are counted apart.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from detectron2.evaluation.pascal_voc_evaluation import voc_ap
 
-from ..evaluation.metrics import average_precisions, detection_scores, mean_or_none
-from ..evaluation.outcomes import confusion_matrix, counts, judge
+from ..evaluation.metrics import HIT, match
 from ..readers.ground_truth import GroundTruth
-from ..structures.boxes import ScoredBoxes
-from ..utils.files import value_digest
+from ..structures.boxes import ScoredBoxes, iou_xyxy
 
-HELD_OUT_ONE_IN = 4
-_FEWEST_TO_JUDGE = 3  # With fewer images, resampling them says nothing about chance.
-_RESAMPLES = 100
-_AGREEING_SHARE = 0.9
+_IOUS = (0.5, 0.75)  # AP is the mean over both, as many corrections only make a box fit better.
+_UNCHANGED_IOU = 0.9  # A box that was only nudged is still the model's.
+_SAME_OBJECT_IOU = 0.3  # Lenient, since an accepted box is one of several good ones.
+_RESAMPLES = 200
 
 
-def choose_held_out(
-    corrections: Mapping[str, ScoredBoxes],
-    trained_on: Collection[str],
-    held_before: Collection[str],
-) -> list[str]:
-    """Up to a quarter of the corrected images, spread over the classes.
+def _overlaps(found: ScoredBoxes, others: ScoredBoxes) -> np.ndarray:
+    """(found, others) IoUs, and 0 where the classes differ."""
+    return iou_xyxy(found.boxes, others.boxes) * (found.classes[:, None] == others.classes)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One corrected image's boxes: those that the person drew or changed, and the rest."""
+
+    changed: ScoredBoxes
+    accepted: ScoredBoxes
+
+    @staticmethod
+    def of(correction: ScoredBoxes, offered: ScoredBoxes) -> "Answer":
+        """`offered` has all that any model ever drew in the image."""
+        is_accepted = _overlaps(correction, offered).max(axis=1, initial=0) >= _UNCHANGED_IOU
+        return Answer(correction[~is_accepted], correction[is_accepted])
+
+    def counted(self, found: ScoredBoxes) -> ScoredBoxes:
+        """The detections but those of an accepted box's object."""
+        accepted = _overlaps(found, self.accepted).max(axis=1, initial=0)
+        changed = _overlaps(found, self.changed).max(axis=1, initial=0)
+        return found[(accepted < _SAME_OBJECT_IOU) | (changed > accepted)]
+
+    def accepted_found(self, found: ScoredBoxes) -> int:
+        best = _overlaps(self.accepted, found).max(axis=1, initial=0)
+        return int((best >= _SAME_OBJECT_IOU).sum())
+
+
+class Scores:
+    """A model's AP on the changed boxes, in per cent. The images can be weighed, for resampling.
 
     Args:
-        corrections: the verified boxes of every corrected image, by name.
-        trained_on: the images whose boxes the earlier model was given. None of them is chosen.
-        held_before: the images held out last time. They come first, so that scores compare.
+        detections: in each of the N images of `answers`, with no threshold applied.
     """
-    classes = {name: set(found.classes.tolist()) for name, found in corrections.items()}
-    left_to_train = Counter(label for labels in classes.values() for label in labels)
-    held: Counter[int] = Counter()
-    chosen: list[str] = []
-    while len(chosen) < len(corrections) // HELD_OUT_ONE_IN:
-        # An empty image has no AP, and a class's last image is needed to learn it.
-        free = [
-            name
-            for name, labels in classes.items()
-            if labels and name not in trained_on and name not in chosen
-            if all(left_to_train[label] > 1 for label in labels)
-        ]
-        if not free:
-            break
-        best = min(
-            free,
-            key=lambda name: (
-                name not in held_before,
-                min(held[label] for label in classes[name]),
-                value_digest(name),  # Stands for chance, and is the same next time.
-            ),
-        )
-        chosen.append(best)
-        held.update(classes[best])
-        left_to_train.subtract(classes[best])
-    return chosen
+
+    def __init__(self, detections: Sequence[ScoredBoxes], answers: Sequence[Answer]) -> None:
+        counted = [answer.counted(x) for x, answer in zip(detections, answers, strict=True)]
+        hits = []
+        for iou in _IOUS:
+            for found, answer in zip(counted, answers, strict=True):
+                no = np.zeros(len(answer.changed), bool)
+                truth = GroundTruth(answer.changed.boxes, answer.changed.classes, no, no)
+                hits.append(match(found, truth, iou).verdicts == HIT)
+        every = ScoredBoxes.join(counted)
+        order = np.argsort(-every.scores, kind="stable")
+        self._classes = every.classes[order]
+        self._hits = np.concatenate(hits).reshape(len(_IOUS), len(every))[:, order]
+        self._images = np.repeat(np.arange(len(answers)), list(map(len, counted)))[order]
+        labels = np.unique(ScoredBoxes.join([x.changed for x in answers]).classes).tolist()
+        self.objects = {
+            label: np.array([(x.changed.classes == label).sum() for x in answers])
+            for label in labels
+        }
+
+    def by_class(self, weights: np.ndarray | None = None) -> dict[int, float]:
+        """Only classes with changed boxes appear. `weights` (N,) count each image so often."""
+        scores = {}
+        for label, objects in self.objects.items():
+            counts = np.ones(len(objects)) if weights is None else weights
+            if not (total := counts @ objects):
+                continue
+            own = np.flatnonzero((self._classes == label) & (counts[self._images] > 0))
+            each = counts[self._images[own]]
+            areas = []
+            for hits in self._hits[:, own]:
+                found = np.cumsum(each * hits)[hits]
+                areas.append(voc_ap(found / total, found / np.cumsum(each)[hits]))
+            scores[label] = 100 * float(np.mean(areas))
+        return scores
+
+    def mean(self, weights: np.ndarray | None = None) -> float:
+        return float(np.mean(list(self.by_class(weights).values()) or [0]))
 
 
-def as_ground_truth(found: ScoredBoxes) -> GroundTruth:
-    no = np.zeros(len(found), bool)
-    return GroundTruth(found.boxes.astype(float), found.classes, difficult=no, crowd=no)
-
-
-def score(
-    detections: Sequence[ScoredBoxes],
-    truths: Sequence[GroundTruth],
-    classes: Sequence[str],
-    thresholds: Sequence[float],
-) -> dict[str, Any]:
-    """AP, and the counts, precision and recall at `thresholds`."""
-    outcomes = [judge(*pair, thresholds) for pair in zip(detections, truths, strict=True)]
-    matrix = confusion_matrix(outcomes, len(classes))
-    return detection_scores(detections, truths, classes) | counts(matrix)
-
-
-def verdict(
-    earlier: Sequence[ScoredBoxes], new: Sequence[ScoredBoxes], truths: Sequence[GroundTruth]
-) -> str:
-    """Say "better" or "worse" if mAP moves that way in 90% of resamples; else "unclear"."""
-    if len(truths) < _FEWEST_TO_JUDGE:
-        return "unclear"
-
-    def mean_ap(detections: Sequence[ScoredBoxes], drawn: np.ndarray) -> float:
-        scores = average_precisions([detections[x] for x in drawn], [truths[x] for x in drawn])
-        return mean_or_none(scores.values()) or 0.0
-
-    draws = np.random.default_rng(0).integers(len(truths), size=(_RESAMPLES, len(truths)))
-    gains = np.array([mean_ap(new, drawn) - mean_ap(earlier, drawn) for drawn in draws])
-    if np.mean(gains > 0) >= _AGREEING_SHARE:
-        return "better"
-    return "worse" if np.mean(gains < 0) >= _AGREEING_SHARE else "unclear"
+def chance_of_better(earlier: Scores, new: Scores, images: int) -> float:
+    """The share of resamples of the images in which `new` has the higher mean AP. Ties are half."""
+    draws = np.random.default_rng(0).multinomial(images, [1 / images] * images, _RESAMPLES)
+    gains = np.array([new.mean(weights) - earlier.mean(weights) for weights in draws])
+    return float(np.mean((np.sign(gains.round(6)) + 1) / 2))

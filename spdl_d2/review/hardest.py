@@ -7,7 +7,7 @@ lowers the worth of its classes, of its kind of mistake and of its likely copies
 get their turn.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -27,9 +27,18 @@ _KINDS = {
     "faint": "The detector hardly finds “{}”.",
     "untagged": "“{}” is found, but not tagged.",
 }
+# The same kinds, as the gallery's filter names them.
+DOUBTS = {
+    "crowd": "A box may hold several objects",
+    "missed": "Objects may have no box",
+    "fills": "A box fills most of the image",
+    "unsteady": "A box may be misplaced",
+    "faint": "A tag is hardly found",
+    "untagged": "Found, but not tagged",
+}
 _NO_SIGN = "Nothing stands out; it adds an example of its class."
 _STEADY_IOU = 0.9  # Even good boxes of one object differ this much.
-_NOTABLE = 0.25  # A weaker sign is not worth telling.
+NOTABLE = 0.25  # A weaker sign is not worth telling.
 
 _PLAIN_WORTH = 1.0  # Of a tag with no sign of a mistake: its boxes still get tighter.
 _MOST_OBJECTS = 8  # More objects in one image look alike, and cost the person time.
@@ -78,21 +87,30 @@ def _lessons(image: int, signs: ImageSigns) -> Iterator[_Lesson]:
         yield _Lesson(image, label, "untagged", score, _UNTAGGED_WORTH * score)
 
 
-def _discount_copies(novelty: np.ndarray, records: list[ImageRecord], chosen: int) -> None:
+def doubts(signs: ImageSigns) -> list[float]:
+    """How strong the image's sign of each of `DOUBTS` is, from 0 to 1."""
+    strengths = [*map(_strengths, signs.tags), *({"untagged": x} for x in signs.untagged.values())]
+    return [max((x.get(kind, 0.0) for x in strengths), default=0.0) for kind in DOUBTS]
+
+
+def _discount_copies(
+    novelty: np.ndarray, records: list[ImageRecord], digests: np.ndarray, chosen: int
+) -> None:
     """Lower, in place, the (N,) `novelty` of the images that probably look like the chosen one."""
     for index in range(max(chosen - _NEIGHBOURS, 0), min(chosen + _NEIGHBOURS + 1, len(records))):
         if records[index].tags == records[chosen].tags:
             novelty[index] *= _NEIGHBOUR_WORTH
     if digest := records[chosen].digest:
-        novelty[[record.digest == digest for record in records]] = 0
+        novelty[digests == digest] = 0
 
 
-def rank_images(run: ModelFolder) -> Iterator[Choice]:
+def rank_images(run: ModelFolder, signs: Sequence[ImageSigns] | None = None) -> Iterator[Choice]:
     """Every image that nobody has boxed, the most worth correcting first.
 
     The images that are boxed already count as chosen, so a second batch complements the first.
+    `signs` are the run's, if they have been read already.
     """
-    signs, classes = read_signs(run), run.classes()
+    signs, classes = signs or read_signs(run), run.classes()
     verified = verified_names(run)
     lessons = [lesson for image, x in enumerate(signs) for lesson in _lessons(image, x)]
     images = np.array([lesson.image for lesson in lessons], int)
@@ -102,9 +120,10 @@ def rank_images(run: ModelFolder) -> Iterator[Choice]:
     tagged = np.array([lesson.kind != "untagged" for lesson in lessons], bool)
 
     records, novelty = [x.record for x in signs], np.ones(len(signs))
+    digests = np.array([record.digest for record in records])
     taken = np.array([record.name in verified for record in records])
     for index in np.flatnonzero(taken).tolist():
-        _discount_copies(novelty, records, index)
+        _discount_copies(novelty, records, digests, index)
     while not taken.all():
         learnt = taken[images]
         by_class = np.bincount(labels[learnt & tagged], minlength=len(classes))
@@ -115,13 +134,15 @@ def rank_images(run: ModelFolder) -> Iterator[Choice]:
         totals = novelty * np.bincount(images, gains, minlength=len(signs))
         best = int(np.where(taken, -1, totals).argmax())
         taken[best] = True
-        _discount_copies(novelty, records, best)
-        yield Choice(best, _reason([lessons[x] for x in np.flatnonzero(images == best)], classes))
+        _discount_copies(novelty, records, digests, best)
+        yield Choice(best, reason(signs[best], classes) or _NO_SIGN)
 
 
-def _reason(lessons: list[_Lesson], classes: list[str]) -> str:
-    notable = sorted((x for x in lessons if x.strength >= _NOTABLE), key=lambda x: -x.strength)
-    return " ".join(_KINDS[x.kind].format(classes[x.label]) for x in notable[:2]) or _NO_SIGN
+def reason(signs: ImageSigns, classes: Sequence[str]) -> str:
+    """The image's strongest signs of a mistake, in words; "" if it has none."""
+    lessons = _lessons(0, signs)
+    notable = sorted((x for x in lessons if x.strength >= NOTABLE), key=lambda x: -x.strength)
+    return " ".join(_KINDS[x.kind].format(classes[x.label]) for x in notable[:2])
 
 
 def hardest_images(run: ModelFolder, count: int) -> list[int]:

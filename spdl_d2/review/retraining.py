@@ -1,166 +1,176 @@
-"""The page's "Retrain": a new model in `RUN/retrained/N`, and how it compares with the last."""
+"""The page's "Retrain": it trains the next model in the background, and then judges it."""
 
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+import logging
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-import numpy as np
-
+from ..engine.retraining import NothingNew, train_next_model, usable_images
 from ..errors import SpdlError
-from ..inference.predictor import Predictor
-from ..runs.corrections import (
-    CORRECTIONS,
-    given_names,
-    read_corrections,
-    to_box_list,
+from ..readers.names import quoted
+from ..runs.correction_file import load_corrections
+from ..runs.corrections import corrected_images
+from ..runs.renaming import update_names
+from ..runs.review_notes import read_review_notes, update_review_notes
+from .cross_validation import FOLDS, CrossValidation
+from .models import headline
+from .workspace import Workspace
+
+logger = logging.getLogger(__name__)
+_TRIAL_COST = 0.6  # Against the retraining itself, which also labels every image.
+_SECONDS_TO_ESTIMATE = 1.5  # A shorter stretch of work says too little of its speed.
+_UNFINISHED = (
+    "The last retraining was stopped before its end. “Continue retraining” goes on with it."
 )
-from ..runs.folder import RETRAINED, ModelFolder
-from ..structures.boxes import ScoredBoxes
-from ..structures.records import ImageRecord
-from .comparison import as_ground_truth, choose_held_out, score, verdict
-from .hardest import hardest_images
-
-RESULT = "retraining.json"  # Written last, so it marks the folder as complete.
-_EXAMPLES = 6
-_TRAINING_SHARE = 0.9  # Of the progress bar. The rest is for the comparison.
-
-Progress = Callable[[str, float], None]
-# Takes the run to continue, the new folder, the verified boxes by name, and a `Progress`.
-Retrain = Callable[[Path, Path, Mapping[str, ScoredBoxes], Progress], object]
 
 
-def latest_run(run: ModelFolder) -> ModelFolder:
-    """The last complete model that was retrained from `run`, or `run` itself."""
-    folders = [path.parent for path in (run.path / RETRAINED).glob(f"*/{RESULT}")]
-    numbered = {int(folder.name): folder for folder in folders if folder.name.isdecimal()}
-    return ModelFolder(numbered[max(numbered)]) if numbered else run
+class _Cancelled(Exception):
+    pass
 
 
-def _new_folder(run: ModelFolder) -> ModelFolder:
-    parent = run.path / RETRAINED
-    try:
-        parent.mkdir(exist_ok=True)
-        used = [int(path.name) for path in parent.iterdir() if path.name.isdecimal()]
-        folder = parent / str(max(used, default=0) + 1)
-        folder.mkdir()  # Fails, rather than shares it, if another process has just made it.
-    except OSError as error:
-        raise SpdlError(f"Cannot make a folder in {parent}: {error.strerror}.") from error
-    return ModelFolder(folder)
-
-
-def _detect(run: ModelFolder, records: Sequence[ImageRecord]) -> list[ScoredBoxes]:
-    predictor = Predictor(run, min_score=0)
-    return [ScoredBoxes.from_instances(predictor(record.file_name)) for record in records]
-
-
-def _measure(
-    models: Mapping[str, ModelFolder], records: Sequence[ImageRecord], boxes: Sequence[ScoredBoxes]
-) -> dict[str, Any]:
-    """Score the "earlier" and the "new" of `models` on images with these corrected `boxes`."""
-    truths = [as_ground_truth(found) for found in boxes]
-    examples: list[dict[str, Any]] = [
-        {"name": record.name, "correction": to_box_list(found)}
-        for record, found in zip(records[:_EXAMPLES], boxes, strict=False)
-    ]
-    detections, scores = {}, {}
-    for which, model in models.items():
-        stored = model.read("classes.json")
-        thresholds = np.array(stored["thresholds"])
-        detections[which] = _detect(model, records)
-        scores[which] = score(detections[which], truths, stored["names"], stored["thresholds"])
-        for example, found in zip(examples, detections[which], strict=False):
-            example[which] = to_box_list(found[found.scores >= thresholds[found.classes]])
-    return {
-        "verdict": verdict(detections["earlier"], detections["new"], truths),
-        "scores": scores,
-        "examples": examples,
-    }
-
-
-def _unmeasured(models: Mapping[str, ModelFolder]) -> dict[str, Any]:
-    """With nothing held out, show how the labels of some uncorrected images changed."""
-    records = models["new"].records()
-    labels = {which: model.read_boxes("labels.json") for which, model in models.items()}
-    examples = [
-        {"name": records[index].name, "correction": None}
-        | {which: to_box_list(found[index]) for which, found in labels.items()}
-        for index in hardest_images(models["earlier"], _EXAMPLES)
-    ]
-    return {"verdict": "unmeasured", "scores": None, "examples": examples}
-
-
-def retrain_and_compare(
-    run: ModelFolder,
-    records: Sequence[ImageRecord],
-    retrain: Retrain,
-    progress: Progress,
-    *,
-    hold_out: bool = True,
-) -> ModelFolder:
-    """Train a new model from `run` and its corrections, and store the comparison beside it.
-
-    Every retraining starts from `run` itself, so a correction that was withdrawn leaves no trace.
-
-    Args:
-        run: the original run.
-        records: its training images, where they are now.
-        retrain: what does the training.
-        progress: is told each step's name, and the share of the work that is done.
-        hold_out: whether to keep some corrections out of training, to measure on.
+@dataclass(frozen=True)
+class Status:
     """
-    by_name = {record.name: record for record in records}
-    corrections = {name: x for name, x in read_corrections(run).items() if name in by_name}
-    if not corrections:
-        raise SpdlError("Correct or accept at least one image first.")
-    snapshot = run.read(CORRECTIONS)
-    earlier = latest_run(run)
-    last = earlier.read(RESULT) if earlier is not run else {"trained_on": [], "held_out": []}
-    seen = given_names(run) | set(last["trained_on"])
-    held_out = choose_held_out(corrections, seen, last["held_out"]) if hold_out else []
-    taught = {name: found for name, found in corrections.items() if name not in held_out}
+    Attributes:
+        state: "idle", "running", "unfinished" or "failed".
+        message: why it is unfinished or failed.
+        news: how the last retraining went, if it ended well.
+    """
 
-    new = _new_folder(run)
-    try:
-        retrain(run.path, new.path, taught, lambda step, x: progress(step, _TRAINING_SHARE * x))
-        progress("Comparing the models", _TRAINING_SHARE)
-        models = {"earlier": earlier, "new": new}
-        if held_out:
-            held = [by_name[name] for name in held_out]
-            comparison = _measure(models, held, [corrections[name] for name in held_out])
-        else:
-            comparison = _unmeasured(models)
-        new.write(CORRECTIONS, snapshot)  # Read only once the folder is moved out of the run.
-        result = {
-            "earlier": earlier.path.relative_to(run.path).as_posix(),
-            "trained_on": list(taught),
-            "held_out": held_out,
-        }
-        new.write(RESULT, result | comparison)
-    except Exception:
-        shutil.rmtree(new.path, ignore_errors=True)
-        raise
-    return new
+    state: str = "idle"
+    step: str = ""
+    fraction: float = 0.0
+    seconds_left: float | None = None
+    message: str = ""
+    news: str = ""
 
 
-def describe_result(result: Mapping[str, Any]) -> tuple[str, str]:
-    """A title and a few sentences for the content of `retraining.json`."""
-    trained, held = len(result["trained_on"]), len(result["held_out"])
-    if not held:
-        return "Retrained, but not measured", (
-            f"The new model learnt from all {trained} corrected images, so none is left to measure "
-            "it on. To get a score, correct four or more further images, with some of each class, "
-            "and retrain with some held out. Below are its labels for some uncorrected images."
+def _in_plain_words(error: Exception) -> str:
+    if isinstance(error, SpdlError):
+        return str(error)
+    if isinstance(error, MemoryError) or "memory" in str(error).lower():
+        return "The machine ran out of memory. Close other programs, and try again."
+    if isinstance(error, OSError):
+        return f"{error.filename or 'A file'}: {error.strerror or error}."
+    cause = str(error).strip().partition("\n")[0] or type(error).__name__
+    return f"Something went wrong in spdl_d2 itself ({cause}). The terminal has the details."
+
+
+class Retraining:
+    """
+    Attributes:
+        busy: is held while it trains, and by any other work that must not overlap with that.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._run = workspace, workspace.run
+        self._status = Status()
+        self._cancelled = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._first_step: tuple[float, float] | None = None  # Its time, and the fraction then.
+        self.busy = threading.Lock()
+
+    @property
+    def is_running(self) -> bool:
+        return self._status.state == "running"
+
+    def status(self) -> Status:
+        """Unless it runs, this comes from the run folder, so it outlives the server."""
+        if self.is_running:
+            return (
+                replace(self._status, step="Stopping") if self._cancelled.is_set() else self._status
+            )
+        if self._status.state == "failed":
+            return self._status
+        latest, noted = (
+            self._run.models()[-1].number,
+            read_review_notes(self._run).get("retraining"),
         )
-    before, after = (result["scores"][which]["mAP"] for which in ("earlier", "new"))
-    title = {"better": "Better", "worse": "Worse", "unclear": "Too close to tell"}
-    advice = {
-        "better": "Before you use it, untick “Hold some out” and retrain, to learn from them all.",
-        "worse": "Keep to the earlier model for now. Check that every object in the corrected "
-        "images has a box, and correct some more.",
-        "unclear": "On so few images, a change of this size can be chance. Correct some more.",
-    }
-    return f"{title[result['verdict']]}: mAP {before:.1f} → {after:.1f}", (
-        f"The new model learnt from {trained} corrected images. Both models were scored on "
-        f"{held} more, whose boxes neither was given. {advice[result['verdict']]}"
-    )
+        # A model that `spdl retrain` has finished since makes the note out of date.
+        if isinstance(noted, dict) and noted.get("latest") == latest:
+            failure = noted.get("failure")
+            return Status("failed" if failure else "unfinished", message=failure or _UNFINISHED)
+        if any(folder.number > latest for folder in self._run.unfinished()):
+            return Status("unfinished", message=_UNFINISHED)
+        return self._status
+
+    def start(self) -> None:
+        """Begin, or continue. Nothing happens if it is running already."""
+        with self._starting:
+            if self.is_running:
+                return
+            self._note()
+            self._cancelled.clear()
+            self._status, self._first_step = Status("running", "Starting"), None
+            # A daemon, so that Ctrl-C ends it. It continues from its last checkpoint.
+            self._thread = threading.Thread(target=self._work, daemon=True)
+            self._thread.start()
+
+    def cancel(self) -> None:
+        """It stops after the present step."""
+        self._cancelled.set()
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def _note(self, failure: str = "") -> None:
+        """Store that a retraining has not ended well, which is true until it does."""
+        noted = {"latest": self._run.models()[-1].number, "failure": failure}
+        update_review_notes(self._run, retraining=noted)
+
+    def _report(self, step: str, fraction: float) -> None:
+        if self._cancelled.is_set():
+            raise _Cancelled
+        now, seconds_left = time.monotonic(), None
+        if self._first_step:
+            seconds, done = now - self._first_step[0], fraction - self._first_step[1]
+            if seconds > _SECONDS_TO_ESTIMATE and done > 0:
+                seconds_left = (1 - fraction) * seconds / done
+        elif step != "Preparing":
+            self._first_step = now, fraction
+        self._status = Status("running", step, fraction, seconds_left)
+
+    def _work(self) -> None:
+        try:
+            with self.busy:
+                news = self._retrain_and_judge()
+            update_review_notes(self._run, retraining=None)
+            self._status = Status(news=news)
+        except _Cancelled:
+            self._status = Status()
+        except Exception as error:  # The page must hear of it, or it would wait for ever.
+            logger.error(f"Retraining failed: {error}", exc_info=not isinstance(error, SpdlError))
+            message = f"Retraining failed. {_in_plain_words(error)} Your corrections are safe."
+            with suppress(SpdlError):  # The disk may be full.
+                self._note(message)
+            self._status = Status("failed", message=message)
+
+    def _retrain_and_judge(self) -> str:
+        run = self._run
+        update_names(run)
+        said = load_corrections(run.first)
+        images, left_out = usable_images(
+            corrected_images(run.first, self._workspace.moved_to, said)
+        )
+        skipped = f" Left out, as gone or changed: {quoted(left_out, 3)}." if left_out else ""
+        validation = CrossValidation(run, images, said)
+        share = 1 / (1 + FOLDS * _TRIAL_COST * validation.is_possible)
+        try:
+            model = train_next_model(run, images, lambda step, x: self._report(step, share * x))
+        except NothingNew as same:
+            model, share = run.make_current(same.model.number), 0
+            if not model.number:
+                return (
+                    "There is nothing new to learn, so model 0 is current. Mark an image as done."
+                )
+            if "comparison" in (run.retraining_notes(model) or {}):
+                return f"There is nothing new to learn, so model {model.number} is current."
+        self._note()
+        notes = validation.judge(model, lambda step, x: self._report(step, share + (1 - share) * x))
+        notes["corrected"] = sum(record.name in said.images for record in images.records)
+        run.finish_retraining(model, (run.retraining_notes(model) or {}) | notes)
+        outcome = f" {headline(self._workspace, model)}." if validation.is_possible else ""
+        return f"Model {model.number} is ready.{outcome}{skipped}"

@@ -1,177 +1,184 @@
-"""What the review page works on: the queue of images, their boxes, and a retraining in progress."""
+"""What the review page works on: a run's images, a person's corrections, and a model's labels."""
 
 import logging
+import os
 import threading
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import SpdlError
-from ..inference.draw import class_colour
-from ..runs.corrections import (
-    BoxList,
-    check_box_list,
-    original_run,
-    read_box_lists,
-    revision,
-    save_correction,
-    to_box_list,
-)
-from ..runs.folder import RunFolder
-from ..utils.files import value_digest
-from .hardest import rank_images
-from .retraining import RESULT, Retrain, describe_result, latest_run, retrain_and_compare
+from ..evaluation.signs import ImageSigns, read_signs
+from ..readers.names import quoted
+from ..runs.correction_file import BoxList, Corrections, corrections_stamp, load_corrections
+from ..runs.corrections import corrected_record, model_labels, to_box_list, with_verdicts
+from ..runs.folder import ModelFolder
+from ..runs.images import Peaks, has_changed
+from ..runs.run import Run
+from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord
+from .hardest import DOUBTS, doubts, rank_images
 
 logger = logging.getLogger(__name__)
-_BATCH = 20  # Images that are offered at a time.
+GONE = "The file is gone, so this image is left out."
+CHANGED = "The file has changed since the run saw it, so this image and its boxes are left out."
 
 
-@dataclass(frozen=True)
-class RetrainingStatus:
-    running: bool = False
-    step: str = ""
-    fraction: float = 0.0
-    error: str | None = None
+def inside(found: ScoredBoxes, width: int, height: int) -> ScoredBoxes:
+    """The boxes as a person could have drawn them: within the image, and none empty."""
+    boxes = found.boxes.astype(float).round(2).clip(0, [width, height] * 2)
+    clipped = ScoredBoxes(boxes, found.classes, found.scores)
+    return clipped[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+
+
+class ModelLabels:
+    """One model's labels of the run's images, and its doubts, which are read when first needed.
+
+    Attributes:
+        by_image: each image's labels, by its index in the workspace.
+        boxes, images: all labels that are not to be ignored, and the index of each one's image.
+        signs: by an image's index; empty until `read_doubts` has been called.
+    """
+
+    def __init__(self, model: ModelFolder, indices: dict[str, int]) -> None:
+        self.model, self._indices = model, indices
+        labels = model_labels(model)
+        self.by_image = [labels[name] for name in indices]
+        every = ScoredBoxes.join([x.plain("ignore", "verified") for x in self.by_image])
+        images = np.repeat(np.arange(len(indices)), list(map(len, self.by_image)))
+        self.boxes, self.images = every.sure(), images[~every.ignore]
+        self.signs: dict[int, ImageSigns] = {}
+        self._doubts = np.zeros((len(indices), len(DOUBTS)))
+        self._ranked: list[int] = []
+        self._lock = threading.Lock()
+
+    def read_doubts(self) -> np.ndarray:
+        """(images, kinds of `DOUBTS`): how strong each sign of a mistake is."""
+        with self._lock:
+            if not self.signs:
+                signs = read_signs(self.model)
+                places = [self._indices[x.record.name] for x in signs]
+                self._doubts[places] = list(map(doubts, signs))
+                self._ranking = (places[x.index] for x in rank_images(self.model, signs))
+                self.signs = dict(zip(places, signs, strict=True))
+        return self._doubts
+
+    @cached_property
+    def peaks(self) -> dict[int, Peaks]:
+        places = (self._indices[record.name] for record in self.model.records())
+        return dict(zip(places, self.model.peaks(), strict=True))
+
+    def hardest(self) -> Iterator[int]:
+        """Image indices, the one most worth correcting first. The order stays as it is."""
+        self.read_doubts()
+        for position in count():
+            with self._lock:
+                if position == len(self._ranked):
+                    if (index := next(self._ranking, None)) is None:
+                        return
+                    self._ranked.append(index)
+            yield self._ranked[position]
 
 
 class Workspace:
-    """One run under review. The corrections on disk are the truth; none is kept in memory.
+    """One run under review. The files are the truth, so other processes may change them too.
+
+    The page names an image by its index in `records`, which are model 0's.
 
     Args:
-        run: a finished run, or one that was retrained from it.
-        retrain: what trains a new model.
         images: the folder that holds the training images now, if they have moved.
+
+    Attributes:
+        left_out: why, for each image that has been found to be gone or changed.
     """
 
-    def __init__(self, run: RunFolder, retrain: Retrain, images: Path | None = None) -> None:
-        run.require_finished()
-        self.run, self._retrain = original_run(run), retrain
-        self.records = self.run.records(images)
+    def __init__(self, run: Run, images: Path | None = None) -> None:
+        run.first.require_finished()
+        self.run, self.moved_to = run, images
+        self.records = run.first.records(images)
         if not any(Path(record.file_name).is_file() for record in self.records):
             raise SpdlError(
                 f"The images of {run.path} are no longer where they were, such as "
                 f"{self.records[0].file_name}. Give their folder with --images DIR."
             )
-        self.classes: list[str] = self.run.read("classes.json")["names"]
-        self.id = value_digest([str(self.run.path.resolve()), self.run.read("run.json")])
-        self._indices = {record.name: index for index, record in enumerate(self.records)}
-        self._status = RetrainingStatus()
-        self._lock = threading.RLock()
-        self._show(latest_run(self.run))
-        if not self._queue:
-            raise SpdlError(f"Every image of {run.path} was given its boxes; none needs review.")
+        self.indices = {record.name: index for index, record in enumerate(self.records)}
+        self.white_level: float = run.first.config().SPDL.WHITE_LEVEL
+        self.left_out: dict[int, str] = {}
+        self._first_new_class = len(run.first.classes())
+        self._checked: dict[int, object] = {}
+        self._said = corrections_stamp(run.first), load_corrections(run.first)
+        self._labels = ModelLabels(run.current(), self.indices)
+        self._lock = threading.Lock()
+        self.given = np.array([x.verified is not None for x in self.records])
+        self.given[self._labels.images[self._labels.boxes.verified]] = True
 
-    def _show(self, model: RunFolder) -> None:
-        """Offer this model's boxes: the images corrected so far, and then its hardest."""
-        labels = model.read_boxes("labels.json")
+    def said(self) -> Corrections:
+        """The corrections as they are on disk. Change them with `changing_corrections`."""
+        if (stamp := corrections_stamp(self.run.first)) != self._said[0]:
+            self._said = stamp, load_corrections(self.run.first)
+        return self._said[1]
+
+    def labels(self) -> ModelLabels:
+        """Those of the current model."""
         with self._lock:
-            self._model, self._labels = model, labels
-            self._result = None if model is self.run else model.read(RESULT)
-            self._queue: dict[int, str] = {}  # From an image's index to why it is offered.
-            self._add_corrected(read_box_lists(self.run))
-            self._ranking = rank_images(model)
-            self.add_images()
+            if (model := self.run.current()).number != self._labels.model.number:
+                self._labels = ModelLabels(model, self.indices)
+            return self._labels
 
-    def _add_corrected(self, corrections: dict[str, BoxList]) -> None:
-        for name in filter(self._indices.__contains__, corrections):
-            self._queue.setdefault(self._indices[name], "")
+    def record(self, index: Any) -> ImageRecord:
+        """Raises ValueError unless `index` is an image's."""
+        if type(index) is not int or not 0 <= index < len(self.records):
+            raise ValueError(f"the run has no image {index}")
+        return self.records[index]
 
-    def add_images(self) -> None:
-        """Lengthen the queue with the next hardest images."""
-        with self._lock:
-            for _ in range(_BATCH):
-                if choice := next(self._ranking, None):
-                    self._queue[choice.index] = choice.reason
-            self._more = choice is not None
+    def known(self, index: int, said: Corrections) -> ImageRecord:
+        """The image's record, with the tags that it has after all corrections."""
+        return corrected_record(self.records[index], said, self._first_new_class)
 
-    def _correction(self, index: int, corrections: dict[str, BoxList]) -> dict[str, Any]:
-        items = corrections.get(self.records[index].name)
-        return {"correction": items, "revision": revision(items)}
+    def places(self, names: Any) -> list[int]:
+        """The indices of those names that are the run's."""
+        return [self.indices[name] for name in names if name in self.indices]
 
-    def correction(self, index: int) -> dict[str, Any]:
-        """The image's saved boxes or None, and the revision that a change to them must name."""
-        return self._correction(index, read_box_lists(self.run))
-
-    def save(self, index: int, boxes: Any, expected: str) -> None:
-        """Save what the page sent. Raises ValueError if those are not boxes of this image."""
-        record = self.records[index]
-        size = record.width, record.height
-        items = None if boxes is None else check_box_list(boxes, *size, len(self.classes))
-        save_correction(self.run, record.name, size, items, expected)
-
-    def _image(self, index: int) -> dict[str, Any]:
-        record = self.records[index]
+    def about(self, index: int) -> dict[str, Any]:
+        """What the page needs to draw the image."""
+        record = self.record(index)
         return {"index": index, "name": record.name, "width": record.width, "height": record.height}
 
-    def _describe_result(self) -> dict[str, Any] | None:
-        if self._result is None:
-            return None
-        title, summary = describe_result(self._result)
-        return {
-            "title": title,
-            "summary": summary,
-            "verdict": self._result["verdict"],
-            "scores": self._result["scores"],
-            "folder": str(self._model.path),
-            "earlier_folder": str(self.run.path / self._result["earlier"]),
-            "examples": [
-                x | self._image(self._indices[x["name"]]) for x in self._result["examples"]
-            ],
-        }
+    def model_boxes(self, index: int, labels: ModelLabels, said: Corrections) -> BoxList:
+        record = self.records[index]
+        found = labels.by_image[index].sure()
+        if not self.given[index]:
+            found = with_verdicts(found, record.name, said)
+        return to_box_list(inside(found, record.width, record.height))
 
-    def state(self) -> dict[str, Any]:
-        """All that the page shows."""
-        corrections = read_box_lists(self.run)
-        with self._lock:
-            self._add_corrected(corrections)  # Another process may have saved some.
-            held_out = self._result["held_out"] if self._result else []
-            images = [
-                {
-                    **self._image(index),
-                    **self._correction(index, corrections),
-                    "tags": list(self.records[index].tags),
-                    "reason": reason,
-                    "found": Path(self.records[index].file_name).is_file(),
-                    "held_out": self.records[index].name in held_out,
-                    "model_boxes": to_box_list(self._labels[index].sure()),
-                }
-                for index, reason in self._queue.items()
-            ]
-            return {
-                "id": self.id,
-                "name": self.run.path.resolve().name,
-                "classes": [
-                    {"name": name, "colour": class_colour(label)}
-                    for label, name in enumerate(self.classes)
-                ],
-                "images": images,
-                "more": self._more,
-                "retraining": asdict(self._status),
-                "result": self._describe_result(),
-            }
-
-    def start_retraining(self, hold_out: bool) -> bool:
-        """Begin in the background. False if a retraining is running already."""
-        with self._lock:
-            if self._status.running:
-                return False
-            self._status = RetrainingStatus(True, "Starting")
-        # A daemon, so that Ctrl-C ends it. A folder that it left incomplete is never used.
-        threading.Thread(target=self._retrain_now, args=(hold_out,), daemon=True).start()
-        return True
-
-    def _retrain_now(self, hold_out: bool) -> None:
-        def progress(step: str, fraction: float) -> None:
-            self._status = RetrainingStatus(True, step, fraction)
-
+    def problem(self, index: int) -> str:
+        """Why the image is left out, or "". Its file is read again only if it has been written."""
+        record = self.records[index]
         try:
-            model = retrain_and_compare(
-                self.run, self.records, self._retrain, progress, hold_out=hold_out
-            )
-            self._show(model)
-            self._status = RetrainingStatus()
-        except SpdlError as error:
-            self._status = RetrainingStatus(error=str(error))
-        except Exception as error:  # The page must hear of it, or it would wait for ever.
-            logger.exception("Retraining failed.")
-            self._status = RetrainingStatus(error=f"{error!r}; the terminal has the details.")
+            status = os.stat(record.file_name)
+            stamp: object = status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
+        except OSError:
+            stamp = GONE
+        if self._checked.get(index) != stamp:
+            if stamp == GONE or has_changed(record):
+                self.left_out[index] = GONE if stamp == GONE else CHANGED
+            else:
+                self.left_out.pop(index, None)
+            self._checked[index] = stamp
+        return self.left_out.get(index, "")
+
+    def look_through(self, stop: threading.Event) -> None:
+        """Read the doubts and check every file, which takes a while, and name those left out."""
+        self.labels().read_doubts()
+        for index in range(len(self.records)):
+            if stop.is_set():
+                return
+            self.problem(index)
+        for problem, what in ((CHANGED, "have changed since the run saw them"), (GONE, "are gone")):
+            found = sorted(self.left_out.copy().items())
+            if names := [self.records[index].name for index, x in found if x == problem]:
+                logger.warning(f"{len(names)} image(s) {what}, and are left out: {quoted(names)}.")

@@ -1,36 +1,22 @@
-"""The boxes that a person corrected, kept in the run folder as `corrections.json`.
+"""A run's images and labels, with a person's corrections applied.
 
-A corrected image counts as fully boxed, and one with no boxes as marked empty. A run and the
-models retrained from it, in `RUN/retrained/N`, share one file.
+A corrected image counts as fully boxed, and one with no boxes as empty. A verdict on a single box,
+or on a tag, says nothing about the rest of its image. A draft counts for nothing.
 """
 
-import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock
+import numpy as np
 
-from ..errors import SpdlError
-from ..structures.boxes import ScoredBoxes
+from ..structures.boxes import NO_BOXES, ScoredBoxes, iou_xyxy
 from ..structures.records import ImageRecord, TaggedSet
-from ..utils.files import value_digest
+from ..structures.verdicts import BoxVerdicts
+from .correction_file import BoxList, Corrections, TagDecision, Verdict, load_corrections
 from .folder import ModelFolder
 
-CORRECTIONS = "corrections.json"
-MAX_BOXES = 5000  # On one image.
-_LOCK_SECONDS = 10
-
-# A list of {"box": [x1, y1, x2, y2], "label": class index}, as the file and the page have it.
-BoxList = list[dict[str, Any]]
-
-
-class StaleCorrection(SpdlError):
-    """The image's correction has changed since the caller read it."""
-
-
-def original_run(run: ModelFolder) -> ModelFolder:
-    return run.first
+_UNMOVED_IOU = 0.98  # Stored corners are rounded.
 
 
 def to_box_list(found: ScoredBoxes) -> BoxList:
@@ -43,52 +29,19 @@ def from_box_list(items: BoxList) -> ScoredBoxes:
     return ScoredBoxes(boxes, labels, [1.0] * len(items), verified=True)
 
 
-def check_box_list(items: Any, width: int, height: int, class_count: int) -> BoxList:
-    """`items` as they are stored. Raises ValueError unless they are boxes inside the image."""
-    if not isinstance(items, list) or len(items) > MAX_BOXES:
-        raise ValueError(f"the boxes must be a list of {MAX_BOXES} at most")
-    checked = []
-    for item in items:
-        match item:
-            case {"box": [_, _, _, _] as box, "label": int(label)} if all(map(_is_number, box)):
-                x1, y1, x2, y2 = (round(float(value), 2) for value in box)
-            case _:
-                raise ValueError("each box must be four numbers and a class")
-        if not (0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height):
-            raise ValueError(f"the box {box} is empty, or outside the {width} x {height} image")
-        if not 0 <= label < class_count:
-            raise ValueError(f"there is no class {label}")
-        checked.append({"box": [x1, y1, x2, y2], "label": int(label)})
-    return checked
+def class_names(run: ModelFolder) -> list[str]:
+    """The run's classes, with any that were added in review and that `run` may not know yet."""
+    return load_corrections(run).classes
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
-
-
-def revision(items: BoxList | None) -> str:
-    """What names one state of an image's correction. None stands for "not corrected"."""
-    return value_digest(items)
+def former_names(run: ModelFolder) -> dict[str, int]:
+    """The class that each name stood for before it was renamed."""
+    return load_corrections(run).former_names
 
 
 def read_box_lists(run: ModelFolder) -> dict[str, BoxList]:
-    """The saved corrections by image name, in the order in which they were begun."""
-    home = run.first
-    if not home.has(CORRECTIONS):
-        return {}
-    stored, classes = home.read(CORRECTIONS), run.classes()
-    try:
-        if stored["classes"] != classes:
-            raise ValueError(f"its classes are {stored['classes']}, and the run's {classes}")
-        return {
-            name: check_box_list(entry["boxes"], entry["width"], entry["height"], len(classes))
-            for name, entry in stored["images"].items()
-        }
-    except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
-        raise SpdlError(
-            f"{home.path / CORRECTIONS} is damaged, or belongs to another run: {error}. It was "
-            "left as it is. Mend it, or move it away to start afresh."
-        ) from error
+    """The boxes of each image that is done, by name, in the order in which they were done."""
+    return {name: entry["boxes"] for name, entry in load_corrections(run).images.items()}
 
 
 def read_corrections(run: ModelFolder) -> dict[str, ScoredBoxes]:
@@ -96,72 +49,110 @@ def read_corrections(run: ModelFolder) -> dict[str, ScoredBoxes]:
     return {name: from_box_list(items) for name, items in read_box_lists(run).items()}
 
 
-def save_correction(
-    run: ModelFolder, name: str, size: tuple[int, int], items: BoxList | None, expected: str
-) -> None:
-    """Replace one image's correction. The file is whole and on disk when this returns.
-
-    Args:
-        run: a run, or one retrained from it.
-        name: the image's name.
-        size: its width and height.
-        items: all of its boxes, from `check_box_list`; None withdraws the correction.
-        expected: the `revision` that the caller last saw. If another has been saved since,
-            nothing is changed, and `StaleCorrection` is raised.
-    """
-    home = run.first
-    try:
-        with FileLock(home.path / ".corrections.lock", timeout=_LOCK_SECONDS):
-            saved = read_box_lists(home).get(name)
-            if saved == items:  # As when a request is repeated because its answer was lost.
-                return
-            if revision(saved) != expected:
-                raise StaleCorrection(f"'{name}' was changed in another tab.")
-            stored = home.read(CORRECTIONS) if home.has(CORRECTIONS) else {"images": {}}
-            images = stored["images"]  # Keys that other programs have added are kept.
-            if items is None:
-                del images[name]
-            else:
-                entry = {"width": size[0], "height": size[1], "boxes": items}
-                images[name] = images.get(name, {}) | entry
-            home.write(CORRECTIONS, stored | {"classes": home.classes()})
-    except OSError as error:
-        raise SpdlError(f"Cannot write in {home.path}: {error.strerror or error}.") from error
-
-
-def corrected_labels(run: ModelFolder) -> list[ScoredBoxes]:
-    """The run's labels, in the order of `run.records()`, with corrections in the model's place."""
-    corrections = read_corrections(run)
-    pairs = zip(run.records(), run.labels(), strict=True)
-    return [corrections.get(record.name, found) for record, found in pairs]
-
-
 def with_boxes(record: ImageRecord, boxes: ScoredBoxes) -> ImageRecord:
     """A person's boxes say what an image shows, whatever its tags said."""
-    tags = sorted(set(boxes.classes.tolist()))
-    return replace(record, verified=boxes.with_fields(verified=True), tags=tags, unknown=())
+    tags, verified = sorted(set(boxes.classes.tolist())), boxes.with_fields(verified=True)
+    return replace(record, verified=verified, tags=tags, unknown=(), verdicts=None)
 
 
-def corrected_images(run: ModelFolder, images: Path | None = None) -> TaggedSet:
+def box_verdicts(verdicts: Sequence[Verdict]) -> BoxVerdicts:
+    confirmed = [{"box": x.box, "label": x.to} for x in verdicts if x.to is not None]
+    rejected = [{"box": x.box, "label": x.label} for x in verdicts if x.to != x.label]
+    return BoxVerdicts(from_box_list(confirmed).plain(), from_box_list(rejected).plain())
+
+
+def _tag_changes(decisions: Sequence[TagDecision]) -> tuple[set[int], set[int]]:
+    """The tags that were removed, and those that were added."""
+    accepted = [x for x in decisions if x.accepted]
+    added = {x.label if x.problem == "missing" else x.instead for x in accepted}
+    return {x.label for x in accepted if x.problem == "wrong"}, {x for x in added if x is not None}
+
+
+def corrected_record(record: ImageRecord, said: Corrections, first_new_class: int) -> ImageRecord:
+    """One of model 0's records, as it is known now.
+
+    Args:
+        first_new_class: the number of model 0's classes. The tags say nothing of later ones.
+    """
+    if entry := said.images.get(record.name):
+        return with_boxes(record, from_box_list(entry["boxes"]))
+    verdicts, decisions = said.verdicts.get(record.name, []), said.tags.get(record.name, [])
+    new_classes = range(first_new_class, len(said.classes))
+    if record.verified is not None or not (verdicts or decisions or new_classes):
+        return record
+    removed, added = _tag_changes(decisions)
+    tags = (set(record.tags) - removed) | added | {x.to for x in verdicts if x.to is not None}
+    unknown = {*record.unknown, *new_classes} - tags - {x.label for x in decisions}
+    judged = record.verdicts  # Those of the run that this one continues.
+    if verdicts:
+        judged = box_verdicts(verdicts).over(judged or BoxVerdicts())
+    return replace(record, tags=sorted(tags), unknown=tuple(sorted(unknown)), verdicts=judged)
+
+
+def corrected_images(
+    run: ModelFolder, images: Path | None = None, said: Corrections | None = None
+) -> TaggedSet:
     """All that the run knows: its classes and training images, with every correction applied.
+
+    It is the same for all of a run's models.
 
     Args:
         images: the folder that holds them now, if they have moved.
+        said: the corrections to apply, instead of the stored ones.
     """
-    corrections = read_corrections(run)
-    records = [
-        with_boxes(record, corrections[record.name]) if record.name in corrections else record
-        for record in run.records(images)
+    said, known = said or load_corrections(run), len(run.first.classes())
+    records = [corrected_record(x, said, known) for x in run.first.records(images)]
+    return TaggedSet(said.classes, records)
+
+
+def with_verdicts(found: ScoredBoxes, name: str, said: Corrections) -> ScoredBoxes:
+    """A model's labels of an image, after what was said of its tags and of single boxes."""
+    if removed := _tag_changes(said.tags.get(name, []))[0]:
+        found = found[~np.isin(found.classes, list(removed))]
+    if not said.verdicts.get(name):
+        return found
+    verdicts = box_verdicts(said.verdicts[name])
+    confirmed = verdicts.confirmed
+    # The model's own copy of a confirmed box is kept, since it may have a mask.
+    is_copy = iou_xyxy(found.boxes, confirmed.boxes) >= _UNMOVED_IOU
+    is_copy &= found.classes[:, None] == confirmed.classes
+    others = confirmed[~is_copy.any(axis=0)], verdicts.unjudged(found)
+    return ScoredBoxes.join([found[is_copy.any(axis=1)], *others])
+
+
+def model_labels(run: ModelFolder) -> dict[str, ScoredBoxes]:
+    """Each image's boxes by name, as they were given to model 0 or else as a model drew them.
+
+    Where `run` only repeats a correction, which may since have been withdrawn, model 0 stands in.
+    """
+    first = run.first
+    labels = dict(zip((x.name for x in first.records()), first.labels(), strict=True))
+    if run.number:
+        pairs = zip(run.records(), run.labels(), strict=True)
+        labels |= {record.name: found for record, found in pairs if record.verified is None}
+    return labels
+
+
+def corrected_labels(run: ModelFolder) -> list[ScoredBoxes]:
+    """The run's labels, in the order of `run.records()`, with corrections in the model's place.
+
+    Their classes are those of `class_names`.
+    """
+    said, labels = load_corrections(run), model_labels(run)
+    return [
+        from_box_list(said.images[x.name]["boxes"])
+        if x.name in said.images
+        else with_verdicts(labels.get(x.name, NO_BOXES), x.name, said)
+        for x in run.records()
     ]
-    return TaggedSet(run.classes(), records)
 
 
 def given_names(run: ModelFolder) -> set[str]:
-    """The images whose boxes the run was given to train on."""
+    """The images whose boxes the model was given to train on."""
     pairs = zip(run.records(), run.labels(), strict=True)
     return {x.name for x, found in pairs if x.verified is not None or found.verified.any()}
 
 
 def verified_names(run: ModelFolder) -> set[str]:
     """The images that a person has boxed, for training or since; those marked as empty too."""
-    return given_names(run) | read_box_lists(run).keys()
+    return given_names(run.first) | load_corrections(run).images.keys()

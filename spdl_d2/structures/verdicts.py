@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .boxes import NO_BOXES, ScoredBoxes, iou_xyxy
 
 SAME_BOX_IOU = 0.5  # A later model's box of the same class is the one that was judged.
@@ -14,16 +16,26 @@ class BoxVerdicts:
     confirmed: ScoredBoxes = NO_BOXES
     rejected: ScoredBoxes = NO_BOXES
 
-    def unjudged(self, found: ScoredBoxes) -> ScoredBoxes:
-        """The boxes of `found` of which nothing was said."""
+    def covers(self, found: ScoredBoxes) -> np.ndarray:
+        """A mask of the boxes of `found` of which something was said."""
         judged = ScoredBoxes.join([self.confirmed, self.rejected])
         same_class = found.classes[:, None] == judged.classes
         same_place = iou_xyxy(found.boxes, judged.boxes) >= SAME_BOX_IOU
-        return found[~(same_class & same_place).any(axis=1)]
+        return (same_class & same_place).any(axis=1)
+
+    def unjudged(self, found: ScoredBoxes) -> ScoredBoxes:
+        return found[~self.covers(found)]
 
     def apply(self, found: ScoredBoxes) -> ScoredBoxes:
         """A model's boxes without the rejected ones, and with the confirmed ones as they were."""
         return ScoredBoxes.join([self.confirmed, self.unjudged(found)])
+
+    def over(self, earlier: "BoxVerdicts") -> "BoxVerdicts":
+        """These verdicts, and the `earlier` ones on other boxes."""
+        return BoxVerdicts(
+            ScoredBoxes.join([self.confirmed, self.unjudged(earlier.confirmed)]),
+            ScoredBoxes.join([self.rejected, self.unjudged(earlier.rejected)]),
+        )
 
     def flipped(self, width: float) -> "BoxVerdicts":
         """The verdicts on the horizontally flipped image, which is `width` wide."""

@@ -6,13 +6,12 @@ import pytest
 import torch
 
 from spdl_d2 import Predictor, ScoredBoxes, SpdlError, evaluate, train
-from spdl_d2.api.train import retrain
 from spdl_d2.config_files import load_config
 from spdl_d2.engine.training_set import one_pass
-from spdl_d2.runs.corrections import revision, save_correction
 from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.records import ImageRecord
 from tests.helpers import TINY, read_json, voc_xml, write, write_image
+from tests.review.runs import correct
 
 GIVEN = [5, 6, 50, 60]
 
@@ -57,8 +56,7 @@ def test_a_run_continues_with_a_new_class_and_keeps_ids_boxes_and_corrections(
     images, first, second = tmp_path / "images", tmp_path / "first", tmp_path / "second"
     shutil.copytree(toy / "JPEGImages", images)
     train(images, first, tags=toy / "tags.csv", boxes=boxes, config=config, settings=TINY)
-    correction = [{"box": [1, 2, 30, 40], "label": 0}]
-    save_correction(ModelFolder(first), "001.jpg", (96, 72), correction, revision(None))
+    correct(ModelFolder(first), "001.jpg", ([1, 2, 30, 40], 0))
     write_image(images / "new.png", (96, 72))
     tags = write(tmp_path / "tags.csv", (toy / "tags.csv").read_text() + "new.png,ant\n")
 
@@ -72,16 +70,6 @@ def test_a_run_continues_with_a_new_class_and_keeps_ids_boxes_and_corrections(
     assert grown and all(torch.equal(before[key][:2], after[key][:2]) for key in grown)
     if config == "selfpaced":
         assert torch.equal(before["head.classify.weight"][2], after["head.classify.weight"][3])
-
-
-def test_retraining_needs_only_the_run_and_says_how_far_it_is(toy_run, tmp_path):
-    shares = []
-    verified = {"002.jpg": ScoredBoxes([GIVEN], [1], [1]), "004.jpg": ScoredBoxes.join([])}
-    retrain(toy_run, tmp_path, verified, lambda _, share: shares.append(share))
-    records = {record.name: record for record in ModelFolder(tmp_path).records()}
-    assert records["002.jpg"].tags == [1] and records["002.jpg"].verified.boxes.tolist() == [GIVEN]
-    assert records["004.jpg"].tags == [] and len(records["004.jpg"].verified) == 0
-    assert shares == sorted(shares) and shares[0] == 0 and 0.8 < shares[-1] <= 1
 
 
 def test_a_run_that_cannot_be_continued_is_refused_before_any_work(

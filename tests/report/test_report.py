@@ -5,12 +5,11 @@ import pytest
 from bs4 import BeautifulSoup
 
 from spdl_d2 import write_report
-from spdl_d2.runs.corrections import revision, save_correction
 from spdl_d2.runs.folder import ModelFolder
 from tests.evaluation.test_record import record_example
 from tests.helpers import ROOT, write_image
 from tests.review.browser import MARKUP, chromium
-from tests.review.runs import BOTH, LEFT, RIGHT, SIZE, WHOLE, boxes, write_run
+from tests.review.runs import BOTH, LEFT, RIGHT, SIZE, WHOLE, boxes, correct, write_run
 
 CLASSES = ["bird", MARKUP, "dog"]
 HEALTHY = [boxes((LEFT, 0)), boxes((RIGHT, 1)), boxes((LEFT, 2)), boxes()]
@@ -92,7 +91,7 @@ def test_unscored_stages_and_unused_corrections(tmp_path):
     (last,) = run.read("results.json")["stages"]
     scored = last | {"mAP": 80.0, "AP75": 30.0, "AP": {"bird": 80.0}}
     run.write("results.json", {"stages": [last | {"name": "unscored"}, scored]})
-    save_correction(run, "00.png", SIZE, [{"box": RIGHT, "label": 0}], revision(None))
+    correct(run, "00.png", (RIGHT, 0))
     page = read_report(run)
     assert verdicts(page)[-1] == ("bird", "Good")
     assert [x.text for x in page.select(".headline b")] == ["80.0", "30.0"]

@@ -16,5 +16,5 @@ def chromium():
         pytest.skip("no Chromium on the PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
-        yield browser.new_context(viewport={"width": 1100, "height": 700})
+        yield browser.new_context(viewport={"width": 1280, "height": 720})
         browser.close()

@@ -1,73 +1,105 @@
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from spdl_d2 import SpdlError
-from spdl_d2.runs.corrections import (
-    StaleCorrection,
+from spdl_d2.runs.correction_file import (
+    TagDecision,
+    Verdict,
+    Work,
+    changing_corrections,
     check_box_list,
+)
+from spdl_d2.runs.corrections import (
+    class_names,
+    corrected_images,
     corrected_labels,
     read_corrections,
-    revision,
-    save_correction,
     verified_names,
 )
-from spdl_d2.runs.folder import RunFolder
-from tests.review.runs import LEFT, RIGHT, SIZE, boxes, write_run
+from spdl_d2.runs.folder import ModelFolder
+from spdl_d2.runs.renaming import add_class, rename_class
+from spdl_d2.runs.run import Run
+from tests.review.runs import LEFT, RIGHT, SIZE, boxes, correct, items, write_run
 
-CAT = [{"box": [1.5, 2.0, 30.25, 40.0], "label": 1}]
-UNCORRECTED = revision(None)
+CAT = [1.5, 2.0, 30.25, 40.0], 1
 
 
 @pytest.fixture
 def run(tmp_path):
-    return write_run(tmp_path, [boxes((LEFT, 0))] * 8 + [boxes((RIGHT, 1), verified=True)])
+    labels = [boxes((LEFT, 0), (RIGHT, 0))] * 8 + [boxes((RIGHT, 1), verified=True)]
+    return write_run(tmp_path, labels)
 
 
-def test_corrections_take_the_place_of_the_models_boxes(run):
-    save_correction(run, "00.png", SIZE, CAT, UNCORRECTED)
-    save_correction(run, "01.png", SIZE, [], UNCORRECTED)
-    corrected, empty, untouched = corrected_labels(run)[:3]
-    assert corrected.boxes.tolist() == [CAT[0]["box"]] and corrected.classes.tolist() == [1]
-    assert corrected.verified.all() and not len(empty)
-    assert untouched.boxes.tolist() == [LEFT] and not untouched.verified.any()
+def rows(found):
+    return sorted(zip(found.boxes.tolist(), found.classes.tolist(), strict=True))
+
+
+def test_corrections_take_the_place_of_the_models_boxes_and_drafts_do_not(run):
+    correct(run, "00.png", CAT)
+    correct(run, "01.png")
+    with changing_corrections(run) as said:
+        said.set_work("02.png", SIZE, Work(draft=items(CAT)))
+    corrected, empty, drafted = corrected_labels(run)[:3]
+    assert rows(corrected) == [CAT] and corrected.verified.all() and not len(empty)
+    assert rows(drafted) == [(LEFT, 0), (RIGHT, 0)] and not drafted.verified.any()
     assert verified_names(run) == {"00.png", "01.png", "08.png"}
-    save_correction(run, "00.png", SIZE, None, revision(CAT))
-    assert list(read_corrections(run)) == ["01.png"]
+    assert [x.verified is None for x in corrected_images(run).records[:3]] == [False, False, True]
 
 
-def test_a_format_1_file_opens(run):
-    (run.path / "corrections.json").write_text(
-        '{"format": 1, "classes": ["bird", "cat"], "images": {"00.png": {"width": 200, '
-        '"height": 100, "boxes": [{"box": [12.5, 40, 200, 90], "label": 1}]}}}'
+def test_a_verdict_on_a_box_or_a_tag_does_not_verify_its_image(run):
+    add_class(Run(run.path), "fox")
+    with changing_corrections(run) as said:
+        said.verdicts = {"00.png": [Verdict(LEFT, 0, None)], "01.png": [Verdict(LEFT, 0, 2)]}
+        said.tags = {
+            "02.png": [TagDecision(0, "wrong", True, instead=1)],
+            "03.png": [TagDecision(0, "wrong", False), TagDecision(1, "missing", True)],
+        }
+    assert list(map(rows, corrected_labels(run)[:3])) == [[(RIGHT, 0)], [(LEFT, 2), (RIGHT, 0)], []]
+    records = corrected_images(run).records[:4]
+    known = [(x.tags, x.unknown, x.verified) for x in records]
+    assert known == [([0], (2,), None), ([0, 2], (), None), ([1], (2,), None), ([0, 1], (2,), None)]
+    assert verified_names(run) == {"08.png"}
+
+
+def test_a_format_1_file_opens_and_keeps_what_others_added(run):
+    file = run.path / "corrections.json"
+    file.write_text(
+        '{"format": 1, "classes": ["bird", "cat"], "by": "me", "images": {"00.png": {"width": 200, '
+        '"height": 100, "note": "dim", "boxes": [{"box": [12.5, 40, 200, 90], "label": 1}]}}}'
     )
-    found = read_corrections(run)["00.png"]
-    assert (found.boxes.tolist(), found.classes.tolist()) == ([[12.5, 40, 200, 90]], [1])
-
-
-def test_a_stale_change_is_refused_and_a_repeated_one_is_not(run):
-    for _ in range(2):
-        save_correction(run, "00.png", SIZE, CAT, UNCORRECTED)
-    with pytest.raises(StaleCorrection):
-        save_correction(run, "00.png", SIZE, [], UNCORRECTED)
-    assert len(read_corrections(run)["00.png"]) == 1
+    correct(run, "01.png", CAT)
+    assert rows(read_corrections(run)["00.png"]) == [([12.5, 40, 200, 90], 1)]
+    stored = json.loads(file.read_text())
+    assert (stored["by"], stored["images"]["00.png"]["note"]) == ("me", "dim")
 
 
 def test_saves_at_the_same_time_lose_nothing(run):
     names = [f"{index:02}.png" for index in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda name: save_correction(run, name, SIZE, CAT, UNCORRECTED), names))
+        list(pool.map(lambda name: correct(run, name, CAT), names))
     assert sorted(read_corrections(run)) == names
 
 
-def test_a_retrained_model_shares_its_runs_corrections(run, tmp_path):
+def test_a_runs_models_share_its_corrections_and_its_names(run, tmp_path):
     shutil.copytree(run.path, tmp_path / "copy")
     (run.path / "retrained").mkdir()
-    inner = RunFolder((tmp_path / "copy").rename(run.path / "retrained/1"))
-    save_correction(run, "00.png", SIZE, CAT, UNCORRECTED)
-    save_correction(inner, "01.png", SIZE, CAT, UNCORRECTED)
-    assert list(read_corrections(run)) == list(read_corrections(inner)) == ["00.png", "01.png"]
+    inner, whole = ModelFolder((tmp_path / "copy").rename(run.path / "retrained/1")), Run(run.path)
+    whole.finish_retraining(inner, {})
+    correct(inner, "01.png", CAT)
+    assert list(read_corrections(run)) == ["01.png"]
+
+    rename_class(whole, 0, " red  kite ")
+    add_class(whole, "fox")
+    assert run.classes() == inner.classes() == ["red kite", "cat"]
+    assert inner.results()["stages"][0]["selected_classes"] == ["red kite", "cat"]
+    for name in ("CAT", "bird", "", "none"):
+        with pytest.raises(ValueError):
+            add_class(whole, name)
+    rename_class(whole, 0, "bird")
+    assert class_names(inner) == ["bird", "cat", "fox"] and run.classes() == ["bird", "cat"]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +107,7 @@ def test_a_retrained_model_shares_its_runs_corrections(run, tmp_path):
     [
         ('{"format": 1, "classes": ["cat", "bird"], "images": {}}', "another run"),
         ('{"format": 1, "classes": ["bird", "cat"], "images": {"00.png": 3}}', "damaged"),
+        ('{"format": 2, "classes": ["bird", "cat"], "images": {}, "tags": {"a": [7]}}', "damaged"),
         ('{"format": 99}', "newer release"),
         ('{"format": 1, "cla', "not valid JSON"),
     ],
@@ -82,7 +115,7 @@ def test_a_retrained_model_shares_its_runs_corrections(run, tmp_path):
 def test_a_file_that_cannot_be_read_is_never_overwritten(run, content, message):
     (run.path / "corrections.json").write_text(content)
     with pytest.raises(SpdlError, match=message):
-        save_correction(run, "00.png", SIZE, CAT, UNCORRECTED)
+        correct(run, "00.png", CAT)
     assert (run.path / "corrections.json").read_text() == content
 
 

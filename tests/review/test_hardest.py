@@ -3,10 +3,9 @@ from hypothesis import given
 
 from spdl_d2.evaluation.signs import count_separate
 from spdl_d2.review.hardest import hardest_images, rank_images
-from spdl_d2.runs.corrections import revision, save_correction
 from spdl_d2.runs.folder import RunFolder
 from tests.helpers import ROOT, box_arrays
-from tests.review.runs import BOTH, LEFT, RIGHT, SIZE, boxes, write_run
+from tests.review.runs import BOTH, LEFT, RIGHT, boxes, correct, write_run
 
 BIRD, CAT = boxes((LEFT, 0)), boxes((LEFT, 1))
 TWO_BIRDS = boxes((LEFT, 0), (RIGHT, 0), candidate=True)
@@ -26,7 +25,7 @@ def test_a_rare_easy_class_gets_its_turn(tmp_path):
 def test_boxed_images_are_never_chosen_and_count_for_their_class(tmp_path):
     given_boxes = boxes((LEFT, 0), verified=True)
     run = write_run(tmp_path, [given_boxes, BIRD, BIRD, CAT, boxes()])
-    save_correction(run, "01.png", SIZE, [], revision(None))
+    correct(run, "01.png")
     assert hardest_images(run, 99) == [3, 2, 4]
 
 

@@ -1,78 +1,113 @@
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+"""The page's retraining, with real training of a tiny model."""
 
-from spdl_d2 import SpdlError
-from spdl_d2.review.comparison import as_ground_truth, choose_held_out, verdict
-from spdl_d2.review.retraining import describe_result, latest_run, retrain_and_compare
-from spdl_d2.runs.corrections import read_corrections, revision, save_correction
-from spdl_d2.runs.folder import RunFolder
-from tests.review.runs import LEFT, RIGHT, SIZE, boxes, write_run
+import shutil
+
+import pytest
+
+from spdl_d2 import evaluate
+from spdl_d2.review import cross_validation, models, retraining
+from spdl_d2.review.retraining import Retraining
+from spdl_d2.review.workspace import Workspace
+from spdl_d2.runs.correction_file import Verdict, changing_corrections
+from spdl_d2.runs.corrections import to_box_list
+from spdl_d2.runs.renaming import add_class, rename_class
+from spdl_d2.runs.run import Run
+from spdl_d2.structures.boxes import iou_xyxy
+from tests.review.runs import boxes, correct
+
+BOX = [1, 2, 30, 40]
 
 
 @pytest.fixture
-def run(tmp_path):
-    return write_run(tmp_path, [boxes((LEFT, 0))] * 18)
+def run(toy_run, tmp_path):
+    return Run(shutil.copytree(toy_run, tmp_path / "run"))
 
 
-def correct(run, indices):
-    names = [f"{index:02}.png" for index in indices]
-    for name in names:
-        save_correction(run, name, SIZE, [{"box": RIGHT, "label": 0}], revision(None))
-    return set(names)
+def retrained(job):
+    job.start()
+    job.wait()
+    return job.status()
 
 
-def retrained(run, retrain, **options):
-    new = retrain_and_compare(run, run.records(), retrain, lambda *_: None, **options)
-    return new.read("retraining.json")
+def test_verdicts_and_a_new_class_are_learnt_and_a_deleted_photo_is_left_out(run, toy, tmp_path):
+    stored = run.first.read("pictures.json")
+    stored["pictures"][11]["file_name"] = str(tmp_path / "011.jpg")
+    run.first.write("pictures.json", stored)
+    rejected, relabelled = (run.first.labels()[index][0] for index in (0, 1))
+    add_class(run, "fox")
+    rename_class(run, 0, "owl")
+    with changing_corrections(run.first) as said:
+        said.verdicts["000.jpg"] = [Verdict(**to_box_list(rejected)[0], to=None)]
+        said.verdicts["001.jpg"] = [Verdict(**to_box_list(relabelled)[0], to=2)]
+    correct(run.first, "002.jpg", (BOX, 2))
+    assert "011.jpg" in retrained(Retraining(Workspace(run))).news
+
+    model = run.current()
+    assert model.number == 1 and model.classes() == ["owl", "cat", "fox"]
+    assert [x.name for x in model.records() if x.verified is not None] == ["002.jpg"]
+    for found in (model.seeds().boxes, model.labels()):
+        for index, judged in enumerate([rejected, relabelled]):
+            there = iou_xyxy(found[index].boxes, judged.boxes)[:, 0] >= 0.5
+            assert judged.classes[0] not in found[index].classes[there]
+    for stage in model.results()["stages"]:
+        taught = [x.sure() for x in model.trained_on(stage["name"])]
+        foxes = [box for x in taught for box in x.boxes[x.classes == 2].tolist()]
+        assert pytest.approx(relabelled.boxes[0].tolist(), abs=0.02) in foxes
+    assert evaluate(run.path, toy / "JPEGImages", run.path / "corrections.json")["images"] == 1
 
 
-def test_the_models_are_compared_on_images_that_neither_was_given(run, retrain, tmp_path):
-    names = correct(run, range(12))
-    first = retrained(run, retrain)
-    assert len(first["held_out"]) == 3 and retrain.taught == [names - set(first["held_out"])]
-    assert describe_result(first)[0] == "Better: mAP 0.0 → 100.0"
-    assert first["examples"][0]["new"] == [{"box": RIGHT, "label": 0}]
+def test_each_model_is_judged_on_images_whose_boxes_its_trial_lacked(run, monkeypatch):
+    trials = []
 
-    later = correct(run, range(12, 16))
-    second = retrained(run, retrain)
-    assert second["held_out"][:3] == first["held_out"] and second["held_out"][3] in later
-    assert (second["earlier"], second["verdict"]) == ("retrained/1", "unclear")
+    def trial(_, images, __, wanted, ___):
+        """It finds the corrected box once it has been shown five."""
+        taught = {x.name for x in images.records if x.verified is not None}
+        trials.append((taught, {x.name for x in wanted}))
+        return [boxes((BOX, 1)) if len(taught) >= 5 else boxes()] * len(wanted)
 
-    assert retrained(run, retrain, hold_out=False)["verdict"] == "unmeasured"
-    assert retrain.taught[-1] == names | later
-    assert retrained(run, retrain)["held_out"] == []  # The last model has seen them all.
-    assert latest_run(run).path == run.path / "retrained/4"
-    moved = RunFolder(latest_run(run).path.rename(tmp_path / "moved"))
-    assert read_corrections(moved).keys() == names | later
+    monkeypatch.setattr(cross_validation, "trial_detections", trial)
+    workspace, names = Workspace(run), [f"{index:03}.jpg" for index in range(9)]
+    for count in (6, 9):
+        trials.clear()
+        for name in names[:count]:
+            correct(run.first, name, (BOX, 1))
+        news = retrained(Retraining(workspace)).news
+        assert sum(x.verified is not None for x in run.current().records()) == count
+        assert sorted(name for _, held in trials for name in held) == names[:count]
+        assert all(taught == set(names[:count]) - held for taught, held in trials)
+    table = models.describe(workspace, run.current())["table"]
+    assert table["columns"] == [0, 1, 2] and table["rows"][1]["name"] == "cat"
+    # Model 1 has since learnt six of the images, so its trials' misses stand for it there.
+    assert table["rows"][1]["scores"][1] <= 100 / 3 and table["rows"][1]["scores"][2] == 100
+    assert "Better than model 1" in news
+    assert "nothing new" in retrained(Retraining(workspace)).news and len(run.models()) == 3
 
 
-def test_a_failed_or_killed_retraining_is_never_the_latest(run, retrain):
+def test_a_failed_or_cancelled_retraining_is_told_after_a_restart_and_continues(run, monkeypatch):
+    def restarted():
+        return Retraining(Workspace(run))
+
     def fail(*_):
-        raise SpdlError("The disk is full.")
+        raise MemoryError
 
-    correct(run, [0])
-    (run.path / "retrained/1").mkdir(parents=True)  # As a kill leaves it.
-    with pytest.raises(SpdlError, match="disk is full"):
-        retrained(run, fail)
-    assert latest_run(run) is run and len(read_corrections(run)) == 1
-    assert retrained(run, retrain)["earlier"] == "."
-    assert latest_run(run).path.name == "2"
+    correct(run.first, "000.jpg", (BOX, 1))
+    train = retraining.train_next_model
+    monkeypatch.setattr(retraining, "train_next_model", fail)
+    assert retrained(restarted()).state == "failed"
+    assert "ran out of memory" in restarted().status().message
 
+    def cancel_halfway(whole, images, progress):
+        def report(step, share):
+            if share > 0.4:
+                job.cancel()
+            progress(step, share)
 
-@given(st.lists(st.tuples(st.sets(st.integers(0, 3)), st.booleans()), max_size=30))
-def test_holding_out_spares_seen_images_and_leaves_every_class_to_learn(images):
-    corrections = {str(x): boxes(*((LEFT, y) for y in row[0])) for x, row in enumerate(images)}
-    seen = {str(index) for index, (_, is_seen) in enumerate(images) if is_seen}
-    held = choose_held_out(corrections, seen, [])
-    assert len(set(held)) == len(held) <= len(images) / 4 and not seen & set(held)
-    left = {x for name, found in corrections.items() if name not in held for x in found.classes}
-    assert left == {label for labels, _ in images for label in labels}
+        return train(whole, images, report)
 
-
-def test_a_verdict_needs_a_change_on_enough_images():
-    right, wrong = [boxes((LEFT, 0))], [boxes((RIGHT, 0))]
-    truths = [as_ground_truth(right[0])]
-    assert verdict(right * 4, wrong * 4, truths * 4) == "worse"
-    assert verdict(wrong * 2, right * 2, truths * 2) == "unclear"
-    assert verdict(wrong * 6, right + wrong * 5, truths * 6) == "unclear"
+    monkeypatch.setattr(retraining, "train_next_model", cancel_halfway)
+    job = restarted()
+    assert retrained(job).state == restarted().status().state == "unfinished"
+    assert run.current().number == 0
+    monkeypatch.setattr(retraining, "train_next_model", train)
+    assert retrained(restarted()).state == "idle" and run.current().number == 1
+    assert "Continuing at step" in (run.current().path / "log.txt").read_text()

@@ -1,84 +1,174 @@
 import io
+import shutil
 import socket
+import stat
+import threading
 
 import pytest
 from PIL import Image
 
 from spdl_d2 import SpdlError
+from spdl_d2.api.review import page_writers
+from spdl_d2.readers.folder import read_tagged_folder
+from spdl_d2.review.access import token_for
+from spdl_d2.review.retraining import Retraining
 from spdl_d2.review.server import create_app, open_server
 from spdl_d2.review.workspace import Workspace
-from spdl_d2.runs.corrections import read_corrections, revision
-from tests.review.runs import LEFT, SIZE, boxes, write_run
+from spdl_d2.runs.correction_file import load_corrections
+from spdl_d2.runs.run import Run
+from spdl_d2.runs.tag_audit import TagDoubt, write_tag_audit
+from spdl_d2.utils.files import file_digest
+from tests.helpers import ROOT, write_image
+from tests.review.runs import BOTH, LEFT, RIGHT, SIZE, boxes, correct, items, write_run
 
-EMPTY = {"boxes": [], "revision": revision(None)}
+NOTHING = {"correction": None, "draft": None}
+EMPTIED = {"base": NOTHING, "wanted": {"correction": [], "draft": None}}
 
 
 @pytest.fixture
 def run(tmp_path):
-    return write_run(tmp_path, [boxes((LEFT, 0))] * 23)
+    labels = [boxes((LEFT, 0))] * 5 + [boxes((BOTH, 1))]
+    seeds = {5: boxes((LEFT, 1), (RIGHT, 1), candidate=True)}
+    return write_run(tmp_path, labels, ["bird", "cat, big"], seeds)
+
+
+def client_of(model, images=None):
+    """It calls the application directly, with no socket. The token is "t"."""
+    workspace = Workspace(Run(model.path), images)
+    app = create_app(workspace, Retraining(workspace), page_writers(workspace.run, images), "t")
+    return app.test_client()
 
 
 @pytest.fixture
 def client(run):
-    """It calls the application directly, with no socket."""
-    return create_app(Workspace(run, retrain=None)).test_client()
+    return client_of(run)
 
 
 @pytest.mark.parametrize(
-    ("headers", "status"),
+    ("token", "headers", "status"),
     [
-        ({"Origin": "http://other.test"}, 403),
-        ({"Origin": "http://localhost:9"}, 403),
-        ({"Origin": "null"}, 403),
-        ({"Sec-Fetch-Site": "cross-site"}, 403),
-        ({"Host": "other.test"}, 400),
-        ({"X-Run": "a tab of another run"}, 410),
+        ("", {}, 403),
+        ("/u", {}, 403),
+        ("/t", {"Origin": "http://other.test"}, 403),
+        ("/t", {"Origin": "http://localhost:9"}, 403),
+        ("/t", {"Origin": "null"}, 403),
+        ("/t", {"Sec-Fetch-Site": "cross-site"}, 403),
+        ("/t", {"Host": "other.test"}, 400),
+        ("/t", {"Host": "localhost.other.test:8642"}, 400),
     ],
 )
-def test_other_sites_can_neither_read_nor_write(run, client, headers, status):
-    for path in ("/", "/api/state", "/images/0"):
-        assert client.get(path, headers=headers).status_code == status
-    assert client.put("/api/corrections/0", json=EMPTY, headers=headers).status_code == status
-    assert not read_corrections(run)
+def test_strangers_can_neither_read_nor_write(run, client, token, headers, status):
+    for path in ("/", "/api/state", "/images/0", "/static/main.js"):
+        assert client.get(token + path, headers=headers).status_code == status
+    assert client.put(f"{token}/api/work/0", json=EMPTIED, headers=headers).status_code == status
+    assert not load_corrections(run).images
+
+
+def test_the_token_is_the_runs_own_and_only_its_user_can_read_the_secret(run, tmp_path):
+    other = shutil.copytree(run.path, tmp_path / "other")
+    assert token_for(Run(run.path)) == token_for(Run(run.path)) != token_for(Run(other))
+    assert stat.S_IMODE((tmp_path / "state/review_secret").stat().st_mode) == 0o600
 
 
 def test_only_the_page_and_the_runs_images_are_served(client):
-    assert Image.open(io.BytesIO(client.get("/images/22").data)).size == SIZE
-    for path in ("/images/23", "/images/-1", "/images/../run.json", "/static/../server.py"):
-        assert client.get(path).status_code == 404
+    for query, size in (("", SIZE), ("?size=small&crop=10,20,40,100", (30, 80))):
+        assert Image.open(io.BytesIO(client.get(f"/t/images/5{query}").data)).size == size
+    for path in ("images/6", "images/-1", "images/../run.json", "static/../server.py"):
+        assert client.get(f"/t/{path}").status_code in (400, 404)
 
 
 def test_bad_requests_get_a_message_and_change_nothing(run, client):
-    outside = EMPTY | {"boxes": [{"box": [0, 0, 999, 9], "label": 0}]}
-    for content in (outside, {}, [], EMPTY | {"boxes": 3}):
-        answer = client.put("/api/corrections/0", json=content)
+    outside = EMPTIED | {"wanted": {"correction": items(([0, 0, 999, 9], 0)), "draft": None}}
+    for content in (outside, {}, [], EMPTIED | {"wanted": {"draft": 3}}):
+        answer = client.put("/t/api/work/0", json=content)
         assert answer.status_code == 400 and answer.json["error"]
-    assert client.post("/api/retrain", data={"a": "form"}).status_code == 415
-    assert not read_corrections(run)
+    verdicts = [{"index": 0, "box": LEFT, "label": 0, "verdict": {"to": to}} for to in (1, 7)]
+    assert client.post("/t/api/verdicts", json={"boxes": verdicts}).status_code == 400
+    assert client.post("/t/api/retraining", data={"a": "form"}).status_code in (400, 415)
+    assert "not a photo" in client.post("/t/api/detect", data=b"text").json["error"]
+    assert not run.has("corrections.json")
 
 
-def test_a_restart_shows_the_corrections_first_and_a_stale_tab_gets_them(run, client):
-    assert client.put("/api/corrections/22", json=EMPTY).status_code == 200
-    client = create_app(Workspace(run, retrain=None)).test_client()
-    state = client.get("/api/state").json
-    assert (state["images"][0]["index"], state["images"][0]["correction"]) == (22, [])
-    assert len(state["images"]) == 21 and state["more"]
-    client.post("/api/more", json={})
-    assert len(client.get("/api/state").json["images"]) == 23
-    stale = client.put("/api/corrections/22", json=EMPTY | {"boxes": [{"box": LEFT, "label": 1}]})
-    assert stale.status_code == 409 and stale.json["image"]["correction"] == []
+def test_a_stale_change_is_refused_and_a_repeated_one_is_not(client):
+    assert [client.put("/t/api/work/3", json=EMPTIED).status_code for _ in range(2)] == [200, 200]
+    stale = client.put("/t/api/work/3", json=EMPTIED | {"wanted": NOTHING | {"draft": []}})
+    assert stale.status_code == 409 and stale.json["work"] == EMPTIED["wanted"]
+    hardest = client.get("/t/api/hardest?limit=1").json
+    assert hardest == {"indices": [3, 5], "done": 1, "more": True}
+
+
+def test_the_gallery_filters(run, client):
+    correct(run, "01.png", (LEFT, 1))
+    for query, expected in [
+        ("search=3.PNG", [3]),
+        ("label=1", [1, 5]),
+        ("label=0&state=model", [0, 2, 3, 4]),
+        ("state=done", [1]),
+        ("doubt=crowd", [5]),
+        ("order=doubt", [5, 0, 2, 3, 4, 1]),
+    ]:
+        assert client.get(f"/t/api/images?{query}").json["indices"] == expected
+
+
+def test_the_corrected_tags_read_back(run, client, tmp_path):
+    assert client.get("/t/api/tags").json == {"rows": []}
+    write_tag_audit(run, [TagDoubt("00.png", "bird", "wrong", 0.9, "cat, big")])
+    decision = {"index": 0, "label": 0, "problem": "wrong", "accepted": True}
+    assert client.post("/t/api/tags", json=decision).status_code == 200
+    correct(run, "01.png")
+    client.post("/t/api/classes", json={"name": "fox"})
+    correct(run, "02.png", (LEFT, 2))
+    (tmp_path / "tags.csv").write_bytes(client.get("/t/downloads/tags.csv").data)
+    folder = read_tagged_folder(tmp_path / "images", tmp_path / "tags.csv")
+    tags = [[folder.classes[tag] for tag in x.tags] for x in folder.records[:4]]
+    assert tags == [["cat, big"], [], ["fox"], ["bird"]]
+    assert [folder.classes[x] for x in folder.records[3].unknown] == ["fox"]
+
+
+def test_an_image_that_has_changed_is_named_and_left_out(run, tmp_path, caplog):
+    stored = run.read("pictures.json")
+    stored["pictures"][5]["digest"] = file_digest(file := tmp_path / "images/05.png")
+    run.write("pictures.json", stored)
+    correct(run, "05.png", (LEFT, 0))
+    Image.open(file).rotate(180).save(file)
+    write_image(tmp_path / "images/04.png", (50, 50))  # The run has no digest of this one.
+    client = client_of(run)
+    assert client.get("/t/api/crops?label=0&limit=9").json["total"] == 4
+    (card,) = client.get("/t/api/cards?indices=5").json["images"]
+    assert "has changed" in card["problem"] and card["work"] == NOTHING and not card["model_boxes"]
+    assert sorted(client.get("/t/api/hardest?limit=9").json["indices"]) == [0, 1, 2, 3]
+    assert client.put("/t/api/work/4", json=EMPTIED).status_code == 400
+    assert client.get("/t/api/images?state=problem").json["indices"] == [4, 5]
+    Workspace(Run(run.path)).look_through(threading.Event())
+    assert "'04.png', '05.png'" in caplog.text and "05.png" in load_corrections(run).images
+
+
+def test_a_run_that_an_earlier_release_corrected_opens_whole(tmp_path):
+    stored = ROOT / "tests/stored"
+    run = Run(shutil.copytree(stored / "release_0_2/run", tmp_path / "run"))
+    client = client_of(run, stored / "format1/interrupted/photos")
+    state = client.get("/t/api/state").json
+    assert (state["model"], state["counts"]["done"]) == (1, 3)
+    assert state["retraining"]["state"] == "unfinished"
+    cards = client.get("/t/api/cards?indices=0,1,2").json["images"]
+    assert [len(x["work"]["correction"]) for x in cards] == [1, 0, 1]
+    assert [x["number"] for x in client.get("/t/api/models").json["models"]] == [0, 1]
 
 
 def test_moved_images_are_asked_for_and_then_served(run, tmp_path):
     moved = (tmp_path / "images").rename(tmp_path / "moved")
     with pytest.raises(SpdlError, match="--images DIR"):
-        Workspace(run, retrain=None)
-    assert create_app(Workspace(run, None, moved)).test_client().get("/images/0").status_code == 200
+        client_of(run)
+    assert client_of(run, moved).get("/t/images/0").status_code == 200
 
 
 def test_it_listens_on_loopback_and_names_a_port_in_use(run):
-    workspace = Workspace(run, retrain=None)
-    with open_server(workspace, 0) as server:
+    parts = Workspace(Run(run.path)), page_writers(Run(run.path))
+    with open_server(*parts, 0) as (server, _):
         assert server.socket.getsockname()[0] == "127.0.0.1"
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SpdlError, match="in use"):
-        open_server(workspace, taken.getsockname()[1])
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(SpdlError, match="in use"),
+        open_server(*parts, taken.getsockname()[1]),
+    ):
+        pass

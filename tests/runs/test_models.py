@@ -9,14 +9,14 @@ import spdl_d2
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.cli.main import main
 from spdl_d2.engine.retraining import train_next_model
-from spdl_d2.runs.corrections import corrected_images, revision, save_correction
+from spdl_d2.runs.corrections import corrected_images
 from spdl_d2.runs.run import Run, open_model
 from tests.helpers import assert_same_model, read_json, write_image
+from tests.review import runs
 
 
 def correct(run, name):
-    box = [{"box": [1, 2, 30, 40], "label": 1}]
-    save_correction(Run(run).first, name, (96, 72), box, revision(None))
+    runs.correct(Run(run).first, name, ([1, 2, 30, 40], 1))
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,58 @@
+// The view "Classes": adding and renaming them, and choosing between the part and the whole.
+
+import { latestOnly } from "./api.js";
+import { button, byId, counted, html, swatch } from "./dom.js";
+import { notify } from "./notice.js";
+import { change, session } from "./session.js";
+import { crop } from "./shapes.js";
+
+const LEVELS = { part: "The part", whole: "The whole" };
+const get = latestOnly();
+
+function classRow({ images, boxes }, label) {
+  const { name, colour } = session.state.classes[label];
+  const field = html("input", { value: name, "aria-label": `The name of ${name}`, required: "" });
+  field.addEventListener("change", async () => {
+    if (await change("PUT", `classes/${label}`, { name: field.value })) {
+      notify(`“${name}” is now called “${session.state.classes[label].name}”.`, { passing: true });
+    }
+    field.blur();
+    refresh();
+  });
+  const cells = [counted(images, "image"), counted(boxes, "box", "boxes")].map((text) => html("td", {}, text));
+  return html("tr", {}, html("td", {}, swatch(colour), field), ...cells);
+}
+
+function extentCard({ label, level, chosen, reason, examples }) {
+  const options = Object.entries(LEVELS).map(([option, title]) => {
+    const choose = async () => {
+      await change("PUT", `extents/${label}`, { level: chosen === option ? null : option });
+      refresh();
+    };
+    const note = option === chosen ? "your choice" : option === level ? "as the model has it" : "";
+    const element = button(html("span", {}, html("b", {}, title), ` ${note}`), choose, { "aria-pressed": option === chosen });
+    element.append(html("div", {}, ...examples.map((example) => crop(example, { box: example[option], label }, example.whole))));
+    return element;
+  });
+  const question = html("h2", {}, `What should a box of “${session.state.classes[label].name}” take in?`);
+  return html("div", { class: "extent" }, question, html("p", {}, reason, " The next retraining follows your choice."), ...options);
+}
+
+async function refresh() {
+  const answer = await get("classes");
+  if (!answer || answer.classes.length !== session.state.classes.length) return;
+  if (!byId("class-rows").contains(document.activeElement)) byId("class-rows").replaceChildren(...answer.classes.map(classRow));
+  byId("extents").replaceChildren(...answer.extents.map(extentCard));
+}
+
+byId("add-class").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const { name } = event.target.elements;
+  if (!(await change("POST", "classes", { name: name.value }))) return;
+  const advice = session.state.counts.done ? " Images that are done count as having none, so check those." : "";
+  notify(`“${name.value.trim()}” was added. Box it in a few images, and retrain.${advice}`);
+  name.value = "";
+  refresh();
+});
+
+export const classes = { refresh };

@@ -1,0 +1,57 @@
+// The images that the editor steps through: the hardest, or those that the gallery showed.
+
+import { latestOnly } from "./api.js";
+import { byId, counted, onClick } from "./dom.js";
+import { Thumbnails } from "./thumbnails.js";
+
+const BATCH = 20;
+const CELL = [96, 78];
+
+export class Queue {
+  query = null; // The gallery's query, or null for the hardest images.
+  #limit = BATCH;
+  #get = latestOnly();
+
+  /** `onOpen(index)` is told which image to show. */
+  constructor(onOpen) {
+    this.strip = new Thumbnails(byId("queue"), CELL, onOpen);
+    onClick(byId("more"), () => this.lengthen());
+    onClick(byId("to-hardest"), async () => {
+      await this.load(null, null);
+      if (this.firstUndone !== undefined) onOpen(this.firstUndone);
+    });
+  }
+
+  get position() {
+    return this.strip.indices.indexOf(this.strip.current);
+  }
+
+  neighbour(offset) {
+    return this.strip.indices[this.position + offset];
+  }
+
+  /** The list stays as it is while images get done, so that "Previous" goes where it went before. */
+  async load(query, current = this.strip.current) {
+    byId("queue-title").textContent = "Choosing images…";
+    const answer = await this.#get(query === null ? `hardest?limit=${this.#limit}` : `images?${query}`);
+    if (!answer) return;
+    const { indices, more, done = 0 } = answer;
+    this.query = query;
+    this.firstUndone = indices[done] ?? indices[0];
+    this.strip.show(current === null || indices.includes(current) ? indices : indices.toSpliced(done, 0, current));
+    byId("queue-title").textContent = query === null ? "Hardest images" : `${counted(indices.length, "image")} from the gallery`;
+    byId("more").hidden = !more;
+    byId("to-hardest").hidden = query === null;
+  }
+
+  /** Adds the next hardest images at the end. False if there are none. */
+  async lengthen() {
+    if (this.query !== null) return false;
+    const answer = await this.#get(`hardest?limit=${(this.#limit += BATCH)}`);
+    if (!answer) return false;
+    const { length } = this.strip.indices;
+    this.strip.show([...new Set([...this.strip.indices, ...answer.indices.slice(answer.done)])]);
+    byId("more").hidden = !answer.more;
+    return this.strip.indices.length > length;
+  }
+}

@@ -1,0 +1,41 @@
+// Showing one view at a time, and handing it the keys.
+// A view may have `enter(options)`, `leave()`, `refresh()` and `actionFor(key, event)`.
+
+import { byId } from "./dom.js";
+import { rememberView } from "./place.js";
+
+const views = new Map(); // By the id of its <section>.
+let active = null;
+
+export const addView = (id, view) => views.set(id, view);
+
+export function refreshView() {
+  views.get(active)?.refresh?.();
+}
+
+export function showView(id, options) {
+  if (!views.has(id)) return showView("editor", options);
+  views.get(active)?.leave?.();
+  active = id;
+  for (const other of views.keys()) byId(other).hidden = other !== id;
+  for (const tab of byId("tabs").children) tab.setAttribute("aria-current", tab.hash === `#${id}`);
+  document.activeElement.blur();
+  rememberView(id);
+  const view = views.get(id);
+  return (view.enter ?? view.refresh)(options);
+}
+
+window.addEventListener("hashchange", () => {
+  const [id, index] = location.hash.slice(1).split("/");
+  if (active) showView(id, /^\d+$/.test(index) ? { image: Number(index) } : undefined);
+});
+
+document.addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  const isTyping = event.target.closest("input, select");
+  const presses = (key === "enter" || key === " ") && event.target.closest("button, summary, a");
+  const action = !isTyping && !presses && !event.altKey && views.get(active)?.actionFor?.(key, event);
+  if (!action) return;
+  event.preventDefault();
+  action(event);
+});

@@ -1,0 +1,93 @@
+"""The audit's suggestions for the tags, a person's decisions on them, and the corrected table."""
+
+import csv
+import io
+from typing import Any
+
+from ..export.formats.text import as_cell
+from ..runs.correction_file import Corrections, TagDecision, changing_corrections, check_label
+from ..runs.corrections import to_box_list
+from ..runs.tag_audit import TagDoubt, read_tag_audit
+from ..structures.boxes import ScoredBoxes
+from .workspace import Workspace, inside
+
+_Key = tuple[int, int, str]  # An image, a class, and "wrong" or "missing".
+
+
+class TagReview:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._audits: dict[int, list[TagDoubt] | None] = {}
+
+    def _audit(self) -> list[TagDoubt]:
+        """The current model's, or else the first's."""
+        run = self._workspace.run
+        for model in (run.current(), run.first):
+            if self._audits.get(model.number) is None:
+                self._audits[model.number] = read_tag_audit(model)
+            if (audit := self._audits[model.number]) is not None:
+                return audit
+        return []
+
+    def _questions(self, said: Corrections) -> dict[_Key, dict[str, Any]]:
+        """The audit's rows in their order, and then earlier ones that were decided."""
+        workspace = self._workspace
+        rows: dict[_Key, dict[str, Any]] = {}
+        for doubt in self._audit():
+            index, label = workspace.indices.get(doubt.image), said.label_of(doubt.name)
+            if index is not None and label is not None:
+                instead = said.label_of(doubt.suggestion) if doubt.problem == "wrong" else None
+                rows[index, label, doubt.problem] = {"accepted": None, "instead": instead}
+        for index in workspace.places(said.tags):
+            for x in said.tags[workspace.records[index].name]:
+                rows[index, x.label, x.problem] = {"accepted": x.accepted, "instead": x.instead}
+        # A person's boxes have settled an image's tags.
+        closed = {*workspace.places(said.images), *workspace.left_out.copy()}
+        return {x: y for x, y in rows.items() if x[0] not in closed and not workspace.given[x[0]]}
+
+    def open_count(self) -> int:
+        return sum(x["accepted"] is None for x in self._questions(self._workspace.said()).values())
+
+    def rows(self) -> list[dict[str, Any]]:
+        workspace = self._workspace
+        questions, labels = self._questions(workspace.said()), workspace.labels()
+        rows = []
+        for (index, label, problem), answer in questions.items():
+            if workspace.problem(index):
+                continue
+            record, found = workspace.records[index], labels.by_image[index].sure()
+            found = found[found.classes == label]
+            if (
+                not len(found)
+                and index in labels.peaks
+                and (box := labels.peaks[index].boxes.get(label))
+            ):
+                found = ScoredBoxes([box], [label], [1])
+            boxes = to_box_list(inside(found, record.width, record.height))
+            question = {"label": label, "problem": problem, "tags": list(record.tags)}
+            rows.append(workspace.about(index) | question | answer | {"boxes": boxes})
+        return rows
+
+    def decide(self, index: int, label: int, problem: str, accepted: bool | None) -> None:
+        """With `accepted` None, the decision is withdrawn."""
+        name = self._workspace.record(index).name
+        with changing_corrections(self._workspace.run.first) as said:
+            key = index, check_label(label, len(said.classes)), problem
+            if (question := self._questions(said).get(key)) is None:
+                raise ValueError("that suggestion is no longer open")
+            own = [x for x in said.tags.get(name, []) if (x.label, x.problem) != (label, problem)]
+            if accepted is not None:
+                own.append(TagDecision(label, problem, bool(accepted), question["instead"]))
+            said.tags[name] = own
+
+    def table(self) -> str:
+        """All images' corrected tags as CSV, with a column for each class: 1, 0 or "?"."""
+        workspace, said, text = self._workspace, self._workspace.said(), io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(["image", *map(as_cell, said.classes)])
+        for index in range(len(workspace.records)):
+            record = workspace.known(index, said)
+            cells = dict.fromkeys(record.unknown, "?") | dict.fromkeys(record.tags, "1")
+            row = (cells.get(label, "0") for label in range(len(said.classes)))
+            writer.writerow([as_cell(record.name), *row])
+        return text.getvalue()

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spdl_d2.evaluation.metrics import average_precisions
+from spdl_d2.readers.ground_truth import GroundTruth
+from spdl_d2.review.comparison import Answer, Scores, chance_of_better
+from spdl_d2.review.cross_validation import split_into_folds
+from spdl_d2.review.models import verdict
+from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
+from spdl_d2.structures.records import ImageRecord
+from tests.review.runs import LEFT, RIGHT, boxes
+
+
+def test_an_accepted_box_does_not_favour_the_model_that_drew_it():
+    drawn = boxes((LEFT, 0))
+    answer = Answer.of(boxes(([21, 20, 60, 60], 0), (RIGHT, 0)), offered=drawn)
+    assert answer.changed.boxes.tolist() == [RIGHT]
+    drawer = boxes((LEFT, 0, 0.9), (RIGHT, 0, 0.5))
+    other = boxes(([20, 20, 60, 38], 0, 0.9), (RIGHT, 0, 0.5))  # At IoU 0.45 with the accepted box.
+    assert [Scores([x], [answer]).mean() for x in (drawn, drawer, other)] == [0, 100, 100]
+    assert [answer.accepted_found(x) for x in (other, boxes((RIGHT, 0)))] == [1, 0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_weighing_the_images_is_the_same_as_repeating_them(seed):
+    random = np.random.default_rng(seed)
+    truths = [boxes((LEFT, random.integers(2)), (RIGHT, random.integers(2))) for _ in range(6)]
+    detections = [
+        ScoredBoxes(x.boxes + random.uniform(-9, 9, (2, 4)), x.classes, random.random(2))
+        for x in truths
+    ]
+    weights, no = random.multinomial(6, [1 / 6] * 6), np.zeros(2, bool)
+    drawn = np.repeat(range(6), weights)
+    true = [GroundTruth(truths[x].boxes, truths[x].classes, no, no) for x in drawn]
+    loose, tight = (
+        average_precisions([detections[x] for x in drawn], true, y) for y in (0.5, 0.75)
+    )
+    scores = Scores(detections, [Answer(x, NO_BOXES) for x in truths])
+    assert scores.by_class(weights) == pytest.approx({x: (loose[x] + tight[x]) / 2 for x in loose})
+
+
+def test_the_verdict_follows_how_many_images_agree():
+    right, wrong = [boxes((LEFT, 0))], [boxes((RIGHT, 0))]
+    answers = [Answer(right[0], NO_BOXES)] * 6
+
+    def judged(earlier, new, accepted_found=20):
+        chance = chance_of_better(Scores(earlier, answers), Scores(new, answers), 6)
+        comparison = {"accepted": 20, "models": [{"accepted_found": accepted_found}]}
+        return verdict(comparison, {"chance_of_better": chance, "accepted_found": 20})
+
+    assert judged(wrong * 6, right * 6) == "better"
+    assert judged(wrong * 6, right * 6, accepted_found=12) == "mixed"
+    assert judged(wrong * 6, right + wrong * 5) == "probably better"
+    assert judged(right * 6, right * 6) == "same"
+    assert judged(right * 6, right * 2 + wrong * 4) == "worse"
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=30))
+def test_every_image_is_in_one_fold_and_each_class_is_spread(tags):
+    records = [ImageRecord("", str(x), x, 1, 1, "", [tag]) for x, tag in enumerate(tags)]
+    folds = split_into_folds(records)
+    assert sorted(x.image_id for fold in folds for x in fold) == list(range(len(tags)))
+    for tag in tags:
+        counts = [sum(x.tags == [tag] for x in fold) for fold in folds]
+        assert max(counts) - min(counts) <= 1
