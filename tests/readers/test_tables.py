@@ -93,6 +93,11 @@ def test_a_class_column_is_not_dropped_for_its_name(tmp_path, name):
     assert folder.class_counts() == {"fox": 2, name: 1}
 
 
+def test_a_heading_loses_the_apostrophe_that_kept_it_from_being_a_formula(tmp_path):
+    folder = read_table(tmp_path, three_rows("fox,'=cat", "1,0", "1,1", "0,0"))
+    assert folder.class_counts() == {"fox": 2, "=cat": 1}
+
+
 def test_every_column_of_roboflows_file_is_a_class(tmp_path):
     text = "filename, Unlabeled, camera, test\na.jpg, 0, 1, 0\nb.jpg, 0, 1, 1\nc.jpg, 1, 0, 0\n"
     folder = read_table(tmp_path, text, "_classes.csv")

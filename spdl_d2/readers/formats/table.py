@@ -209,9 +209,9 @@ def _is_present(table: Table, entry: _Entry, column: int, reader: PresenceReader
 
 
 @lru_cache(4 * MAX_CLASSES)
-def _class_label(name: str, present: bool | None) -> Label:
+def _class_label(heading: str, present: bool | None) -> Label:
     """Shared by the rows, since a wide table has millions of cells."""
-    return Label(name, present=present)
+    return Label(unescaped(heading), present=present)
 
 
 def _row_labels(
