@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import SpdlError
 from ..export.onnx import check, tracing
 from ..export.onnx.graph import DetectionGraph
+from ..export.onnx.loops import close_loops
 from ..inference.detector import load_detector
 from ..inference.predictor import Predictor
 from ..readers.images import UnreadableImage, read_image
@@ -35,7 +36,6 @@ class OnnxResult:
         images: how many training images it was checked on, besides two made-up ones.
         agreement: on those, the share of its own and `predict`'s detections that both find, by
             score and at IoU 0.5. None if the training images are gone.
-        omits_zooming: whether the run looks at small objects again, which the file does not.
     """
 
     out: Path
@@ -43,7 +43,6 @@ class OnnxResult:
     uses_grid: bool
     images: int
     agreement: float | None
-    omits_zooming: bool
 
 
 def _require_free(out: Path) -> None:
@@ -55,13 +54,13 @@ def _require_free(out: Path) -> None:
         raise SpdlError(f"{out} exists, and is not an export of spdl_d2. Choose another --out.")
 
 
-def _sample_images(run: ModelFolder, images: Path | None) -> list[np.ndarray]:
+def _sample_images(run: ModelFolder, images: Path | None, white_level: float) -> list[np.ndarray]:
     """A few of the training images that are still there, from all over the set."""
     records = run.records(images) if run.has_records() else []
     sample = []
     for record in records[:: max(1, len(records) // _SAMPLE_IMAGES)][:_SAMPLE_IMAGES]:
         with suppress(UnreadableImage):
-            sample.append(read_image(record.file_name, _SAMPLE_SIDE))
+            sample.append(read_image(record.file_name, _SAMPLE_SIDE, white_level))
     return sample
 
 
@@ -69,12 +68,13 @@ def _checked_content(
     graph: DetectionGraph, classes: Sequence[str], sample: list[np.ndarray], int8: bool
 ) -> bytes:
     images = [*sample, *check.made_up_images()]
-    model = tracing.trace(graph)
+    traced = tracing.trace(graph)
+    model = close_loops(traced)
     check.check(model.SerializeToString(), graph, images, check.FLOAT32)
     if int8:
-        model = tracing.quantize(model)
+        model = close_loops(tracing.quantize(traced))
         check.check(model.SerializeToString(), graph, images, check.INT8)
-    return tracing.finish(model, classes, graph.thresholds.tolist())
+    return tracing.finish(model, graph, classes)
 
 
 def export_onnx(
@@ -83,6 +83,7 @@ def export_onnx(
     *,
     model: int | None = None,
     min_score: float | None = None,
+    max_objects: int | None = None,
     int8: bool = False,
     images: str | os.PathLike[str] | None = None,
 ) -> OnnxResult:
@@ -96,16 +97,18 @@ def export_onnx(
         out: the file to write, ending in `.onnx`.
         model: the number of one of its models. By default the current one.
         min_score: the lowest score to keep. By default each class has its own threshold.
+        max_objects: the most detections in one image. By default the run's own limit.
         int8: whether to store and run the backbone's linear layers in 8-bit integers.
         images: the folder that holds the training images now, if they have moved.
     """
     out, run_folder = Path(out), open_model(run, model)
     _require_free(out)
-    detector = load_detector(run_folder, "cpu", precision="float32")
+    detector = load_detector(run_folder, "cpu", precision="float32", max_objects=max_objects)
     classes = list(detector.classes)
     thresholds = detector.thresholds if min_score is None else [min_score] * len(classes)
     graph = DetectionGraph(detector.model, thresholds)
-    sample = _sample_images(run_folder, None if images is None else Path(images))
+    moved = None if images is None else Path(images)
+    sample = _sample_images(run_folder, moved, detector.model.resize.white_level)
     try:
         content = _checked_content(graph, classes, sample, int8)
     except check.Mismatch as error:
@@ -116,7 +119,8 @@ def export_onnx(
         cause = str(error).strip().partition("\n")[0]
         raise SpdlError(f"The model of {run_folder.path} has no ONNX form: {cause}") from error
 
-    session, predictor = check.open_session(content), Predictor(run_folder, min_score=min_score)
+    session = check.open_session(content)
+    predictor = Predictor(run_folder, min_score=min_score, max_objects=max_objects)
     pairs = [
         (check.detect(session, rgb), ScoredBoxes.from_instances(predictor(rgb[..., ::-1])))
         for rgb in sample
@@ -124,5 +128,4 @@ def export_onnx(
     agreement = check.agreement(pairs, _SAME_OBJECT_IOU) if sample else None
     with atomic_write(out) as file:
         file.write(content)
-    uses_grid, omits_zooming = graph.grid is not None, detector.model.zooms > 0
-    return OnnxResult(out, classes, uses_grid, len(sample), agreement, omits_zooming)
+    return OnnxResult(out, classes, graph.grid is not None, len(sample), agreement)

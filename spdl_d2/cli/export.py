@@ -14,6 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
     add_min_score(parser)
     parser.add_argument(
+        "--max-objects", type=int, metavar="N", help="in one image; by default the run's limit"
+    )
+    parser.add_argument(
         "--int8", action="store_true", help="smaller and faster on a CPU, but less exact"
     )
     add_moved_images(parser)
@@ -27,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
         args.out,
         model=args.model,
         min_score=args.min_score,
+        max_objects=args.max_objects,
         int8=args.int8,
         images=args.images,
     )
@@ -34,8 +38,6 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {result.out} ({megabytes:.0f} MB), checked against the run.")
     if result.uses_grid:
         print("A fixed grid of boxes stands in for Selective Search.")
-    if result.omits_zooming:
-        print("Unlike `spdl predict`, the file does not zoom in, so it finds fewer small objects.")
     if result.agreement is None:
         print("The training images are gone, so the check used made-up ones; see --images.")
         return

@@ -1,21 +1,26 @@
+import csv
+import itertools
 import json
 import math
 import runpy
 import shutil
 import sys
 
+import cv2
 import numpy as np
 import onnx
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import ExifTags, Image
 
 from spdl_d2 import ScoredBoxes, SpdlError, export_onnx
 from spdl_d2.export.onnx import check
 from spdl_d2.export.onnx.graph import DetectionGraph
 from spdl_d2.export.onnx.grid import grid_proposals
-from spdl_d2.export.onnx.tracing import trace
+from spdl_d2.export.onnx.loops import close_loops
+from spdl_d2.export.onnx.tracing import quantize, trace
 from spdl_d2.inference.detector import Detector, load_detector
 from spdl_d2.modeling.inputs import InputResize
 from spdl_d2.modeling.meta_arch import SpdlDetector
@@ -26,6 +31,7 @@ from tests.export.conftest import STORED_RUN
 from tests.helpers import ROOT, tiny_model, write
 
 IMAGE = STORED_RUN.parent / "picture.png"
+EXAMPLE = ROOT / "examples/onnx_detect.py"
 
 
 @pytest.fixture(scope="module")
@@ -94,21 +100,79 @@ def test_agreement_weighs_detections_by_score():
     assert check.agreement([(first, NO_BOXES)], 0.5) == 0
 
 
-def test_the_example_prints_the_detections(exported, session, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["", str(exported), str(IMAGE)])
-    runpy.run_path(str(ROOT / "examples/onnx_detect.py"))
+@pytest.fixture
+def example(exported, monkeypatch):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["", *map(str, [exported, *arguments])])
+        runpy.run_path(str(EXAMPLE), run_name="__main__")
+
+    return run
+
+
+def test_the_example_prints_the_detections(example, session, capsys):
+    example(IMAGE)
     names = [line.split("\t")[1] for line in capsys.readouterr().out.splitlines()]
     labels = check.detect(session, read_image(IMAGE)).classes
     assert names == [["bird", "cat"][label] for label in labels] != []
 
 
+def test_the_example_writes_a_folders_boxes_and_goes_on_after_a_bad_file(
+    example, session, tmp_path, capsys
+):
+    folder, out = tmp_path / "photos", tmp_path / "boxes.csv"
+    for name in ("bad.jpg", "notes.txt", ".hidden/a.png", "день/notes.txt"):
+        write(folder / name, "no image")
+    for name in ("=a, b.PNG", "день/c.png"):
+        shutil.copy(IMAGE, folder / name)
+    with pytest.raises(SystemExit, match="1 of the images could not be read"):
+        example(folder, "--csv", out)
+    assert "bad.jpg" in capsys.readouterr().err
+    written, found = out.read_text("utf-8"), check.detect(session, read_image(IMAGE))
+    rows = list(csv.DictReader(written.splitlines()))
+    assert [row["image"] for row in rows[:: len(found)]] == ["'=a, b.PNG", "день/c.png"]
+    boxes = [[float(row[key]) for key in ("xmin", "ymin", "xmax", "ymax")] for row in rows]
+    np.testing.assert_allclose(boxes, np.tile(found.boxes, (2, 1)), atol=0.01)
+    with pytest.raises(SystemExit, match="exists"):
+        example(IMAGE, "--csv", out)
+    assert out.read_text("utf-8") == written
+
+
+def test_the_example_reads_images_as_the_run_does(tmp_path):
+    read_rgb = runpy.run_path(str(EXAMPLE))["read_rgb"]
+    values = np.random.default_rng(0).integers(1024, size=(6, 9, 4), dtype=np.uint16)
+    values[..., 3] *= 64
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    for suffix in ("png", "tif"):
+        cv2.imwrite(str(tmp_path / f"colour.{suffix}"), values[..., :3] * 4)
+        cv2.imwrite(str(tmp_path / f"full.{suffix}"), values[..., :3] * 64)
+        Image.fromarray(values[..., 0]).save(tmp_path / f"turned.{suffix}", exif=turned)
+        Image.fromarray(values.astype(np.uint8)).save(tmp_path / f"clear.{suffix}", exif=turned)
+    cv2.imwrite(str(tmp_path / "deep_and_clear.png"), values)
+    Image.fromarray(values[..., 0] / np.float32(1023)).save(tmp_path / "float.tif")
+    Image.fromarray(values[..., 0].astype(np.int32)).save(tmp_path / "integers.tif")
+    (tmp_path / "ten.pgm").write_bytes(b"P5 9 6 1023 " + values[..., 0].astype(">u2").tobytes())
+    for suffix in ("jpg", "heic"):
+        Image.fromarray(values[..., :3].astype(np.uint8)).save(
+            tmp_path / f"a.{suffix}", exif=turned
+        )
+    for path, white_level in itertools.product(tmp_path.iterdir(), [0, 1023]):
+        expected = read_image(path, white_level=white_level)
+        np.testing.assert_allclose(read_rgb(path, white_level), expected, atol=1, err_msg=path.name)
+    assert read_rgb(tmp_path / "colour.png", 0)[0, 0, 0] == round(
+        int(values[0, 0, 2]) * 4 * 255 / 4095
+    )
+
+
 def test_int8_replaces_an_earlier_export_and_may_find_nothing(exported, tmp_path, spdl):
     out = shutil.copy(exported, tmp_path / "toy.onnx")
     shutil.copy(IMAGE, tmp_path / "000.jpg")
-    options = ["--int8", "--min-score", 1, "--images", tmp_path]
+    options = ["--int8", "--min-score", 1, "--max-objects", 7, "--images", tmp_path]
     assert "On 1 training images" in spdl("export", STORED_RUN, "--out", out, *options)
     assert sum(node.op_type == "MatMulInteger" for node in onnx.load(out).graph.node) == 2 * 4
-    outputs = check.open_session(out.read_bytes()).run(None, {"image": read_image(IMAGE)})
+    session = check.open_session(out.read_bytes())
+    assert session.get_modelmeta().custom_metadata_map["max_objects"] == "7"
+    outputs = session.run(None, {"image": read_image(IMAGE)})
     assert [output.shape for output in outputs] == [(0, 4), (0,), (0,)]
 
 
@@ -119,7 +183,9 @@ def test_a_backbone_that_antialiases_its_position_embeddings_is_exported_exactly
     torch.manual_seed(0)
     torch.nn.init.normal_(model.backbone.positions)
     graph, rgb = DetectionGraph(model, [0, 0]), read_image(IMAGE)[:, :50].copy()
-    outputs = check.open_session(trace(graph).SerializeToString()).run(None, {"image": rgb})
+    outputs = check.open_session(close_loops(trace(graph)).SerializeToString()).run(
+        None, {"image": rgb}
+    )
     with torch.no_grad():
         expected = graph(torch.from_numpy(rgb))
     np.testing.assert_allclose(outputs[1][:5], expected.scores[:5], atol=0.002)
@@ -155,7 +221,7 @@ def two_stage_model(*settings):
 @pytest.mark.parametrize("tile_patches", [1000, 12])
 def test_the_two_stage_detector_is_exported_exactly_with_and_without_tiles(tile_patches):
     graph = DetectionGraph(two_stage_model("SPDL.TILES.PATCHES", tile_patches), [0.01, 0.01])
-    content = trace(graph).SerializeToString()
+    content = close_loops(trace(graph)).SerializeToString()
     images = [*check.made_up_images(), read_image(IMAGE)[:3], read_image(IMAGE)[:40, :40].copy()]
     assert graph.grid is None and len(check.detect(check.open_session(content), images[0]))
     check.check(content, graph, images, check.Tolerance(iou=0.99, score=1e-4, share=0.99))
@@ -166,7 +232,9 @@ def test_the_file_of_a_detector_that_zooms_zooms_too(monkeypatch, least_score):
     monkeypatch.setattr(zooming, "_LEAST_SCORE", least_score)
     monkeypatch.setattr(zooming, "_SMALL_SIDE", 10)
     model, plain = (two_stage_model("SPDL.DENSE.ZOOMS", x, "SPDL.PATCHES", 300) for x in (3, 0))
-    exported = trace(DetectionGraph(model, [0, 0]))
+    graph = DetectionGraph(model, [0, 0])
+    traced = trace(graph)
+    exported = close_loops(traced)
     onnx.checker.check_model(exported)
     weights = sum(x.numel() for x in model.parameters())
     assert sum(math.prod(x.dims) for x in exported.graph.initializer) < 1.02 * weights
@@ -179,3 +247,9 @@ def test_the_file_of_a_detector_that_zooms_zooms_too(monkeypatch, least_score):
         )
         assert check.agreement([(found, zoomed)], 0.9, 0.02) > 0.9
         assert (check.agreement([(found, unzoomed)], 0.9, 0.02) > 0.9) == bool(least_score)
+    if not least_score:  # In int8 too, the windows share the whole image's backbone.
+        small = close_loops(quantize(traced))
+        (loop,) = (x for x in small.graph.node if x.op_type == "Loop")
+        assert sum(x.op_type == "MatMulInteger" for x in loop.attribute[0].g.node) == 2 * 4
+        assert sum(math.prod(x.dims) for x in small.graph.initializer) < 1.02 * weights
+        check.check(small.SerializeToString(), graph, check.made_up_images(), check.INT8)

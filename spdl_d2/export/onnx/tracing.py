@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from ... import __version__
 from .graph import PUBLIC_OUTPUTS, DetectionGraph, GraphOutputs
-from .loops import close_loops
 
 OPSET = 18  # The first whose Resize is antialiased.
 FORMAT = 1  # Of the file's inputs, outputs and metadata.
@@ -50,8 +50,21 @@ def _quietly() -> Iterator[None]:
         logging.disable(disabled)
 
 
+def _without_aliases(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Torch passes a weight's second use through an Identity, which hides it from quantising."""
+    nodes, weights = model.graph.node, {x.name for x in model.graph.initializer}
+    is_alias = [x.op_type == "Identity" and x.input[0] in weights for x in nodes]
+    originals = {x.output[0]: x.input[0] for x in compress(nodes, is_alias)}
+    for index in reversed(range(len(nodes))):
+        if is_alias[index]:
+            del nodes[index]
+        else:
+            nodes[index].input[:] = [originals.get(name, name) for name in nodes[index].input]
+    return model
+
+
 def trace(graph: DetectionGraph) -> onnx.ModelProto:
-    """The graph for images of any size, with all of `GraphOutputs`."""
+    """The graph for images of any size, with all of `GraphOutputs`. Its loops are only marked."""
     random = torch.Generator().manual_seed(0)
     image = torch.randint(256, _TRACED_IMAGE, dtype=torch.uint8, generator=random)
     axes = {name: {0: "detections"} for name in PUBLIC_OUTPUTS}
@@ -73,12 +86,15 @@ def trace(graph: DetectionGraph) -> onnx.ModelProto:
             )
     finally:
         torch.onnx.unregister_custom_op_symbolic(_ANTIALIASED_BICUBIC, OPSET)
-    return close_loops(onnx.load_from_string(data.getvalue()))
+    return _without_aliases(onnx.load_from_string(data.getvalue()))
 
 
 def quantize(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With the backbone's linear layers in int8. The small head stays as exact as it was."""
-    layers = [node.name for node in model.graph.node if "/backbone/" in node.name]
+    """With the backbone's linear layers in int8. The small head stays as exact as it was.
+
+    The loops must still be open, so that the backbone in them shares the quantised weights.
+    """
+    layers = [node.name for node in model.graph.node if "/backbone" in node.name]
     with tempfile.TemporaryDirectory() as folder, _quietly():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)
@@ -94,11 +110,17 @@ def quantize(model: onnx.ModelProto) -> onnx.ModelProto:
         return onnx.load(target)
 
 
-def finish(model: onnx.ModelProto, classes: Sequence[str], thresholds: Sequence[float]) -> bytes:
+def finish(model: onnx.ModelProto, graph: DetectionGraph, classes: Sequence[str]) -> bytes:
     """The file's content. The outputs that only the check needs are taken from `model`."""
     del model.graph.output[len(PUBLIC_OUTPUTS) :]
     model.producer_name, model.producer_version = _PRODUCER, __version__
-    metadata = {"names": list(classes), "thresholds": list(thresholds), "format": FORMAT}
+    metadata = {
+        "names": list(classes),
+        "thresholds": graph.thresholds.tolist(),
+        "max_objects": graph.model.postprocessing.limit,
+        "white_level": graph.model.resize.white_level,
+        "format": FORMAT,
+    }
     onnx.helper.set_model_props(model, {key: json.dumps(x) for key, x in metadata.items()})
     return model.SerializeToString()
 
