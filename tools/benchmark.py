@@ -4,6 +4,7 @@
 cold        train_net.py on VOC 2007 from an empty cache, beside the bare backbone
 folder      `spdl train` on --images from an empty cache, then `spdl predict`, beside the same
 operations  the device operations in a training step of 16 images, on the simulated device
+optimizers  a step of our Muon on the two-stage head, beside timm's
 scale       time and memory on some images, beside ten times as many
 network     mining and training from the cache, beside a stock Fast R-CNN
 proposals   `spdl proposals` on one core, beside OpenCV contrib's fast Selective Search
@@ -40,7 +41,7 @@ from spdl_d2.engine.schedule import build_optimizer
 from spdl_d2.evaluation.metrics import proposal_recall
 from spdl_d2.methods.scorer import Scorer
 from spdl_d2.proposals.files import read_proposals
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.records import ImageRecord
 from spdl_d2.utils.command import as_command
 
@@ -51,14 +52,14 @@ SIMULATED_DEVICE = Path(__file__).parents[1] / "tests" / "simdevice.py"
 NO_ZOOM = ["SPDL.FIRST_BOXES.ZOOM_PATCHES", 0, "SPDL.FIRST_BOXES.STEPS", 50]
 
 
-def _fresh_run(args: argparse.Namespace, scratch: Path) -> RunFolder:
+def _fresh_run(args: argparse.Namespace, scratch: Path) -> ModelFolder:
     if args.run and args.run.exists():
         raise SpdlError(f"{args.run} exists, so the run would not be cold. Name another --run.")
-    return RunFolder(args.run or scratch / "run")
+    return ModelFolder(args.run or scratch / "run")
 
 
-def _profile(run: RunFolder, total: float) -> Table:
-    results = run.read("results.json")
+def _profile(run: ModelFolder, total: float) -> Table:
+    results = run.results()
     parts = dict(results["preparation_seconds"])
     parts["training, mining and testing"] = sum(stage["seconds"] for stage in results["stages"])
     parts["starting and ending"] = total - sum(parts.values())
@@ -84,7 +85,7 @@ def cold(args: argparse.Namespace, scratch: Path) -> Table:
             ours.seconds,
             ours.seconds / floor,
             ours.peak_gb,
-            run.read("results.json")["stages"][-1]["mAP"],
+            run.results()["stages"][-1]["mAP"],
         ],
         *_profile(run, ours.seconds),
     ]
@@ -133,6 +134,27 @@ def operations(args: argparse.Namespace, scratch: Path) -> Table:
     return [[*kinds, "all"], [*means, means.sum()]]
 
 
+def optimizers(args: argparse.Namespace, scratch: Path) -> Table:
+    """The gradients are random, since no optimiser's time depends on them."""
+    from timm.optim import Muon
+
+    settings = ["SPDL.BACKBONE.WEIGHTS", "", "MODEL.ROI_HEADS.NUM_CLASSES", 20, *args.settings]
+    cfg = load_config("default", ["MODEL.DEVICE", "cpu", *settings])
+    ours = build_optimizer(cfg, build_model(cfg))
+    matrices, others = (group["params"] for group in ours.param_groups)
+    groups = [{"params": matrices, "use_muon": True}, {"params": others, "use_fallback": True}]
+    theirs = Muon(groups, cfg.SOLVER.BASE_LR, momentum=0.9, nesterov=True, ns_steps=4)
+    gradients = {x: torch.randn_like(x) for x in matrices + others}
+
+    def step(optimizer: torch.optim.Optimizer) -> None:
+        for parameter, gradient in gradients.items():
+            parameter.grad = gradient.clone()
+        optimizer.step()
+
+    times = [1000 * seconds_each(step, [optimizer] * 5) for optimizer in (ours, theirs)]
+    return [["", "ours", "timm's"], ["ms a step of Muon", *times]]
+
+
 def scale(args: argparse.Namespace, scratch: Path) -> Table:
     """A shortened run. Proposals and features come from the cache, if it has them."""
     settings = ["DATASETS.TEST", [], "SPDL.ITERATIONS", 1, "SPDL.MIN_STEPS", 0, *NO_ZOOM]
@@ -140,10 +162,10 @@ def scale(args: argparse.Namespace, scratch: Path) -> Table:
     settings += ["DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TRAIN", 200, *args.settings]
     table: Table = [["images", "ms an image: training and mining", "peak GB"]]
     for count in (args.count or 500, 10 * (args.count or 500)):
-        run = RunFolder(scratch / str(count))
+        run = ModelFolder(scratch / str(count))
         command = TRAIN_NET, "--config-file", args.config or "sp_voc07", *settings
         cost = run_python(*command, "SPDL.TRAIN_SUBSET", count, "OUTPUT_DIR", run.path)
-        seconds = sum(stage["seconds"] for stage in run.read("results.json")["stages"])
+        seconds = sum(stage["seconds"] for stage in run.results()["stages"])
         table.append([count, 1000 * seconds / count, cost.peak_gb])
     return table
 
@@ -232,7 +254,8 @@ def startup(args: argparse.Namespace, scratch: Path) -> Table:
 
 if __name__ == "__main__":
     benchmarks = {
-        x.__name__: x for x in (cold, folder, operations, scale, network, proposals, startup)
+        x.__name__: x
+        for x in (cold, folder, operations, optimizers, scale, network, proposals, startup)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

@@ -51,8 +51,11 @@ def given_boxes_and_continuing(toy, out):
     train(toy / "JPEGImages", out / "second", from_run=out / "first", settings=ON_DEVICE)
 
 
-def operations_in_a_step(toy, out):
-    trainer = SelfPacedTrainer(toy_config(toy, out, *ON_DEVICE, *SHORT, "SOLVER.IMS_PER_BATCH", 16))
+def operations_in_a_step(config, most, toy, out):
+    settings = [*ON_DEVICE, *SHORT, "SOLVER.IMS_PER_BATCH", 16, "SPDL.ITERATIONS", 0]
+    trainer = SelfPacedTrainer(
+        toy_config(toy, out, *settings, "SPDL.INIT.MIN_STEPS", 4, config=config)
+    )
     counts = []
     trainer._hooks.insert(
         1,
@@ -62,7 +65,7 @@ def operations_in_a_step(toy, out):
         ),
     )
     trainer.train()
-    assert 0 < counts[1] <= 350, counts
+    assert 0 < min(counts) <= most, counts  # The first step, and a checkpoint, take more.
 
 
 CASES = {
@@ -74,7 +77,8 @@ CASES = {
     "disc": partial(recipe, "disc_voc07", []),
     "paper": partial(recipe, "paper/voc07_resnet18", CONVNET),
     "given_boxes": given_boxes_and_continuing,
-    "operations": operations_in_a_step,
+    "operations": partial(operations_in_a_step, "sp_voc07", 350),
+    "operations_of_two_stages": partial(operations_in_a_step, "default", 700),
 }
 
 if __name__ == "__main__":
@@ -83,7 +87,7 @@ if __name__ == "__main__":
     if DEVICE == "sim":
         simdevice.install()
     else:
-        del CASES["operations"]
+        del CASES["operations"], CASES["operations_of_two_stages"]
     Path(folder).mkdir(parents=True, exist_ok=True)
     out = Path(tempfile.mkdtemp(dir=folder))
     toy, failed = write_toy_set(out / "VOC2007"), []

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ OPSET = 18  # The first whose Resize is antialiased.
 FORMAT = 1  # Of the file's inputs, outputs and metadata.
 _PRODUCER = "spdl_d2"
 _TRACED_IMAGE = (96, 128, 3)
+_IN_A_BACKBONE_LAYER = re.compile("/backbone/.+/")  # Not its own work on the position embeddings.
 _ANTIALIASED_BICUBIC = "aten::_upsample_bicubic2d_aa"
 
 
@@ -94,7 +96,7 @@ def quantize(model: onnx.ModelProto) -> onnx.ModelProto:
 
     The loops must still be open, so that the backbone in them shares the quantised weights.
     """
-    layers = [node.name for node in model.graph.node if "/backbone" in node.name]
+    layers = [node.name for node in model.graph.node if _IN_A_BACKBONE_LAYER.search(node.name)]
     with tempfile.TemporaryDirectory() as folder, _quietly():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)

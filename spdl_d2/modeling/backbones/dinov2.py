@@ -6,6 +6,7 @@ It reads the model hub's weights but has its own modules: checkpoints then keep 
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from detectron2.modeling import Backbone
@@ -92,22 +93,27 @@ class DinoV2(Backbone):
     def size_divisibility(self) -> int:
         return self.patch
 
+    def _positions_for(self, rows: int, columns: int) -> Tensor:
+        """(rows * columns, C): the position embeddings, resized bicubically.
+
+        Resizing an identity gives the filter as a matrix. ONNX Runtime applies that many times
+        faster than it resizes hundreds of channels.
+        """
+        identity = torch.eye(self.grid, device=self.positions.device)[None, None]
+        # The models with registers were trained with antialiasing here, and the others without.
+        resize = partial(F.interpolate, mode="bicubic", antialias=self.registers is not None)
+        down, across = (resize(identity, (x, self.grid))[0, 0] for x in (rows, columns))
+        by_row = down @ self.positions[0, 1:].float().reshape(self.grid, -1)
+        return (across @ by_row.reshape(rows, self.grid, -1)).flatten(0, 1)
+
     def _tokenize(self, images: Tensor) -> Tensor:
         """(N, leading tokens + patches, C) for (N, 3, H, W) images."""
         patches = self.patches(images)
-        positions = self.positions[:, 1:].reshape(1, self.grid, self.grid, -1).permute(0, 3, 1, 2)
-        # The models with registers were trained with antialiasing here, and the others without.
-        positions = F.interpolate(
-            positions.float(),
-            patches.shape[2:],
-            None,
-            "bicubic",
-            antialias=self.registers is not None,
-        )
+        positions = self._positions_for(patches.shape[2], patches.shape[3])
         leading = self.class_token + self.positions[:, :1]
         if self.registers is not None:
             leading = torch.cat([leading, self.registers], dim=1)
-        tokens = (patches + positions.to(patches.dtype)).flatten(2).transpose(1, 2)
+        tokens = patches.flatten(2).transpose(1, 2) + positions.to(patches.dtype)
         return torch.cat([leading.expand(images.shape[0], -1, -1), tokens], dim=1)
 
     def _as_map(self, tokens: Tensor, height: int, width: int) -> Tensor:
