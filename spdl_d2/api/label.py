@@ -1,6 +1,7 @@
 """`spdl label`: the boxes that training found for its own images."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -11,12 +12,49 @@ from ..export.exporter import Exporter, ExportResult
 from ..export.folder import ExportFolder
 from ..export.labelled import LabelledImage, LabelledSet
 from ..export.names import Stems
+from ..export.spool import Spool
 from ..review.hardest import rank_images
-from ..runs.corrections import corrected_labels, verified_names
-from ..runs.images import changed_names
+from ..runs.corrections import class_names
+from ..runs.folder import ModelFolder
+from ..runs.images import has_changed
 from ..runs.run import open_model
+from ..runs.streaming import stream_corrected
+from ..utils.threads import read_ahead
 
 _CHANGED = "it has changed since the run saw it, so it is left out with its boxes"
+
+
+def _read_images(
+    run: ModelFolder, images: Path | None, masks: bool, spool: Spool
+) -> tuple[list[str], set[str]]:
+    """Put the run's images, without stems, into `spool`. Returns all names, and the changed."""
+    names, changed = [], set()
+    checked = read_ahead(lambda x: (x, has_changed(x.record)), stream_corrected(run, images))
+    for (record, boxes, verified), is_changed in checked:
+        names.append(record.name)
+        changed.update([record.name] if is_changed else [])
+        spool.append(
+            LabelledImage(
+                name=record.name,
+                stem="",
+                width=record.width,
+                height=record.height,
+                boxes=boxes if masks else boxes.plain(*boxes.extras.keys() - {"masks"}),
+                file=Path(record.file_name),
+                verified=verified,
+                digest=record.digest,
+            )
+        )
+    if not names:
+        raise SpdlError(f"{run.path} is damaged: it lists no training image.")
+    if images and not any((images / name).is_file() for name in names):
+        raise SpdlError(f"{images} holds none of the images of {run.path}, such as '{names[0]}'.")
+    if len(changed) == len(names):
+        raise SpdlError(
+            f"Every training image, such as {spool[0].file}, has changed since the run saw it, so "
+            "its boxes do not fit. Give the folder of the originals with --images."
+        )
+    return names, changed
 
 
 def label(
@@ -52,45 +90,31 @@ def label(
     if hardest is not None and hardest < 1:
         raise SpdlError(f"--hardest is {hardest}; it must be at least 1.")
     run_folder = open_model(run, model)
-    records = run_folder.records(None if images is None else Path(images))
-    changed = set(changed_names(records))
-    if len(changed) == len(records):
-        raise SpdlError(
-            f"Every training image, such as {records[0].file_name}, has changed since the run saw "
-            "it, so its boxes do not fit. Give the folder of the originals with --images."
-        )
-    ranked = range(len(records)) if hardest is None else (x.index for x in rank_images(run_folder))
-    chosen = list(islice((x for x in ranked if records[x].name not in changed), hardest))
-    if not chosen:
-        raise SpdlError(f"All images of {run_folder.path} are verified: none is left to correct.")
-
-    found, verified = corrected_labels(run_folder), verified_names(run_folder)
-    stems = Stems([record.name for record in records])
-
-    def labelled_images() -> Iterator[LabelledImage]:
-        for index in chosen:
-            record, boxes = records[index], found[index]
-            yield LabelledImage(
-                name=record.name,
-                stem=stems[record.name],
-                width=record.width,
-                height=record.height,
-                boxes=boxes if masks else boxes.plain(*boxes.extras.keys() - {"masks"}),
-                file=Path(record.file_name),
-                verified=record.name in verified,
-                digest=record.digest,
-            )
-
-    white_level = run_folder.config().SPDL.WHITE_LEVEL
-    labelled = LabelledSet(run_folder.classes(), labelled_images, white_level=white_level)
-    with ExportFolder(Path(out)) as folder:
-        exporter = Exporter(folder, format, draw, crops, keep_gps)
-        if exporter.pictures and not any(Path(records[x].file_name).is_file() for x in chosen):
+    with ExportFolder(Path(out)) as folder, tempfile.TemporaryFile(dir=folder.path) as file:
+        exporter, spool = Exporter(folder, format, draw, crops, keep_gps), Spool(file)
+        moved = None if images is None else Path(images)
+        names, changed = _read_images(run_folder, moved, masks, spool)
+        ranked = (x.index for x in rank_images(run_folder)) if hardest else range(len(names))
+        chosen = list(islice((x for x in ranked if names[x] not in changed), hardest))
+        if not chosen:
             raise SpdlError(
-                f"The training images, such as {records[chosen[0]].file_name}, are not there any "
-                "more. Give the folder that holds them now with --images."
+                f"All images of {run_folder.path} are verified: none is left to correct."
             )
-        exporter.check(stems, ((records[x].name, Path(records[x].file_name)) for x in chosen))
-        result = exporter.write(labelled)
+        stems = Stems(names)
+
+        def labelled_images() -> Iterator[LabelledImage]:
+            return (replace(spool[index], stem=stems[names[index]]) for index in chosen)
+
+        def files() -> Iterator[tuple[str, Path]]:
+            return ((x.name, x.file) for x in labelled_images() if x.file)
+
+        if exporter.pictures and not any(path.is_file() for _, path in files()):
+            raise SpdlError(
+                f"The training images, such as {next(files())[1]}, are not there any more. Give "
+                "the folder that holds them now with --images."
+            )
+        exporter.check(stems, files())
+        classes, white_level = class_names(run_folder), run_folder.config().SPDL.WHITE_LEVEL
+        result = exporter.write(LabelledSet(classes, labelled_images, white_level=white_level))
     left_out = [{"file": name, "reason": _CHANGED} for name in sorted(changed)]
     return replace(result, skipped=left_out + result.skipped)
