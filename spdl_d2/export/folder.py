@@ -12,12 +12,10 @@ from typing import IO
 from filelock import FileLock, Timeout
 
 from ..errors import SpdlError
+from ..readers.receipts import EXPORT_RECEIPT, RENAMED_KEY, VERIFIED_KEY
 from ..utils.files import atomic_write, file_digest, read_json, read_text, write_json
 
-RECEIPT = ".spdl-export"  # The digest of each file that an export wrote here, by relative path.
-# The receipt's other keys: the digest of the boxes that all of those files hold; the label files of
-# the images that a person boxed; and the image of each file that could not be named after it.
-_BOXES_KEY, _VERIFIED_KEY, _RENAMED_KEY = ".boxes", ".verified", ".renamed"
+_BOXES_KEY = ".boxes"  # In the receipt: the digest of the boxes that all of its files hold.
 # A line of JSON for each file since the receipt was saved. It is written before the file takes its
 # place, so that even a killed export knows its own files again.
 _LOG = ".spdl-export.log"
@@ -73,13 +71,17 @@ class ExportFolder:
                 self.path.rmdir()  # Succeeds only if the command failed before it wrote anything.
 
     def _read_receipt(self) -> None:
-        receipt = read_json(self.path / RECEIPT) if (self.path / RECEIPT).exists() else {}
+        receipt = (
+            read_json(self.path / EXPORT_RECEIPT) if (self.path / EXPORT_RECEIPT).exists() else {}
+        )
         try:
             self._boxes = receipt.pop(_BOXES_KEY, "")
-            self._verified = set(receipt.pop(_VERIFIED_KEY, ()))
-            self._renamed = dict(receipt.pop(_RENAMED_KEY, {}))
+            self._verified = set(receipt.pop(VERIFIED_KEY, ()))
+            self._renamed = dict(receipt.pop(RENAMED_KEY, {}))
         except (AttributeError, TypeError, ValueError) as error:
-            raise SpdlError(f"{self.path / RECEIPT} is damaged. Choose another --out.") from error
+            raise SpdlError(
+                f"{self.path / EXPORT_RECEIPT} is damaged. Choose another --out."
+            ) from error
         self._digests = {name: (str(digest),) for name, digest in receipt.items()}
         if not (self.path / _LOG).exists():
             return
@@ -165,13 +167,13 @@ class ExportFolder:
 
     def _save_receipt(self, boxes_digest: str) -> None:
         receipt: dict[str, object] = {_BOXES_KEY: boxes_digest}
-        for name, digests in self._digests.items():
+        for name, digests in sorted(self._digests.items()):
             if (path := self._place(name)).is_file():
                 held = file_digest(path) if len(digests) > 1 else digests[0]
                 receipt[name] = held if held in digests else digests[0]
-        receipt[_VERIFIED_KEY] = sorted(self._verified & receipt.keys())
-        receipt[_RENAMED_KEY] = {x: image for x, image in self._renamed.items() if x in receipt}
-        write_json(self.path / RECEIPT, receipt)
+        receipt[VERIFIED_KEY] = sorted(self._verified & receipt.keys())
+        receipt[RENAMED_KEY] = {x: image for x, image in self._renamed.items() if x in receipt}
+        write_json(self.path / EXPORT_RECEIPT, receipt)
         (self.path / _LOG).unlink(missing_ok=True)
 
     def _remove(self, names: Iterable[str]) -> None:

@@ -165,7 +165,7 @@ def to_rgb(image: Image.Image, white_level: float = 0) -> np.ndarray:
         image = Image.fromarray(deep_pixels.to_8_bits(np.asarray(image), white_level))
     rgb = np.empty((image.height, image.width, 3), np.uint8)
     for rows in deep_pixels.strips(image.height, image.width):
-        rgb[rows] = _flattened(image, rows)
+        rgb[rows] = np.asarray(_flattened(image, rows))
     return rgb
 
 

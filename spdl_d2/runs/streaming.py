@@ -33,6 +33,7 @@ class _StreamedModel(ModelFolder):
         try:
             with path.open("rb") as file:
                 stored_format = next(ijson.items(file, format_key), None)
+                self._migrated(name, {key: []}, stored_format)  # Refuses a format that it lacks.
                 file.seek(0)
                 items = ijson.items(file, f"{key}.item", use_float=True)
                 while batch := list(islice(items, _ITEMS_AT_A_TIME)):

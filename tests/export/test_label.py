@@ -1,11 +1,15 @@
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from spdl_d2 import SpdlError, label
+from spdl_d2.runs.corrections import corrected_labels, verified_names
+from spdl_d2.runs.run import open_model
+from spdl_d2.runs.streaming import stream_corrected
 from tests.export.conftest import STORED_RUN, files_in
-from tests.helpers import read_json, write_image
+from tests.helpers import ROOT, read_json, write, write_image
 
 
 @pytest.fixture
@@ -44,6 +48,33 @@ def test_a_changed_image_is_left_out_and_the_last_copy_of_a_gone_one_stays(moved
     assert "has changed" in result.skipped[0]["reason"]
     assert files_in(out / "labels") == ["000.txt", "001.txt", "003.txt"]
     assert files_in(out / "images") == ["000.jpg", "001.jpg", "003.jpg"]
+
+
+@pytest.mark.parametrize(("number", "withdrawn"), [(0, False), (1, False), (1, True)])
+def test_streamed_labels_equal_those_in_memory(tmp_path, monkeypatch, number, withdrawn):
+    monkeypatch.setattr("spdl_d2.runs.streaming._ITEMS_AT_A_TIME", 2)
+    run = shutil.copytree(ROOT / "tests/stored/release_0_2/run", tmp_path / "run")
+    if withdrawn:
+        (run / "corrections.json").unlink()
+    model = open_model(run, number)
+    records, boxes, verified = zip(*stream_corrected(model), strict=True)
+    assert [x.file_name for x in records] == [x.file_name for x in model.records()]
+    assert {x.name for x, y in zip(records, verified, strict=True) if y} == verified_names(model)
+    assert sum(verified) == (1 if withdrawn else 4)
+    np.testing.assert_equal(*([x.as_arrays() for x in y] for y in (boxes, corrected_labels(model))))
+
+
+@pytest.mark.parametrize("name", ["labels.json", "pictures.json"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda x: x[:-9], lambda x: "[]", lambda x: x.replace("id", "x").replace("name", "x")],
+)
+def test_a_damaged_file_is_named(tmp_path, name, damage):
+    run = shutil.copytree(STORED_RUN, tmp_path / "run")
+    write(run / name, damage((run / name).read_text()))
+    with pytest.raises(SpdlError, match=name):
+        label(run, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_only_the_hardest_images_are_exported(moved, tmp_path):

@@ -59,7 +59,7 @@ def run_two(words, detector, killed=None, at_call=0):
 
 
 def contents(folder):
-    return {name: (folder / name).read_bytes() for name in files_in(folder)}
+    return {name: (folder / name).read_bytes() for name in [*files_in(folder), ".spdl-export"]}
 
 
 def test_two_processes_share_the_work_and_write_what_one_does(command, detector, tmp_path):
