@@ -16,10 +16,9 @@ from .utils.files import read_text
 
 Settings = Mapping[str, Any] | Sequence[Any]  # A dict, or KEY, VALUE, KEY, VALUE, ...
 
-# The keys that tell the shipped configs' methods and data apart.
+# The keys that tell the shipped configs' methods apart.
 _RECIPE_KEYS = {
     *("MODEL.META_ARCHITECTURE", "MODEL.BACKBONE.NAME", "SPDL.PROTOCOL", "SPDL.MASKS.ENABLED"),
-    *("DATASETS.TRAIN", "DATASETS.TEST"),
 }
 # Settings that a shipped benchmark config has for the sake of its data set alone.
 _DATA_SET_KEYS = (
@@ -197,7 +196,7 @@ def config_from_stored(values: Mapping[str, Any], source: Path) -> CfgNode:
 def chosen_keys(name_or_file: str | None, settings: Settings) -> set[str]:
     """The keys that a user chose by naming this config, if any, and by giving these settings.
 
-    Naming a shipped config chooses its method and data, and leaves the rest to the release.
+    Naming a shipped config chooses its method, and leaves the rest to the release.
     """
     keys = set(settings if isinstance(settings, Mapping) else settings[::2])
     if name_or_file is None:

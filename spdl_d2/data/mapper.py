@@ -154,7 +154,8 @@ def _augment_pixels(
     entry: dict[str, Any], resize: InputResize, augment: T.AugmentationList
 ) -> tuple[torch.Tensor, tuple[int, int], T.TransformList]:
     """The augmented pixels, their height and width, and what happened to the image's boxes."""
-    rgb = read_image(entry["file_name"], resize.decode_side(entry["width"], entry["height"]))
+    side = resize.decode_side(entry["width"], entry["height"])
+    rgb = read_image(entry["file_name"], side, resize.white_level)
     decoding = T.ResizeTransform(entry["height"], entry["width"], *rgb.shape[:2])
     augmented = T.AugInput(rgb)
     steps = augment(augmented)

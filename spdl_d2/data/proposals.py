@@ -18,13 +18,15 @@ _BYTES_PER_BOX = 16
 class SearchedProposals:
     """Gives a record's (R, 4) xyxy proposals, best first, by Selective Search."""
 
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
-        self._stored = cache.namespace("proposals", VERSION)
+    def __init__(self, cache: Cache, white_level: float = 0) -> None:
+        self._cache, self._white_level = cache, white_level
+        self._stored = cache.namespace(
+            "proposals", [VERSION, white_level] if white_level else VERSION
+        )
 
     def __call__(self, record: ImageRecord) -> np.ndarray:
         def search() -> dict[str, np.ndarray]:
-            rgb = read_record(record, WORKING_SIDE)
+            rgb = read_record(record, WORKING_SIDE, self._white_level)
             return {"boxes": selective_search(rgb, record.width, record.height)}
 
         return self._stored.fetch(record.digest, search)["boxes"]

@@ -57,7 +57,9 @@ class MaskLabelsHook(StageHook):
         if not stage.is_last:
             return
         records, device = prepared.data.train.records, prepared.model.device
-        sam_features = SamFeatures(prepared.cfg, device, prepared.data.cache)
+        sam_features = SamFeatures(
+            prepared.cfg, device, prepared.data.cache, prepared.model.resize.white_level
+        )
         given = [record.verified for record in records if record.verified is not None]
         boxed_classes = set(ScoredBoxes.join(given).classes.tolist())
 

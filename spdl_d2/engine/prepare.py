@@ -11,6 +11,7 @@ from ..data.features import FeatureStore
 from ..data.proposals import ListedProposals, SearchedProposals
 from ..data.source import ImageSource
 from ..modeling.meta_arch import SpdlDetector
+from ..readers.images import find_white_level
 from ..runs.folder import ModelFolder
 from ..seeding.class_maps import ClassMapSeeder
 from ..seeding.resolution import can_enlarge, patches_for, useful_patches
@@ -71,7 +72,7 @@ def open_sources(
     cfg: CfgNode, model: SpdlDetector, data: RunData, *, with_tests: bool = True
 ) -> tuple[ImageSource, dict[str, ImageSource]]:
     """The training set's source and the test sets', after making what the cache lacks of them."""
-    sets, searched = cfg.DATASETS, SearchedProposals(data.cache)
+    sets, searched = cfg.DATASETS, SearchedProposals(data.cache, model.resize.white_level)
     store = FeatureStore(model, data.cache) if model.frozen else None
     to_search: list[ImageRecord] = []
     test_sets = data.tests if with_tests else {}
@@ -104,6 +105,15 @@ def open_sources(
     every_image = [x for images in (data.train, *test_sets.values()) for x in images.records]
     _fill_cache(model, [(searched, to_search), *([(store, every_image)] if store else [])])
     return train, tests
+
+
+def _choose_white_level(cfg: CfgNode, data: RunData) -> float:
+    """SPDL.WHITE_LEVEL, or else that of the run that this continues, or else the images' own."""
+    level = cfg.SPDL.WHITE_LEVEL
+    if not level and cfg.SPDL.CONTINUE.RUN:
+        level = on_main_rank(lambda: continued_model(cfg).config().SPDL.WHITE_LEVEL)
+    files = [record.file_name for record in data.train.records]
+    return level or on_main_rank(lambda: float(find_white_level(files)))
 
 
 def _choose_patches(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool) -> int:
@@ -139,6 +149,7 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
             "use the config 'selfpaced'."
         )
     began = time.perf_counter()
+    model.resize = replace(model.resize, white_level=_choose_white_level(cfg, data))
     patches = _choose_patches(cfg, model, data, resuming=resuming)
     model.resize = replace(model.resize, patches=patches)
     source, test_sources = open_sources(cfg, model, data)

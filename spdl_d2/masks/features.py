@@ -25,10 +25,14 @@ class SamFeatures:
         identity: all that its answers depend on, besides the image and the prompts.
     """
 
-    def __init__(self, cfg: CfgNode, device: torch.device, cache: Cache) -> None:
+    def __init__(
+        self, cfg: CfgNode, device: torch.device, cache: Cache, white_level: float
+    ) -> None:
         options = cfg.SPDL.MASKS
         self.sam, self._cache = Sam.from_config(cfg, device), cache
         self.identity = [file_digest(find_weights(options.WEIGHTS)), options.INPUT_SIZE]
+        self.identity += [white_level] if white_level else []
+        self._white_level = white_level
         self._stored = cache.namespace("sam_features", self.identity)
 
     def announce(self, records: Sequence[ImageRecord]) -> None:
@@ -38,7 +42,7 @@ class SamFeatures:
 
     def __call__(self, record: ImageRecord) -> list[Tensor]:
         def compute() -> Arrays:
-            maps = self.sam.embed(read_record(record, self.sam.input_size))
+            maps = self.sam.embed(read_record(record, self.sam.input_size, self._white_level))
             return {
                 f"level{level}": features.permute(0, 2, 3, 1).half().contiguous().cpu().numpy()
                 for level, features in enumerate(maps)

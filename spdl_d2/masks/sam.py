@@ -60,9 +60,12 @@ def find_weights(source: str) -> Path:
 def _load_model(source: str, input_size: int) -> Any:
     try:
         from transformers import Sam2Config, Sam2Model
+        from transformers.utils.versions import require_version
+
+        require_version("transformers>=4.57.1")  # 4.56 loads, but gives wrong masks for boxes.
     except ImportError as error:
         raise SpdlError(
-            "Masks need transformers 4.56 or later: pip install 'transformers>=4.56'."
+            "Masks need transformers 4.57.1 or later: pip install 'transformers>=4.57.1'."
         ) from error
     folder = find_weights(source).parent
     try:

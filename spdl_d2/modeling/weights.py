@@ -78,12 +78,3 @@ def weights_digest(module: nn.Module) -> str:
         digest.update(f"{name} {tensor.dtype}".encode())
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
     return digest.hexdigest()[:32]
-
-
-def read_model_state(path: Path) -> dict[str, Tensor]:
-    content = load_tensors(path)
-    if not isinstance(content, dict) or not isinstance(content.get("model"), dict):
-        raise SpdlError(f"{path} is not a Detectron2 checkpoint: it has no 'model'.")
-    if content.get("format", 1) != 1:
-        raise SpdlError(f"A newer release wrote {path}. Upgrade spdl_d2 to open it.")
-    return content["model"]

@@ -359,7 +359,7 @@ class ModelFolder(StoredFiles):
             return [
                 Peaks(
                     {int(label): float(x) for label, x in entry["scores"].items()},
-                    {int(label): list(x) for label, x in entry["top_boxes"].items()},
+                    {int(label): list(x) for label, x in entry.get("top_boxes", {}).items()},
                 )
                 for entry in self.read(IMAGES)["pictures"]
             ]
@@ -474,6 +474,3 @@ class ModelFolder(StoredFiles):
     @property
     def report_file(self) -> Path:
         return self.path / REPORT
-
-
-RunFolder = ModelFolder

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..readers.ground_truth import GroundTruth
 from ..readers.images import UnreadableImage, displayed_size
+from ..readers.names import image_id
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
 from ..structures.verdicts import BoxVerdicts
@@ -59,10 +60,10 @@ def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRec
     return ImageRecord(
         file_name=str(place),
         name=str(entry["name"]),
-        image_id=entry["image_id"],
+        image_id=entry.get("image_id", image_id(entry["name"])),
         width=int(entry["width"]),
         height=int(entry["height"]),
-        digest=entry["digest"],
+        digest=entry.get("digest", ""),
         tags=[int(tag) for tag in entry["tags"]],
         unknown=tuple(int(label) for label in entry.get("unknown", ())),
         verdicts=BoxVerdicts(**verdicts) if verdicts else None,

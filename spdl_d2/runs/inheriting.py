@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from ..errors import SpdlError
-from ..readers.names import quoted
+from ..readers.names import class_key, quoted
 from ..structures.records import ImageRecord, TaggedSet
 from ..structures.verdicts import BoxVerdicts
 from ..utils.files import file_digest
-from .corrections import corrected_images, with_boxes
+from .corrections import corrected_images, former_names, with_boxes
 from .folder import ModelFolder
 from .images import HeldOut, changed_names, match_images, missing_names
 
@@ -44,18 +46,20 @@ class Inheritance:
     Attributes:
         known: its classes and images, with every correction applied.
         stated: by image name, the tags that it was told, even those that boxes then overruled.
+        former_names: the class that each name stood for before it was renamed.
     """
 
     origin: ModelFolder
     known: TaggedSet
     stated: Mapping[str, Collection[int]]
+    former_names: Mapping[str, int]
 
     @staticmethod
     def of(origin: ModelFolder, images: Path | None = None) -> "Inheritance":
         """`images` is the folder that holds its images now, if they have moved."""
         told = origin.first.stated_tags()
         stated = {x.name: {*x.tags, *told.get(x.name, ())} for x in origin.first.records()}
-        return Inheritance(origin, corrected_images(origin, images), stated)
+        return Inheritance(origin, corrected_images(origin, images), stated, former_names(origin))
 
     def added_to(
         self, new: TaggedSet, *, incomplete: bool = False, only_new: bool = False
@@ -67,6 +71,7 @@ class Inheritance:
             incomplete: whether an added class is unknown in the earlier images, and not absent.
             only_new: True leaves out the earlier images that are not among `new`.
         """
+        new = self._under_present_names(new)
         earlier, place = self.known.records, self.origin.first.path
         matches = match_images(earlier, new.records)
         in_use = {tag for record in new.records for tag in record.tags}
@@ -91,6 +96,27 @@ class Inheritance:
         if lost:
             notes += [self._judge_loss([x for x in rest if x.name in lost], images)]
         return images, notes
+
+    def _under_present_names(self, new: TaggedSet) -> TaggedSet:
+        """`new`, in which a class that only has a former name of a known one is that one."""
+        former = {class_key(name): label for name, label in self.former_names.items()}
+        classes, ids = list(self.known.classes), list(range(len(self.known.classes)))
+        for name in new.classes[len(classes) :]:
+            ids.append(former.get(class_key(name), len(classes)))
+            classes += [] if class_key(name) in former else [name]
+        if len(classes) == len(new.classes):
+            return new
+
+        def renamed(record: ImageRecord) -> ImageRecord:
+            tags, boxes = {ids[x] for x in record.tags}, record.verified
+            unknown = {ids[x] for x in record.unknown} - tags
+            if boxes is not None:
+                boxes = replace(boxes, classes=np.array(ids)[boxes.classes])
+            return replace(
+                record, tags=sorted(tags), unknown=tuple(sorted(unknown)), verified=boxes
+            )
+
+        return TaggedSet(classes, list(map(renamed, new.records)))
 
     def _updated(self, old: ImageRecord, new: ImageRecord, in_use: set[int]) -> ImageRecord:
         """An image that is given again. The new tags speak only for the classes `in_use`."""

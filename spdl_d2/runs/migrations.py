@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..readers.names import class_key, image_id
+from ..readers.names import class_key
 from ..structures.records import TaggedSet
 from ..utils.cache import DEFAULT_LIMIT_GB
 from .format1_values import FORMAT_1_VALUES
@@ -33,11 +33,6 @@ def _from_1_to_2(name: str, content: Content) -> Content:
             content.setdefault("release", "0.1.0")
             inputs = content["inputs"].items()
             content["inputs"] = {what.replace("pictures", "images"): x for what, x in inputs}
-        case "pictures.json":
-            for entry in content["pictures"]:
-                entry.setdefault("image_id", image_id(entry["name"]))
-                entry.setdefault("digest", "")
-                entry.setdefault("top_boxes", {})
         case "first_boxes.pth":
             content = {"made_from": ["", ""], "patches": 0} | content
             content["boxes"] = _with_field_names(content["boxes"])

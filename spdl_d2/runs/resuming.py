@@ -23,6 +23,8 @@ _FREE_KEYS = {
     "SPDL.SCORE_EVERY_STAGE",
     *("SPDL.BACKBONE.WEIGHTS", "SPDL.BACKBONE.REVISION", "SPDL.BACKBONE.ARCHITECTURE"),
 }
+# These follow from the images, so no default has a say in them.
+_DATA_KEYS = ("DATASETS.TRAIN", "DATASETS.TEST", "MODEL.ROI_HEADS.NUM_CLASSES")
 
 
 def _differences(run: ModelFolder, cfg: CfgNode) -> dict[str, tuple[Any, Any]]:
@@ -51,7 +53,8 @@ def own_settings(run: ModelFolder, cfg: CfgNode, chosen: Collection[str]) -> dic
     """
     if not _can_resume(run) or run.release() == __version__:
         return {}
-    return {key: own for key, (own, _) in _differences(run, cfg).items() if key not in chosen}
+    fixed = {*chosen, *_DATA_KEYS}
+    return {key: own for key, (own, _) in _differences(run, cfg).items() if key not in fixed}
 
 
 def as_the_run_read_them(run: ModelFolder, images: TaggedSet) -> TaggedSet:

@@ -217,7 +217,8 @@ class ClassMapSeeder(Seeder):
             zip(records, self._features(records), strict=True)
         ):
             zooms = record.tags and self._options.ZOOM_PATCHES
-            rgb = read_record(record, _ZOOM_SOURCE_SIDE) if zooms else None
+            white_level = self.model.resize.white_level
+            rgb = read_record(record, _ZOOM_SOURCE_SIDE, white_level) if zooms else None
             views[row, b""] = _View(_WHOLE_IMAGE, features, None)
             maps = class_maps(self._classifier, features, record.tags)
             for tag, class_map in zip(record.tags, maps, strict=True):

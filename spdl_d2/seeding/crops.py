@@ -58,7 +58,8 @@ class CropSeeder(Seeder):
         # Without the head's fresh layers, which differ from seed to seed and play no part here.
         used = [model.backbone, net.output, getattr(model.head, "top", net.output)]
         settings = [*map(weights_digest, used), options.CROP_SIZE, outputs, str(model.dtype)]
-        stored = self.cache.namespace("crop_boxes", [*settings, model.pixel_mean.tolist()])
+        settings += [model.pixel_mean.tolist(), model.resize.white_level]
+        stored = self.cache.namespace("crop_boxes", settings)
 
         def proposals_of(record: ImageRecord) -> np.ndarray:
             proposals = self.source.proposals(record)
@@ -81,7 +82,11 @@ class CropSeeder(Seeder):
             features = self.source.features(self.model, records)
             return torch.cat([net({name: x[None] for name, x in one.items()}) for one in features])
         side, resize = self.cfg.SPDL.CLASSIFIER.CROP_SIZE, self.model.resize
-        warped = read_ahead(lambda x: resize.pixels(read_record(x, side), (side, side)), records)
+
+        def warp(record: ImageRecord) -> Tensor:
+            return resize.pixels(read_record(record, side, resize.white_level), (side, side))
+
+        warped = read_ahead(warp, records)
         pixels = torch.stack([x.flip(-1) if torch.rand(()) < 0.5 else x for x in warped])
         return net(self.model.embed(pixels))
 
@@ -122,7 +127,8 @@ class CropSeeder(Seeder):
         self, net: ClassificationNet, record: ImageRecord, boxes: np.ndarray
     ) -> np.ndarray:
         """(boxes, classes): log h for each box's warped crop."""
-        pixels = self.model.resize.pixels(read_record(record), (record.width, record.height))
+        rgb = read_record(record, white_level=self.model.resize.white_level)
+        pixels = self.model.resize.pixels(rgb, (record.width, record.height))
         pixels = pixels[None].to(self.model.device).float()
         scores = []
         for part in torch.tensor(boxes, device=pixels.device).split(_CROPS_AT_ONCE):

@@ -24,7 +24,7 @@ def refine_seeds(
     """Seed boxes around SAM's masks, in place of the `seeds` that `seeder` made for `records`."""
     assert isinstance(seeder, ClassMapSeeder)
     device, most_points = seeder.model.device, seeder.cfg.SPDL.MASKS.POINTS
-    sam_features = SamFeatures(seeder.cfg, device, seeder.cache)
+    sam_features = SamFeatures(seeder.cfg, device, seeder.cache, seeder.model.resize.white_level)
     sam_features.announce(records)
     stored = seeder.cache.namespace("mask_seeds", [_VERSION, sam_features.identity, most_points])
 

@@ -127,6 +127,6 @@ def test_bad_input_ends_with_a_message(toy, toy_run, tmp_path, spdl, arguments, 
 
 def test_a_run_from_a_newer_release_is_refused(toy_run, tmp_path):
     run = shutil.copytree(toy_run, tmp_path / "run")
-    write(run / "classes.json", '{"format": 2}')
+    write(run / "classes.json", '{"format": 99}')
     with pytest.raises(SpdlError, match="Upgrade"):
         Predictor(run)

@@ -89,7 +89,7 @@ def test_changed_data_is_noticed(own_toy, tmp_path, change):
         write_image(own_toy / "JPEGImages/000.jpg")
     else:
         shutil.copy(own_toy / "Annotations/001.xml", own_toy / "Annotations/000.xml")
-    with pytest.raises(SpdlError, match="training pictures or their tags"):
+    with pytest.raises(SpdlError, match="training images or their tags"):
         SelfPacedTrainer(cfg).train()
 
 

@@ -15,7 +15,7 @@ from spdl_d2.modeling.box_ops import PaddedTargets, pad_rows
 from spdl_d2.modeling.fast_rcnn.model import fast_rcnn_loss
 from spdl_d2.modeling.fast_rcnn.sampling import RoiSampler
 from spdl_d2.modeling.postprocessing import Postprocessing
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.boxes import iou_xyxy
 from tests.helpers import ROOT, box_arrays, tiny_model
 
@@ -98,7 +98,7 @@ def test_flipped_rescoring_is_aligned_on_a_padded_input():
 
 def test_detectron2s_default_predictor_agrees_with_ours():
     stored = ROOT / "tests/stored/format1"
-    cfg = RunFolder(stored / "run").config()
+    cfg = ModelFolder(stored / "run").config()
     cfg.MODEL.WEIGHTS, cfg.SPDL.BACKBONE.WEIGHTS = str(stored / "run/model_final.pth"), ""
     image = cv2.imread(str(stored / "picture.png"))
     theirs = DefaultPredictor(cfg)(image)["instances"]

@@ -3,7 +3,7 @@ from hypothesis import given
 
 from spdl_d2.evaluation.signs import count_separate
 from spdl_d2.review.hardest import hardest_images, rank_images
-from spdl_d2.runs.folder import RunFolder
+from spdl_d2.runs.folder import ModelFolder
 from tests.helpers import ROOT, box_arrays
 from tests.review.runs import BOTH, LEFT, RIGHT, boxes, correct, write_run
 
@@ -42,7 +42,7 @@ def test_the_files_that_a_run_may_lack_are_not_needed(tmp_path):
 
 
 def test_a_format_1_run_is_ranked():
-    ranking = hardest_images(RunFolder(ROOT / "tests/stored/format1/run"), 9)
+    ranking = hardest_images(ModelFolder(ROOT / "tests/stored/format1/run"), 9)
     assert sorted(ranking) == [0, 1, 2, 3]
     assert ranking[0] == 3  # The only image with both classes.
 

@@ -77,3 +77,13 @@ def test_a_tag_that_a_correction_removed_does_not_come_back(toy_run):
     earlier.known.records[0] = replace(new.records[0], tags=[], verified=ScoredBoxes.join([]))
     corrected = earlier.added_to(new)[0].records[0]
     assert corrected.tags == [] and len(corrected.verified) == 0
+
+
+def test_a_former_name_means_the_class_that_was_renamed(toy_run):
+    earlier = replace(Inheritance.of(ModelFolder(toy_run)), former_names={"Kitten": 1})
+    boxes = ScoredBoxes([GIVEN, GIVEN], [2, 3], [1, 1], verified=True)
+    record = replace(earlier.known.records[0], digest="new", tags=[2, 3], verified=boxes)
+    new = TaggedSet(["bird", "cat", "kitten", "owl"], [record])
+    found, _ = earlier.added_to(new, only_new=True)
+    assert found.classes == ["bird", "cat", "owl"]
+    assert found.records[0].tags == found.records[0].verified.classes.tolist() == [1, 2]
