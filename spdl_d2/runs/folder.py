@@ -372,16 +372,19 @@ class ModelFolder(StoredFiles):
         ]
         self.write(IMAGES, {"pictures": entries})
 
-    def labels(self) -> list[ScoredBoxes]:
-        """The model's boxes for each training image, or the given ones. See `corrected_labels`."""
-        labels = self.read_boxes(LABELS)
+    def _boxes_of_every_image(self, name: str) -> list[ScoredBoxes]:
+        found = self.read_boxes(name)
         with self.parsing(IMAGES):
             count = len(self.read(IMAGES)["pictures"])
-        with self.parsing(LABELS):
-            classes = ScoredBoxes.join(labels).classes
-            if len(labels) != count or ((classes < 0) | (classes >= len(self.classes()))).any():
+        with self.parsing(name):
+            classes = ScoredBoxes.join(found).classes
+            if len(found) != count or ((classes < 0) | (classes >= len(self.classes()))).any():
                 raise ValueError(f"its images or classes are not those of {IMAGES} and {CLASSES}")
-        return labels
+        return found
+
+    def labels(self) -> list[ScoredBoxes]:
+        """The model's boxes for each training image, or the given ones. See `corrected_labels`."""
+        return self._boxes_of_every_image(LABELS)
 
     def write_labels(
         self, records: Sequence[ImageRecord], labels: Sequence[ScoredBoxes], classes: Sequence[str]
@@ -390,7 +393,7 @@ class ModelFolder(StoredFiles):
 
     def samples(self) -> list[ScoredBoxes] | None:
         """DISC's last samples."""
-        return self.read_boxes(SAMPLES) if self.has(SAMPLES) else None
+        return self._boxes_of_every_image(SAMPLES) if self.has(SAMPLES) else None
 
     def write_samples(
         self, records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
@@ -431,7 +434,7 @@ class ModelFolder(StoredFiles):
     def top_boxes(self, stage: str) -> list[ScoredBoxes] | None:
         """Each image's top box for every tag; None if the stage was not scored."""
         name = f"{TOP_BOXES}/{stage}.json"
-        return self.read_boxes(name) if self.has(name) else None
+        return self._boxes_of_every_image(name) if self.has(name) else None
 
     def write_top_boxes(
         self,

@@ -31,7 +31,7 @@ class Peaks:
 
 
 def to_entry(record: ImageRecord) -> dict[str, Any]:
-    entry = {
+    entry: dict[str, Any] = {
         "name": record.name,
         "file_name": record.file_name,
         "image_id": record.image_id,

@@ -128,7 +128,7 @@ class Inheritance:
             if not added:
                 return boxed
             # Its boxes hold, but they are no longer all of its objects.
-            verdicts = BoxVerdicts(confirmed=boxed.verified)
+            verdicts = BoxVerdicts(confirmed=old.verified.with_fields(verified=True))
             return replace(new, tags=sorted({*boxed.tags, *added}), unknown=(), verdicts=verdicts)
         silent = (set(range(len(self.known.classes))) - in_use) | set(new.unknown)
         tags = {*new.tags, *silent.intersection(old.tags)}

@@ -34,7 +34,8 @@ def _from_1_to_2(name: str, content: Content) -> Content:
             inputs = content["inputs"].items()
             content["inputs"] = {what.replace("pictures", "images"): x for what, x in inputs}
         case "first_boxes.pth":
-            content = {"made_from": ["", ""], "patches": 0} | content
+            content.setdefault("made_from", ["", ""])
+            content.setdefault("patches", 0)
             content["boxes"] = _with_field_names(content["boxes"])
         case "checkpoint.pth":
             hooks = content["trainer"]["hooks"]
