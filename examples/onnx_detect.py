@@ -84,8 +84,14 @@ def as_cell(text: str) -> str:
 
 def detect_all(model: Path, places: list[Path], out: Path | None) -> int:
     """Returns how many images could not be read."""
-    session = onnxruntime.InferenceSession(model)
-    about = {key: json.loads(x) for key, x in session.get_modelmeta().custom_metadata_map.items()}
+    try:
+        session = onnxruntime.InferenceSession(model)
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        sys.exit(f"Cannot load {model}: {error}")
+    about = session.get_modelmeta().custom_metadata_map
+    if "names" not in about:
+        sys.exit(f"{model} is not a file from `spdl export`.")
+    names, white_level = json.loads(about["names"]), float(about.get("white_level", 0))
     images, unread = list(find_images(places)), 0
     if not images:
         sys.exit(f"There are no images in {places[0]}.")
@@ -96,19 +102,19 @@ def detect_all(model: Path, places: list[Path], out: Path | None) -> int:
             table.writerow(COLUMNS)
         for name, path in images:
             try:
-                rgb = read_rgb(path, about.get("white_level", 0))
+                rgb = read_rgb(path, white_level)
             except Exception as error:  # Damage can surface as nearly any error of a decoder's.
                 print(f"Skipped {path}: {error}", file=sys.stderr)
                 unread += 1
                 continue
             boxes, scores, labels = session.run(None, {"image": rgb})
-            if len(boxes) == about.get("max_objects"):
+            if len(boxes) == int(about.get("max_objects", -1)):
                 print(f"{path} reached the limit of {len(boxes)} objects.", file=sys.stderr)
             image = [as_cell(name), rgb.shape[1], rgb.shape[0]]
             if out and not len(boxes):
                 table.writerow(image + [""] * (len(COLUMNS) - len(image)))
             for box, score, label in zip(boxes, scores, labels, strict=True):
-                kind = about["names"][label]
+                kind = names[label]
                 if out:
                     table.writerow(
                         [*image, as_cell(kind), *(f"{x:.2f}" for x in box), f"{score:.4f}"]
@@ -124,8 +130,6 @@ if __name__ == "__main__":
     parser.add_argument("places", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="a new file for the boxes")
     args = parser.parse_args()
-    if args.model.suffix.lower() != ".onnx" or not args.model.is_file():
-        parser.error(f"{args.model} is not an ONNX file")
     try:
         if skipped := detect_all(args.model, args.places, args.csv):
             sys.exit(f"{skipped} of the images could not be read.")
