@@ -46,8 +46,9 @@ def to_8_bits(values: np.ndarray, white_level: float) -> np.ndarray:
 def read_rgb(path: Path, white_level: float) -> np.ndarray:
     """The (H, W, 3) uint8 image as the run would see it: upright, and laid over white."""
     with open(path, "rb") as file, Image.open(file) as stored:
-        if stored.format == "PPM" and stored.tile[0][0] in ("ppm", "ppm_plain"):
-            white_level = stored.tile[0][3][-1]  # Such a file declares its own.
+        tiles: list = stored.tile
+        if stored.format == "PPM" and tiles[0][0] in ("ppm", "ppm_plain"):
+            white_level = tiles[0][3][-1]  # Such a file declares its own.
         image = colours = ImageOps.exif_transpose(stored)
     if stored.format in ("PNG", "TIFF", "PPM"):
         # Of more than 8 bits, Pillow would clip grey, and keep only the upper byte of colour.

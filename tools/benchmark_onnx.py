@@ -100,7 +100,7 @@ def main(argv: list[str] | None = None) -> None:
     time_peer = peer_timer(args.run, boxed)
     before = time_peer()
     name = f"spdl predict, {str(detector.model.dtype).removeprefix('torch.')}"
-    rows = [[name, *measure(partial(in_torch, detector), boxed, thresholds)]]
+    rows: list[list[Any]] = [[name, *measure(partial(in_torch, detector), boxed, thresholds)]]
     with tempfile.TemporaryDirectory() as folder:
         for name, int8 in (("ONNX, float32", False), ("ONNX, int8", True)):
             result = export_onnx(args.run, Path(folder, "run.onnx"), min_score=0, int8=int8)

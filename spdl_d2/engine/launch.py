@@ -13,7 +13,7 @@ from detectron2.engine.launch import _find_free_port
 from ..errors import SpdlError
 from ..modeling.precision import missing_device
 from ..utils.command import as_command
-from ..utils.passes import RANK_TIMEOUT
+from ..utils.passes import RANK_TIMEOUT, leave_job
 from ..utils.threads import usable_cores
 
 
@@ -51,7 +51,7 @@ def _run_rank(
         backend, rank = "nccl" if cuda else "gloo", first_rank + local_rank
         dist.init_process_group(backend, url, RANK_TIMEOUT, world_size=size, rank=rank)
         main()
-        dist.destroy_process_group()
+        leave_job()
 
 
 def launch(

@@ -105,6 +105,13 @@ def _patient_group(world: Any) -> Any:
     return dist.new_group(backend="gloo", timeout=RANK_TIMEOUT)
 
 
+def leave_job() -> None:
+    """End this rank's process groups. A cached one's threads could abort Python as it exits."""
+    _patient_group.cache_clear()
+    comm._get_global_gloo_group.cache_clear()
+    dist.destroy_process_group()
+
+
 def all_gather(value: Result) -> list[Result]:
     """Every rank's `value`, however long a rank takes to bring it."""
     if comm.get_world_size() == 1:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 from unittest import mock
 
 import pytest
@@ -53,13 +54,24 @@ def test_a_rank_chooses_its_gpu_before_it_uses_any(monkeypatch):
         monkeypatch.setenv(key, str(value))
     calls = mock.Mock()
     monkeypatch.setattr(launch, "dist", mock.Mock())
+    monkeypatch.setattr(launch, "leave_job", calls.leave_job)
     monkeypatch.setattr(torch.cuda, "set_device", calls.set_device)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     launch.launch(calls.main, cuda=True)
-    assert calls.mock_calls == [mock.call.set_device(1), mock.call.main()]
+    assert calls.mock_calls == [mock.call.set_device(1), mock.call.main(), mock.call.leave_job()]
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(SpdlError, match="2 processes needs a GPU, but this machine has 1"):
         launch.launch(calls.main, cuda=True)
+
+
+def test_no_process_group_outlives_the_job():
+    dist = torch.distributed
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    groups = passes._patient_group(dist.group.WORLD), passes.comm._get_global_gloo_group()
+    alive = weakref.WeakSet(groups)
+    del groups
+    passes.leave_job()
+    assert not alive
 
 
 def test_attention_in_parts_is_the_same_and_keeps_its_matrix_small(monkeypatch):
