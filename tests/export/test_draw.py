@@ -23,6 +23,18 @@ def test_boxes_on_one_spot_all_get_a_caption():
     assert np.array(places).tolist() == [[60, 0, 100, 10], [60, 40, 100, 50], [60, 50, 100, 60]]
 
 
+def test_a_caption_shows_the_track_and_a_box_to_ignore_is_grey(monkeypatch):
+    captions = []
+    monkeypatch.setattr(
+        "PIL.ImageDraw.ImageDraw.text", lambda _, at, text, *style: captions.append(text)
+    )
+    boxes = [[0, 30, 40, 59], [100, 30, 140, 59]]
+    found = ScoredBoxes(boxes, [0, 0], [0.9, 0.5], {"track_id": [7, 0]}, ignore=[False, True])
+    drawn = draw_boxes(np.zeros((60, 200, 3), np.uint8), found, ["fox"])
+    assert captions == ["fox #7 0.90", "fox (ignored)"]
+    assert [len(set(drawn.getpixel((x, 59)))) == 1 for x in (20, 120)] == [False, True]
+
+
 def test_a_name_longer_than_the_image_is_shortened_and_the_original_is_untouched():
     rgb = np.zeros((60, 90, 3), np.uint8)
     drawn = np.asarray(draw_boxes(rgb, ScoredBoxes([[70, 40, 89, 59]], [0], [0.5]), ["long" * 30]))
