@@ -15,6 +15,7 @@ from torchvision.models import get_model
 
 from spdl_d2.config_files import load_config
 from spdl_d2.structures.boxes import Regions
+from spdl_d2.structures.records import ImageRecord
 
 ROOT = Path(__file__).parents[1]
 TOY_CLASSES = ["bird", "cat"]
@@ -168,6 +169,11 @@ def read_json(path):
 def assert_same_model(first, second):
     a, b = (torch.load(Path(run) / "model_final.pth")["model"] for run in (first, second))
     torch.testing.assert_close(a, b, rtol=0, atol=0)
+
+
+def record(tags=(), **fields):
+    """An image of 100 by 100 that has no file."""
+    return ImageRecord("", "", 0, 100, 100, "", tags, **fields)
 
 
 def regions_of(scores):

@@ -56,7 +56,8 @@ class _Batches(Dataset):
             np.random.set_state(callers_state)
         return [
             image
-            | {"tags": record.tags, "verified": record.verified is not None}
+            | {"tags": record.tags, "unknown": record.unknown}
+            | {"verified": record.verified is not None}
             | self.model_inputs
             for image, record in zip(inputs, records, strict=True)
         ]

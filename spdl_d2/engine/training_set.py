@@ -46,7 +46,7 @@ def complete_selection(
             "for longer (SPDL.INIT.MIN_STEPS), raise SPDL.FIRST_RATIO, or use SPDL.PROTOCOL "
             "per_class, which always selects some."
         )
-    negatives = [index for index, x in enumerate(samples) if not x.tags and x.verified is None]
+    negatives = [index for index, x in enumerate(samples) if x.is_negative and x.verified is None]
     if negatives and not prepared.cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
         selection |= dict.fromkeys(random.permutation(negatives)[: len(selection)], NO_BOXES)
     return {int(index): selection[index] for index in sorted(selection)}

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from ..modeling.fast_rcnn.heads import SpdlPretrainedHead
 from ..modeling.meta_arch import Features, SpdlDetector
+from ..structures.records import ImageRecord
 
 
 class ClassificationNet(nn.Module):
@@ -46,11 +47,13 @@ class ClassificationNet(nn.Module):
             return logits.unflatten(1, (-1, 2)).log_softmax(2)[..., 0]
         return logits.log_softmax(1)
 
-    def loss(self, logits: Tensor, tags: Sequence[Sequence[int]]) -> Tensor:
+    def loss(self, logits: Tensor, records: Sequence[ImageRecord]) -> Tensor:
         present = torch.zeros_like(self.log_probabilities(logits))
-        for row, image_tags in enumerate(tags):
-            present[row, list(image_tags)] = 1
+        absent = torch.ones_like(present)
+        for row, record in enumerate(records):
+            present[row, list(record.tags)] = 1
+            absent[row, [*record.tags, *record.unknown]] = 0
         if self.multi_label:
             pairs = logits.unflatten(1, (-1, 2)).log_softmax(2)
-            return -(pairs * torch.stack([present, 1 - present], dim=2)).sum((1, 2)).mean()
+            return -(pairs * torch.stack([present, absent], dim=2)).sum((1, 2)).mean()
         return F.cross_entropy(logits, present / present.sum(1, keepdim=True).clamp(min=1))

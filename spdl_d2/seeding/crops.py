@@ -109,7 +109,7 @@ class CropSeeder(Seeder):
             optimizer.param_groups[0]["lr"] = options.LR / 10 if has_fallen else options.LR
             drawn = torch.randint(len(images.records), (options.BATCH,))
             batch = [images.records[index] for index in drawn]
-            loss = net.loss(self._logits(net, batch), [record.tags for record in batch])
+            loss = net.loss(self._logits(net, batch), batch)
             if not loss.isfinite():
                 raise SpdlError(
                     "The classification net's loss is not finite. Lower SPDL.CLASSIFIER.LR."

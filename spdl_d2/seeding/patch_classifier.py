@@ -58,7 +58,7 @@ def patch_labels(boxes: ScoredBoxes, rows: int, columns: int, background: int) -
 
 
 def _tag_loss(
-    weights: Tensor, features: Sequence[Tensor], tags: Sequence[Sequence[int]], share: float
+    weights: Tensor, features: Sequence[Tensor], records: Sequence[ImageRecord], share: float
 ) -> Tensor:
     """The summed loss of images whose score for a class is the mean of its top patches."""
     probabilities = stack_padded(features, lambda patches: classify_patches(weights, patches))
@@ -67,10 +67,12 @@ def _tag_loss(
     by_class = probabilities.flatten(1, 2).transpose(1, 2)
     top = by_class.topk(rank_weights.shape[1], dim=2).values
     scores = (top * rank_weights[:, None].to(top.device)).sum(2).clamp(1e-6, 1 - 1e-6)
-    present = torch.zeros(scores.shape)
-    for row, image_tags in enumerate(tags):
-        present[row, [*image_tags, -1]] = 1  # Every image has some background.
-    return F.binary_cross_entropy(scores, present.to(scores.device)) * len(features)
+    present, known = torch.zeros(scores.shape), torch.ones(scores.shape)
+    for row, record in enumerate(records):
+        present[row, [*record.tags, -1]] = 1  # Every image has some background.
+        known[row, list(record.unknown)] = 0
+    device = scores.device
+    return F.binary_cross_entropy(scores, present.to(device), known.to(device)) * len(features)
 
 
 def _box_loss(
@@ -105,7 +107,8 @@ def train_patch_classifier(
 ) -> Tensor:
     """
     An image's score for a class is the mean probability of its top patches, and the loss is binary
-    cross-entropy against the tags. Verified boxes label their image's patches directly.
+    cross-entropy against the tags, for the classes that are not unknown. Verified boxes label
+    their image's patches directly.
 
     Args:
         features_of: gives the (C, H, W) features of some of the `records`.
@@ -121,6 +124,7 @@ def train_patch_classifier(
     def draw(pool: Sequence[ImageRecord], count: int) -> list[ImageRecord]:
         return [pool[index] for index in random.integers(len(pool), size=count)]
 
+    records = [record for record in records if len(record.unknown) < num_classes]
     examples = torch.cat([x.flatten(1).T for x in features_of(draw(records, 16))]).float()
     scale = _FEATURE_SCALE / examples.square().mean().sqrt().clamp(min=1e-6)
     weights = nn.Parameter(examples.new_zeros(num_classes + 1, examples.shape[1] + 1))
@@ -136,8 +140,7 @@ def train_patch_classifier(
         batch = draw(records, batch_size(num_classes))
         for start in range(0, len(batch), _IMAGES_AT_ONCE):
             part = batch[start : start + _IMAGES_AT_ONCE]
-            tags = [record.tags for record in part]
-            _tag_loss(weights * scaling, features_of(part), tags, share).backward()
+            _tag_loss(weights * scaling, features_of(part), part, share).backward()
         if verified:
             part = draw(verified, _VERIFIED_IMAGES_A_STEP)
             _box_loss(weights * scaling, features_of(part), part).backward()

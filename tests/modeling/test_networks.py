@@ -13,7 +13,7 @@ from spdl_d2.modeling.backbones.convnets import cut_network
 from spdl_d2.modeling.pooling import average_pool
 from spdl_d2.modeling.weights import load_matching, load_tensors
 from spdl_d2.seeding.classifier import ClassificationNet
-from tests.helpers import box_arrays, slim_convnet, tiny_model, write
+from tests.helpers import box_arrays, record, slim_convnet, tiny_model, write
 
 
 @pytest.mark.parametrize(
@@ -96,9 +96,10 @@ def test_it_takes_detectron2s_inputs_and_regresses_unless_told_not_to(config):
 def test_the_classification_losses_by_hand():
     pairs = ClassificationNet(detector=tiny_model(), classes=2, multi_label=True)
     logits = torch.tensor([[3.0, 1, 1, 4]]).log()  # Present with 3/4 and with 1/5.
-    assert pairs.loss(logits, [[0]]).neg().exp() == pytest.approx(3 / 4 * 4 / 5)
+    assert pairs.loss(logits, [record([0])]).neg().exp() == pytest.approx(3 / 4 * 4 / 5)
+    assert pairs.loss(logits, [record([0], unknown=[1])]).neg().exp() == pytest.approx(3 / 4)
     softmax = ClassificationNet(detector=tiny_model(), classes=4, multi_label=False)
-    assert softmax.loss(logits, [[3]]).neg().exp() == pytest.approx(4 / 9)
+    assert softmax.loss(logits, [record([3])]).neg().exp() == pytest.approx(4 / 9)
 
 
 @pytest.mark.parametrize(("noise", "distinct"), [(4.0, 5), (0.0, 1)])

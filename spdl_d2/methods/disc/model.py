@@ -79,6 +79,8 @@ class SpdlDisc(SpdlFastRCNN):
             features = self.input_features(batched_inputs)
             with self.autocast():
                 logits, deltas = self.head(self.head.prepare_padded(features), rois)
+        # No sample holds an unknown class, so finding one counts as agreeing with its background.
+        logits = self.spare_unknown(logits, is_real, batched_inputs)
         probabilities, deltas = logits.softmax(2), self._unweighted(deltas[:, :, 0])
 
         if trained_net is TrainedNet.CONDITIONAL:

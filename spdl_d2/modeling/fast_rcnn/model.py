@@ -15,6 +15,7 @@ from ..box_ops import PaddedTargets, areas, flip_boxes, gather_rows, pad_rows
 from ..inputs import Features, Size
 from ..meta_arch import Input, SpdlDetector
 from ..postprocessing import RegionScores
+from ..unknown_classes import pool_into_background, unknown_mask
 from .heads import RegionHead
 from .sampling import RoiSampler
 
@@ -53,7 +54,8 @@ def fast_rcnn_loss(
 
 @META_ARCH_REGISTRY.register()
 class SpdlFastRCNN(SpdlDetector):
-    """A training input may list "masked_classes", which are then left out of the softmax.
+    """A training input may list "masked_classes", which are then left out of the softmax, and
+    "unknown" classes, which are not taught as background.
 
     Args:
         transform: between boxes and deltas.
@@ -122,6 +124,16 @@ class SpdlFastRCNN(SpdlDetector):
         """From (N, R, 4) RoIs to (N, R, 4) boxes."""
         return self.transform.get_deltas(rois.flatten(0, 1), boxes.flatten(0, 1)).view_as(rois)
 
+    def spare_unknown(
+        self, logits: Tensor, is_background: Tensor, batched_inputs: Sequence[Input]
+    ) -> Tensor:
+        """(N, R, K + 1) logits in which the (N, R) background RoIs may show an unknown class."""
+        unknown = unknown_mask(batched_inputs, self.sampler.background)
+        if not unknown.any():
+            return logits
+        is_unknown = unknown.to(self.device)[:, None] & is_background[..., None]
+        return pool_into_background(logits, is_unknown)
+
     def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
         rois, is_real, targets = self.sample_rois(batched_inputs)
         labels, target_boxes = self.sampler.label(rois, targets)
@@ -130,6 +142,7 @@ class SpdlFastRCNN(SpdlDetector):
             logits, deltas = self.head(self.head.prepare_padded(features), rois)
         if masked := batched_inputs[0].get("masked_classes"):
             logits = logits.index_fill(2, labels.new_tensor(masked), -torch.inf)
+        logits = self.spare_unknown(logits, labels == self.sampler.background, batched_inputs)
         per_roi = logits, deltas, labels, self.target_deltas(rois, target_boxes), is_real
         logits, deltas, labels, target_deltas, is_real = (x.flatten(0, 1) for x in per_roi)
         class_loss, box_loss = fast_rcnn_loss(

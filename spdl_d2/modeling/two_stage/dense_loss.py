@@ -28,7 +28,8 @@ class DenseTargets:
         ignore: (N, G) bool. Such a box is neither an object nor background of its class.
         image_weights: (N,), how much each image counts.
         background_weights: (N, K), how much the cells outside all boxes of a class count as its
-            background. Less than 1 suits a class whose boxes may miss some of its objects.
+            background. Less than 1 suits a class whose boxes may miss some of its objects, and
+            0 one of which it is unknown whether the image shows it.
     """
 
     boxes: Tensor

@@ -99,6 +99,7 @@ class SpdlTwoStage(SpdlDetector):
         for weights, image in zip(background_weights, batched_inputs, strict=True):
             if not image.get("verified"):
                 weights[list(image.get("tags", ()))] = self.tagged_background_weight
+                weights[list(image.get("unknown", ()))] = 0
         image_weights = torch.tensor(
             [_VERIFIED_WEIGHT if image.get("verified") else 1.0 for image in batched_inputs]
         )

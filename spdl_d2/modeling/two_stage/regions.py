@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from ..box_ops import broadcast_iou, gather_rows
 from ..pooling import average_pool, enlarge_xyxy
+from ..unknown_classes import log_background
 from .dense_loss import DenseTargets
 
 _GRID = 6  # The outer ring of this grid lies around the box.
@@ -112,12 +113,14 @@ def region_loss(
     wanted_score = ((object_iou - _FOREGROUND_IOU) / (_CERTAIN_IOU - _FOREGROUND_IOU)).clamp(0, 1)
     log_scores = logits.log_softmax(2)
     as_object = log_scores.gather(2, targets.classes.gather(1, nearest)[..., None])[..., 0]
-    cross_entropy = -wanted_score * as_object - (1 - wanted_score) * log_scores[..., -1]
+    is_apart, is_unknown = object_iou < _APART_IOU, targets.background_weights == 0
+    as_background = log_background(log_scores, is_unknown[:, None] & is_apart[..., None])
+    cross_entropy = -wanted_score * as_object - (1 - wanted_score) * as_background
 
     counts = (object_iou > _NEAR_IOU) | (ignored_iou < _NEAR_IOU)
     # Away from every object, a RoI may show one that the boxes miss.
-    background_weights = targets.background_weights.amin(1, keepdim=True)
-    weights = torch.where(object_iou < _APART_IOU, background_weights, 1) * counts
+    background_weights = targets.background_weights.masked_fill(is_unknown, 1).amin(1, keepdim=True)
+    weights = torch.where(is_apart, background_weights, 1) * counts
     weights = weights * targets.image_weights[:, None]
 
     wanted = torch.where(is_foreground[..., None], gather_rows(targets.boxes, nearest), rois)
