@@ -5,6 +5,8 @@ SPDL:
   ITERATIONS: 4
   EPOCHS: 1.0
   MIN_STEPS: 100  # Small sets need more than one pass.
+  EVIDENCE:
+    OVERRULE: False
   INIT:
     EPOCHS: 3.0
     MIN_STEPS: 400

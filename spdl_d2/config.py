@@ -29,7 +29,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl = cfg.SPDL = CfgNode()
     # How boxes are mined and selected: a name given to `register_protocol`.
     spdl.PROTOCOL = "relabel"
-    # M, and the shares r_1 and r_M of the data that the first and last rounds take.
+    # M, and the shares r_1 and r_M of the data that the first and last rounds take. The protocol
+    # "relabel" takes every tag that is believed, and paces only the doubtful and unknown classes.
     spdl.ITERATIONS = 2
     spdl.FIRST_RATIO = 0.5
     spdl.LAST_RATIO = 0.9
@@ -59,6 +60,12 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.SCORE_EVERY_STAGE = True
     # Images with verified boxes are repeated until they are this share of each pass.
     spdl.VERIFIED_SHARE = 0.5
+
+    spdl.EVIDENCE = CfgNode()
+    # Weigh each image's tags against the other images: for the audit, and to settle unknowns.
+    spdl.EVIDENCE.ENABLED = True
+    # Training then leaves out the tags that it cannot believe, and makes up for missing ones.
+    spdl.EVIDENCE.OVERRULE = True
 
     spdl.CONTINUE = CfgNode()
     # Start from this finished run's weights and labels, as `spdl train --from` does.

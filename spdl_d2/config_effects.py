@@ -40,7 +40,6 @@ _TWO_STAGE = _with(
 _FAST_RCNN = _without(_MODEL, "SpdlTwoStage", "it is for the Fast R-CNN of the config 'selfpaced'")
 _DISC = _with(_MODEL, "SpdlDisc", "it is for the config 'disc'")
 _RELABEL = _Recipes(_is_relabelling, "it is for the protocol 'relabel' of the config 'default'")
-_PACED = _Recipes(lambda cfg: not _is_relabelling(cfg), "the protocol 'relabel' takes every image")
 _SGD = _with("SPDL.SOLVER.NAME", "sgd")
 _CLASS_MAPS = _with("SPDL.FIRST_BOXES.METHOD", "class_maps")
 _CROPS = _with("SPDL.FIRST_BOXES.METHOD", "crops")
@@ -62,8 +61,6 @@ _EFFECTS = {
     "SPDL.DENSE.": _TWO_STAGE,
     "SPDL.RELABEL.": _RELABEL,
     "SPDL.DISC.": _DISC,
-    "SPDL.FIRST_RATIO": _PACED,
-    "SPDL.LAST_RATIO": _PACED,
     "SPDL.SAMPLING.": _FAST_RCNN,
     "SPDL.TEST.SECOND_LOOK": _FAST_RCNN,
     "SPDL.TEST.REGRESSION": _FAST_RCNN,

@@ -33,6 +33,8 @@ COLUMNS = {
     "label_recall": "label R",
     "label_F1_75": "label F1 at 0.75",
     "label_CorLoc": "label CorLoc",
+    "wrong_found": "wrong tags found",
+    "missing_found": "missing tags found",
     "boxed_images": "boxed",
     "wall_seconds": "wall s",
     "cpu_seconds": "CPU s",
@@ -119,7 +121,7 @@ def table(results: Results) -> str:
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog="modes:\n" + "\n".join(f"  {mode:10} {text}" for mode, text in MODES.items()),
+        epilog="modes:\n" + "\n".join(f"  {mode:14} {text}" for mode, text in MODES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

@@ -12,6 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from accuracy_tags import (
+    Tags,
+    a_fifth,
+    audit_figures,
+    main_subjects,
+    true_tags,
+    with_wrong_tags,
+    write_tags,
+)
 
 import spdl_d2
 from spdl_d2.evaluation.metrics import FALSE_ALARM, HIT, corloc, detection_scores, match
@@ -27,10 +36,15 @@ MODES = {
     "few_alone": "the same few boxed images, and no others",
     "hardest": "the run from tags, continued with the images that `label --hardest` picks",
     "random": "the same, with as many images picked at random",
+    "main": "only the main subject of each image is tagged",
+    "dirty": "the same, and a tenth of those tags are wrong",
+    "dirty_control": "the control on those tags, all of which it believes",
+    "fifth": "a fifth of the images are tagged, and the rest are given as --untagged",
+    "fifth_alone": "that fifth, and no other image",
 }
 CONTINUED = ("few", "hardest", "random")
 BUDGETED = (*CONTINUED, "few_alone")
-CONTROL_SETTINGS = ("SPDL.PROTOCOL", "fixed")
+CONTROL_SETTINGS = ("SPDL.PROTOCOL", "fixed", "SPDL.EVIDENCE.OVERRULE", "False")
 FIGURES = "figures.json"
 Coco = dict[str, Any]
 
@@ -118,7 +132,7 @@ def only_images(coco: Coco, names: set[str]) -> Coco:
 def choose_boxed(job: Job, coco: Coco) -> set[str]:
     """The names of the training images whose true boxes this run is given."""
     count = boxed_count(coco, job.per_class, job.share)
-    if job.mode in ("tags", "control"):
+    if job.mode not in (*BUDGETED, "all"):
         return set()
     if job.mode == "all":
         return {image["file_name"] for image in coco["images"]}
@@ -131,6 +145,17 @@ def choose_boxed(job: Job, coco: Coco) -> set[str]:
     return images_per_class(coco, job.per_class, job.draw)
 
 
+def given_tags(job: Job, coco: Coco) -> Tags | None:
+    """The tags of a mode that does not get the true ones."""
+    if job.mode == "main":
+        return main_subjects(coco)
+    if job.mode in ("dirty", "dirty_control"):
+        return with_wrong_tags(main_subjects(coco), coco, job.seed)
+    if job.mode in ("fifth", "fifth_alone"):
+        return a_fifth(true_tags(coco), job.seed)
+    return None
+
+
 def training_arguments(job: Job, coco: Coco, boxed: set[str]) -> dict[str, Any]:
     """For `spdl_d2.train`. This writes the only true boxes that training gets to see."""
     settings = [*job.settings, "SEED", str(job.seed)]
@@ -139,8 +164,12 @@ def training_arguments(job: Job, coco: Coco, boxed: set[str]) -> dict[str, Any]:
         "out": job.folder / "run",
         "tags": job.data / "train_tags.csv",
         "config": job.config,
-        "settings": [*settings, *CONTROL_SETTINGS] if job.mode == "control" else settings,
+        "settings": [*settings, *CONTROL_SETTINGS] if job.mode.endswith("control") else settings,
     }
+    if tags := given_tags(job, coco):
+        arguments["tags"] = write_tags(job.folder / "tags.csv", tags)
+    if job.mode == "fifth":
+        arguments["untagged"] = job.data / "train"
     if boxed:
         arguments["boxes"] = job.folder / "boxes.json"
         write_json(arguments["boxes"], only_images(coco, boxed))
@@ -265,7 +294,9 @@ def run_job(job: Job) -> None:
             stages = read_json(run / "results.json")["stages"]
             figures |= _headline(read_json(run / "evaluations/val.json")["summary"])
             figures["stages"] = {stage["name"]: stage["mAP"] for stage in stages}
-        if job.mode not in ("all", "few_alone"):
+        if job.mode in ("main", "dirty") and (tags := given_tags(job, coco)):
+            figures |= audit_figures(run / "tag_audit.csv", tags, true_tags(coco))
+        if job.mode not in ("all", "few_alone", "fifth_alone"):
             with tempfile.TemporaryDirectory() as out:
                 spdl_d2.label(run, out)
                 figures |= score_labels(Path(out) / "annotations.json", job.data, boxed)

@@ -33,6 +33,9 @@ SOLVER:
   WEIGHT_DECAY: 0.0005
   CHECKPOINT_PERIOD: 1000
 SPDL:
+  EVIDENCE:  # The paper believes every tag.
+    ENABLED: False
+    OVERRULE: False
   PROTOCOL: sp
   ITERATIONS: 4
   LAST_RATIO: 1.0

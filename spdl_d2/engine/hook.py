@@ -33,7 +33,14 @@ from .results import ResultsHook, stage_table
 from .schedule import learning_rate_factor, steps_for
 from .scoring import HeldOutHook, ScoringHook
 from .stages import Stage, StageHook
-from .training_set import complete_selection, initial_selection, one_pass, tagged_samples
+from .training_set import (
+    complete_selection,
+    final_labels,
+    initial_selection,
+    one_pass,
+    tagged_samples,
+    with_guesses,
+)
 from .validation import validate_method_keys
 
 logger = logging.getLogger(__name__)
@@ -221,16 +228,20 @@ class SelfPacedHook(HookBase):
         if phase.stage is None:
             return {index: self.selection[index] for index in tagged if index in self.selection}
         stage = self._close_stage(phase, phase.stage)
-        if phase.is_last or not tagged:
+        if phase.is_last:
             return {}
-        selected = self._method.select(
-            [stage.mined[index].boxes for index in tagged],
-            [prepared.samples[index] for index in tagged],
-            [prepared.seeds[index] for index in tagged],
-            self.phases[self.iteration + 1],
-            self._random(_SELECTION, 0),
-        )
-        return {tagged[position]: boxes for position, boxes in selected.items()}
+        next_phase, selected = self.phases[self.iteration + 1], {}
+        if tagged:
+            chosen = self._method.select(
+                [stage.mined[index].boxes for index in tagged],
+                [prepared.samples[index] for index in tagged],
+                [prepared.seeds[index] for index in tagged],
+                next_phase,
+                self._random(_SELECTION, 0),
+            )
+            selected = {tagged[position]: boxes for position, boxes in chosen.items()}
+        share = self._method.guessed_share(next_phase)
+        return with_guesses(selected, prepared, stage.mined, share) if share else selected
 
     def _close_stage(self, phase: Phase, name: str) -> Stage:
         """Mine with the network that the phase has left, and tell the stage hooks."""
@@ -239,10 +250,12 @@ class SelfPacedHook(HookBase):
         outcomes = mine_samples(
             self._prepared, self._method, phase, seed_of, with_findings=is_scored
         )
-        most_objects = max(len(mined.boxes.sure()) for mined, _ in outcomes)
-        self._prepared.model.make_room_for(most_objects)
+        mined = [x for x, _ in outcomes]
+        if phase.is_last:
+            mined = final_labels(self._prepared, mined)
+        self._prepared.model.make_room_for(max(len(x.boxes.sure()) for x in mined))
         findings = [found for _, found in outcomes if found] if is_scored else None
-        stage = Stage(name, phase.is_last, self.selection, [x for x, _ in outcomes], findings)
+        stage = Stage(name, phase.is_last, self.selection, mined, findings)
         taught = np.unique(ScoredBoxes.join(list(self.selection.values())).sure().classes)
         stage.figures |= {
             "name": name,

@@ -9,9 +9,10 @@ from detectron2.evaluation import inference_context
 
 from ..data.source import ImageSource
 from ..methods.base import Method, Mined, MiningBatch, Phase
+from ..methods.evidence.guesses import find_guesses
 from ..methods.scorer import Scorer
 from ..modeling.meta_arch import SpdlDetector
-from ..structures.boxes import Regions, ScoredBoxes
+from ..structures.boxes import NO_BOXES, Regions, ScoredBoxes
 from ..structures.records import ImageRecord
 from ..utils.passes import gather_shards, map_batches, my_shard
 from .prepare import Prepared
@@ -66,18 +67,35 @@ def mine_samples(
     A verified image's boxes are its given ones, whatever the method finds in it.
     """
 
+    nms_iou = prepared.cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST
+
+    def complete(mined: Mined, image: Scorer, regions: Regions | None) -> Mined:
+        """With guesses at the unknown classes, refined, and with what a person said of them."""
+        (record,), guesses = image.records, NO_BOXES
+        if regions and record.unknown:
+            guesses = find_guesses(regions, record.unknown, mined.boxes, nms_iou)
+        boxes, guesses = (
+            image.refine_boxes([x])[0] if len(x) else x for x in (mined.boxes, guesses)
+        )
+        if record.verdicts:
+            boxes, guesses = record.verdicts.apply(boxes), record.verdicts.unjudged(guesses)
+        return replace(mined, boxes=boxes, guesses=guesses)
+
     def visit(indices: list[int], scorer: Scorer) -> list[tuple[Mined, Findings | None]]:
-        regions = scorer.score_proposals() if with_findings or method.reads_regions else None
+        has_unknown = any(record.unknown for record in scorer.records)
+        reads_regions = with_findings or method.reads_regions or has_unknown
+        regions = scorer.score_proposals() if reads_regions else None
         seeds = [prepared.seeds[index] for index in indices]
         batch = MiningBatch(indices, scorer.records, seeds, regions, scorer, random_seed)
         results: list[tuple[Mined, Findings | None]] = []
         for row, mined in enumerate(method.mine(batch, phase)):
-            record, findings = scorer.records[row], None
-            if regions and with_findings:
-                findings = Findings.from_regions(regions[row], record.tags)
-            if record.verdicts:
-                mined = replace(mined, boxes=record.verdicts.apply(mined.boxes))
-            results.append((mined if record.verified is None else Mined(seeds[row]), findings))
+            own, findings = regions[row] if regions else None, None
+            if own and with_findings:
+                findings = Findings.from_regions(own, prepared.given_tags(indices[row]))
+            if scorer.records[row].verified is None:
+                results.append((complete(mined, scorer.only(row), own), findings))
+            else:
+                results.append((Mined(seeds[row]), findings))
         return results
 
     return map_scorers(prepared.model, prepared.source, prepared.samples, visit, "Mining")

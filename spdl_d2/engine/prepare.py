@@ -16,10 +16,12 @@ from ..runs.folder import ModelFolder
 from ..seeding.class_maps import ClassMapSeeder
 from ..seeding.resolution import can_enlarge, patches_for, useful_patches
 from ..structures.boxes import ScoredBoxes
-from ..structures.records import ImageRecord
+from ..structures.evidence import TagEvidence
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import map_batches, my_shard, on_main_rank
 from .continuing import continued_model
 from .datasets import RunData
+from .evidence import gather_evidence
 from .seed_boxes import load_seed_boxes, make_seed_boxes
 
 logger = logging.getLogger(__name__)
@@ -32,9 +34,10 @@ class Prepared:
     Attributes:
         source, test_sources: the inputs of the training set, and of each test set by name.
         samples: the training images in their order, and then with SPDL.MIRRORED_MEMBERS their
-            flipped copies.
+            flipped copies. Their tags are those that training believes; `data` has the given ones.
         seeds: each sample's seed boxes. A verified image's are its given boxes.
         seconds: how long the two parts of preparing took.
+        evidence: on the training images' tags, if they were weighed.
     """
 
     cfg: CfgNode
@@ -45,6 +48,11 @@ class Prepared:
     samples: list[ImageRecord]
     seeds: list[ScoredBoxes]
     seconds: dict[str, float]
+    evidence: TagEvidence | None = None
+
+    def given_tags(self, sample: int) -> Sequence[int]:
+        records = self.data.train.records
+        return records[sample % len(records)].tags
 
 
 def _fill_cache(
@@ -154,16 +162,20 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
     model.resize = replace(model.resize, patches=patches)
     source, test_sources = open_sources(cfg, model, data)
     cached = time.perf_counter()
-    seeds = load_seed_boxes(cfg) if resuming else make_seed_boxes(cfg, model, data, source)
+    evidence = gather_evidence(cfg, model, source, data.train, resuming=resuming)
+    samples = evidence.believed(data.train.records) if evidence else list(data.train.records)
+    believed = TaggedSet(data.classes, list(samples))
+    seeds = (
+        load_seed_boxes(cfg) if resuming else make_seed_boxes(cfg, model, data, believed, source)
+    )
     seconds = {
         "proposals_and_features": cached - began,
         "first_boxes": time.perf_counter() - cached,
     }
-    samples = list(data.train.records)
     if cfg.SPDL.MIRRORED_MEMBERS:
         seeds += [boxes.flipped(x.width) for boxes, x in zip(seeds, samples, strict=True)]
         samples += [
             replace(x, flipped=True, verdicts=x.verdicts and x.verdicts.flipped(x.width))
             for x in samples
         ]
-    return Prepared(cfg, model, data, source, test_sources, samples, seeds, seconds)
+    return Prepared(cfg, model, data, source, test_sources, samples, seeds, seconds, evidence)

@@ -8,9 +8,11 @@ import numpy as np
 from detectron2.utils.events import get_event_storage
 from tabulate import tabulate
 
+from ..evaluation.audit import audit_tags
 from ..evaluation.thresholds import thresholds_from_tags
 from ..runs.folder import ModelFolder
 from ..runs.images import Peaks
+from ..runs.tag_audit import write_tag_audit
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..utils.passes import on_main_rank
 from .prepare import Prepared
@@ -88,4 +90,6 @@ class ResultsHook(StageHook):
         thresholds = thresholds_from_tags(peaks, images.tags)
         run.write_classes(classes, thresholds)
         run.write_records(records, list(map(_peaks, found)))
+        if prepared.evidence:
+            write_tag_audit(run, audit_tags(images, prepared.evidence, peaks))
         run.write_resolved_settings(prepared.model.resolved_settings())

@@ -46,17 +46,17 @@ def _share_init(cfg: CfgNode, model: SpdlDetector, data: RunData) -> list[Scored
 
 
 def _seed_from_tags(
-    cfg: CfgNode, model: SpdlDetector, data: RunData, source: ImageSource
+    cfg: CfgNode, model: SpdlDetector, data: RunData, images: TaggedSet, source: ImageSource
 ) -> list[ScoredBoxes]:
     """Seeds for the images that a continued run does not pass on. Verified images get some too,
     for comparing with their boxes, but only if the seeder has to run anyway."""
-    records, seeds = data.train.records, {}
+    records, seeds = images.records, {}
     if cfg.SPDL.CONTINUE.RUN:
-        seeds = on_main_rank(lambda: inherited_seeds(cfg, data.train))
+        seeds = on_main_rank(lambda: inherited_seeds(cfg, images))
     missing = [index for index, x in enumerate(records) if x.tags and index not in seeds]
     if any(records[index].verified is None for index in missing):
         seeder = SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache)
-        found = seeder(data.train, [records[index] for index in missing])
+        found = seeder(images, [records[index] for index in missing])
         if cfg.SPDL.MASKS.ENABLED:
             found = refine_seeds(seeder, [records[index] for index in missing], found)
         seeds |= zip(missing, found, strict=True)
@@ -81,13 +81,16 @@ def _apply_verified(seeds: list[ScoredBoxes], images: TaggedSet) -> list[ScoredB
 
 
 def make_seed_boxes(
-    cfg: CfgNode, model: SpdlDetector, data: RunData, source: ImageSource
+    cfg: CfgNode, model: SpdlDetector, data: RunData, believed: TaggedSet, source: ImageSource
 ) -> list[ScoredBoxes]:
-    """Each training image's seed boxes, which are also stored in the run folder."""
+    """Each training image's seed boxes, which are also stored in the run folder.
+
+    `believed` is the training set with the tags that the evidence leaves it.
+    """
     if cfg.SPDL.INIT.FROM_RUN:
         seeds = _share_init(cfg, model, data)
     else:
-        seeds = _seed_from_tags(cfg, model, data, source)
+        seeds = _seed_from_tags(cfg, model, data, believed, source)
     seeds = _apply_verified(seeds, data.train)
     pairs = zip(seeds, data.train.records, strict=True)
     seeds = [x.verdicts.apply(found) if x.verdicts else found for found, x in pairs]

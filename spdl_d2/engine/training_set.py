@@ -1,12 +1,14 @@
 """From what a method selected to the samples that a phase trains on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from detectron2.config import CfgNode
 
 from ..errors import SpdlError
-from ..methods.base import Selection
+from ..methods.base import Mined, Selection
+from ..methods.evidence.guesses import LEAST_SCORE, admission_bars, reaching
 from ..methods.selfpaced.init_set import cap_class
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import ImageRecord
@@ -20,10 +22,50 @@ def tagged_samples(samples: Sequence[ImageRecord]) -> list[int]:
     return [index for index, x in enumerate(samples) if x.tags and x.verified is None]
 
 
+def _believed_seeds(prepared: Prepared, index: int) -> ScoredBoxes:
+    """Seeds that come from another run may be of a tag that this one doubts."""
+    sample, seeds = prepared.samples[index], prepared.seeds[index].without_candidates()
+    unknown = set(sample.unknown) - set(prepared.given_tags(index))
+    return seeds[np.isin(seeds.classes, [*sample.tags, *unknown])]
+
+
+def _bars(prepared: Prepared, mined: Sequence[Mined], ratio: float) -> np.ndarray:
+    tagged = [mined[index].boxes for index in tagged_samples(prepared.samples)]
+    return admission_bars(tagged, ratio, len(prepared.data.classes))
+
+
+def with_guesses(
+    selected: Selection, prepared: Prepared, mined: Sequence[Mined], ratio: float
+) -> Selection:
+    """Add the objects of unknown classes that are as easy as the easiest `ratio` of the tags."""
+    bars, selection = _bars(prepared, mined, ratio), dict(selected)
+    for index, (sample, found) in enumerate(zip(prepared.samples, mined, strict=True)):
+        # A tagged image that the method passed over would come without its tags' boxes.
+        if len(admitted := reaching(found.guesses, bars)) and (
+            index in selected or not sample.tags
+        ):
+            own = selected.get(index, sample.verdicts.confirmed if sample.verdicts else NO_BOXES)
+            selection[index] = ScoredBoxes.join([own, admitted])
+    return selection
+
+
+def final_labels(prepared: Prepared, mined: Sequence[Mined]) -> list[Mined]:
+    """The last stage's boxes. A tag that was given and believed gets one at any score."""
+    bars, labels = _bars(prepared, mined, prepared.cfg.SPDL.LAST_RATIO), []
+    for index, found in enumerate(mined):
+        if prepared.samples[index].verified is None:
+            is_given = np.isin(np.arange(len(bars)), prepared.given_tags(index))
+            own = reaching(found.boxes, np.where(is_given, -np.inf, LEAST_SCORE))
+            guesses = reaching(found.guesses, np.where(is_given, LEAST_SCORE, bars))
+            found = replace(found, boxes=ScoredBoxes.join([own, guesses.sure().plain()]))
+        labels.append(found)
+    return labels
+
+
 def initial_selection(prepared: Prepared) -> Selection:
-    """Init's set: every tagged sample's likeliest seed boxes."""
-    tagged, classes = tagged_samples(prepared.samples), prepared.data.classes
-    seeds = [prepared.seeds[index].without_candidates() for index in tagged]
+    """Init's set: every sample's likeliest seed boxes."""
+    tagged = [index for index, x in enumerate(prepared.samples) if x.verified is None]
+    seeds, classes = [_believed_seeds(prepared, index) for index in tagged], prepared.data.classes
     copies = len(prepared.samples) // len(prepared.data.train.records)
     for name, limit in prepared.cfg.SPDL.INIT.CLASS_CAPS:
         if name not in classes:

@@ -9,7 +9,7 @@ from detectron2.config import CfgNode
 from detectron2.utils.registry import Registry
 
 from ..modeling.meta_arch import SpdlDetector
-from ..structures.boxes import Regions, ScoredBoxes
+from ..structures.boxes import NO_BOXES, Regions, ScoredBoxes
 from ..structures.records import ImageRecord
 from .scorer import Scorer
 
@@ -63,6 +63,7 @@ class Mined:
 
     boxes: ScoredBoxes
     samples: ScoredBoxes | None = None  # DISC's last samples, which a run stores.
+    guesses: ScoredBoxes = NO_BOXES  # Of the classes that are unknown in it. The engine adds them.
 
 
 class Method:
@@ -88,6 +89,10 @@ class Method:
     def model_inputs(self, phase: Phase, selection: Selection) -> dict[str, Any]:
         """Values that join every training input of the phase."""
         return {}
+
+    def guessed_share(self, phase: Phase) -> float:
+        """The phase admits guesses that are as easy as this share of the tags. 0 admits none."""
+        return 0.0
 
     def after_phase(self, phase: Phase, steps: int) -> None:
         """Called when the phase's steps are spent, before any mining."""

@@ -32,6 +32,8 @@ FORMAT_1_VALUES: dict[str, Any] = {
     "SPDL.MASKS.POINTS": 48,
     # Keys that came with format 2.
     "SPDL.CONTINUE.MODEL": 0,
+    "SPDL.EVIDENCE.ENABLED": False,
+    "SPDL.EVIDENCE.OVERRULE": False,
     "SPDL.WHITE_LEVEL": 0.0,
     "SPDL.BACKBONE.TRAINED_BLOCKS": 0,
     "SPDL.BACKBONE.LR_FACTOR": 1.0,

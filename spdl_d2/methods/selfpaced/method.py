@@ -1,6 +1,7 @@
 """Self-paced learning as a method: one phase a round, with the steps that a protocol gives."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,13 @@ class SelfPaced(Method):
         every_class = np.arange(self.cfg.MODEL.ROI_HEADS.NUM_CLASSES)
         return {"masked_classes": np.setdiff1d(every_class, taught).tolist()}
 
+    def _ratio(self, phase: Phase) -> Fraction:
+        spdl = self.cfg.SPDL
+        return pace(phase.round, spdl.FIRST_RATIO, spdl.ITERATIONS, spdl.LAST_RATIO)
+
+    def guessed_share(self, phase: Phase) -> float:
+        return float(self._ratio(phase)) if self.protocol.learns_from_guesses else 0.0
+
     def mine(self, batch: MiningBatch, phase: Phase) -> list[Mined]:
         find = self.protocol.label if phase.is_last else self.protocol.mine
         images = scored_images(batch, self.protocol)
@@ -68,8 +76,6 @@ class SelfPaced(Method):
         next_phase: Phase,
         random: np.random.Generator,
     ) -> Selection:
-        spdl = self.cfg.SPDL
-        ratio = pace(next_phase.round, spdl.FIRST_RATIO, spdl.ITERATIONS, spdl.LAST_RATIO)
         candidates = {index: boxes for index, boxes in enumerate(mined) if len(boxes)}
         tags = [record.tags for record in records]
-        return self.protocol.select(candidates, Round(ratio, tags, seeds, random))
+        return self.protocol.select(candidates, Round(self._ratio(next_phase), tags, seeds, random))

@@ -48,6 +48,8 @@ class Protocol:
     # True for a protocol that reads `seed_regions`, the network on the seed boxes that are not
     # ignored, instead of `regions`. Mining is then many times faster.
     chooses_among_seeds = False
+    # Whether its rounds also take in what the network finds of an image's unknown classes.
+    learns_from_guesses = True
 
     def __init__(self, cfg: CfgNode) -> None:
         self.nms_iou: float = cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST
@@ -104,6 +106,8 @@ class MultipleInstance(Protocol):
 class Curriculum(Protocol):
     """Init's boxes throughout, admitted in the order of their own fixed scores."""
 
+    learns_from_guesses = False
+
     def select(self, candidates: Selection, state: Round) -> Selection:
         fixed = {
             sample: found.without_candidates() for sample, found in enumerate(state.first_boxes)
@@ -159,6 +163,8 @@ class MultipleInstanceMultipleLabel(Protocol):
 @register_protocol("fixed")
 class FixedBoxes(Protocol):
     """The control: go on training on Init's boxes."""
+
+    learns_from_guesses = False
 
     def select(self, candidates: Selection, state: Round) -> Selection:
         return {

@@ -129,7 +129,10 @@ def dense_loss(
     )
     cross_entropy = F.binary_cross_entropy_with_logits(logits, wanted_scores, reduction="none")
     focus = (logits.sigmoid() - wanted_scores).square()
-    class_weights = _background_weights(inside, targets) * image_weights[..., None]
+    # An object's own cells show no other class, even where that one is unknown in the image.
+    is_settled = (qualities > 0)[..., None] & (targets.background_weights == 0)[:, None]
+    class_weights = _background_weights(inside, targets).masked_fill(is_settled, 1)
+    class_weights = class_weights * image_weights[..., None]
 
     wanted_boxes = targets.boxes.gather(1, owners[..., None].expand_as(boxes))
     box_loss = (_giou_loss(boxes, wanted_boxes) * cell_weights).sum()

@@ -1,0 +1,86 @@
+"""Weighing a run's tags against held-out evidence, before any seed box is made from them."""
+
+import logging
+
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.evaluation import inference_context
+from torch import Tensor, stack
+
+from ..data.source import ImageSource
+from ..methods.evidence.beliefs import weigh_tags
+from ..methods.evidence.segments import pool_segments
+from ..modeling.meta_arch import SpdlDetector
+from ..runs.correction_file import load_corrections
+from ..runs.evidence import read_evidence, write_evidence
+from ..runs.folder import ModelFolder
+from ..structures.evidence import TagEvidence, class_mask
+from ..structures.records import ImageRecord, TaggedSet
+from ..utils.passes import gather_shards, map_batches, my_shard, on_main_rank
+from .continuing import continued_model
+
+logger = logging.getLogger(__name__)
+
+
+def _settled(cfg: CfgNode, images: TaggedSet) -> np.ndarray:
+    """(N, K): where a person has given boxes, confirmed one, or answered the audit."""
+    answers = load_corrections(continued_model(cfg)).tags if cfg.SPDL.CONTINUE.RUN else {}
+    settled = np.zeros((len(images.records), len(images.classes)), bool)
+    for row, record in zip(settled, images.records, strict=True):
+        row[:] = record.verified is not None
+        for answer in answers.get(record.name, ()):
+            row[[x for x in (answer.label, answer.instead) if x is not None]] = True
+        if record.verdicts:
+            row[record.verdicts.confirmed.classes] = True
+    return settled
+
+
+def _segments(model: SpdlDetector, source: ImageSource, images: TaggedSet) -> list[Tensor]:
+    # The coarsest map has the most meaning. Of equal ones, the first is the backbone's output.
+    level = max(model.strides, key=model.strides.__getitem__)
+
+    def pool(batch: list[ImageRecord]) -> list[Tensor]:
+        return [pool_segments(maps[level]) for maps in source.features(model, batch)]
+
+    with inference_context(model):
+        shard = my_shard(images.records)
+        return gather_shards(map_batches(pool, shard, model.input_size, "Tags", model.device))
+
+
+def _log(evidence: TagEvidence, images: TaggedSet) -> None:
+    tagged = class_mask(images.tags, len(images.classes))
+    if doubted := (tagged & ~evidence.present).sum():
+        logger.info(
+            f"{doubted} of the {tagged.sum()} tags look wrong. Training leaves them out, unless "
+            "the detector comes to find their objects."
+        )
+    if evidence.is_incomplete:
+        logger.info("Many images seem to show classes that they are not tagged with.")
+    if added := (evidence.present & ~tagged).sum():
+        logger.info(f"Training adds {added} tags for classes that are plainly there.")
+
+
+def gather_evidence(
+    cfg: CfgNode, model: SpdlDetector, source: ImageSource, images: TaggedSet, *, resuming: bool
+) -> TagEvidence | None:
+    """None if it is turned off, or there is nothing to weigh. It is stored in the run folder."""
+    run, options = ModelFolder(cfg.OUTPUT_DIR), cfg.SPDL.EVIDENCE
+    if resuming:
+        return on_main_rank(lambda: read_evidence(run))
+    settled = on_main_rank(lambda: _settled(cfg, images))
+    if not options.ENABLED or settled.all() or not any(images.tags):
+        on_main_rank(lambda: write_evidence(run, None))
+        return None
+    segments = _segments(model, source, images)
+
+    def weigh() -> TagEvidence:
+        # A continued detector finds the objects itself, which spares seeding them.
+        add_tags = not cfg.SPDL.CONTINUE.RUN
+        evidence = weigh_tags(
+            stack(segments), images.records, settled, overrule=options.OVERRULE, add_tags=add_tags
+        )
+        write_evidence(run, evidence)
+        _log(evidence, images)
+        return evidence
+
+    return on_main_rank(weigh)

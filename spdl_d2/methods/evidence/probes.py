@@ -1,0 +1,101 @@
+"""Two cheap classifiers of images. Neither has seen the tag of the image that it scores.
+
+The first reads the whole image, and tells like classes apart. The second looks for one segment,
+so it finds small objects, and it learns from tagged images alone, so missing tags do not fool it.
+Both read whitened segments, (N, S, C), and an (N, K) mask of the tags.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .segments import in_parts
+
+_RIDGE = 1.0
+_FOLDS = 8
+_REFITS = 3
+_SHARPNESS = 14.0  # Of the softmax over similarities by which an image's segments are chosen.
+_CLAIMED_SHARE = 0.5  # Of a tag's best score in an image: the segments that show its object.
+_LOOKALIKE = 0.4  # The similarity of prototypes from which one class sets off the other's probe.
+
+
+def whole_image_scores(segments: Tensor, tagged: Tensor, teaches: Tensor) -> Tensor:
+    """(N, K): ridge regression from the mean segment to the tags, each image left out in turn.
+
+    Args:
+        teaches: (N,), False for an image of which nothing is known.
+    """
+    means = torch.cat([F.normalize(part.mean(1), dim=1) for part in in_parts(segments)])
+    inputs, targets = F.pad(means, (0, 1), value=1), tagged.float()
+    known = inputs * teaches[:, None]
+    inverse = torch.linalg.inv(known.T @ known + _RIDGE * torch.eye(inputs.shape[1]))
+    fitted = inputs @ (inverse @ (known.T @ targets))
+    leverage = ((known @ inverse) * known).sum(1, keepdim=True)
+    return (fitted - leverage * targets) / (1 - leverage)
+
+
+def _prototype(segments: Tensor) -> Tensor:
+    """(C,): the direction that these images, which have one tag, share in some segment."""
+    chosen = F.normalize(segments.mean(1), dim=1)
+    for _ in range(_REFITS):
+        # Each image is compared with the others only, or it would keep its first choice.
+        others = F.normalize(chosen.sum(0) - chosen, dim=1)
+        weights = (_SHARPNESS * segments @ others[..., None]).softmax(1)
+        chosen = (segments * weights).sum(1)
+    return F.normalize(chosen.sum(0), dim=0)
+
+
+@dataclass(frozen=True)
+class SegmentProbe:
+    """
+    Attributes:
+        prototypes: (K, C).
+        images, labels: (T,), the image and the class of each tag.
+        held_out: (T, S), each tag's segments against a prototype made without its image.
+    """
+
+    segments: Tensor
+    prototypes: Tensor
+    images: Tensor
+    labels: Tensor
+    held_out: Tensor
+
+    @staticmethod
+    def fit(segments: Tensor, tagged: Tensor) -> "SegmentProbe":
+        labels, images = tagged.T.nonzero(as_tuple=True)
+        prototypes = torch.zeros(tagged.shape[1], segments.shape[2])
+        held_out = torch.zeros(len(labels), segments.shape[1])
+        for label in labels.unique().tolist():
+            (rows,) = (labels == label).nonzero(as_tuple=True)
+            own, folds = segments[images[rows]].float(), torch.arange(len(rows)) % _FOLDS
+            prototypes[label] = _prototype(own)
+            for fold in folds.unique():
+                held_out[rows[folds == fold]] = own[folds == fold] @ _prototype(own[folds != fold])
+        return SegmentProbe(segments, prototypes, images, labels, held_out)
+
+    def scores(self, claiming: Tensor | None = None) -> Tensor:
+        """(N, K): the similarity of each image's best segment to each class.
+
+        Args:
+            claiming: (N, K). The segments that show these tags' objects count for no class that
+                the image is not tagged with, since one object is not of two classes. Nor does
+                the image count for their lookalikes.
+        """
+        claims = torch.zeros(self.segments.shape[:2])
+        best = self.held_out.amax(1)
+        if claiming is not None:
+            shows = self.held_out >= _CLAIMED_SHARE * best[:, None]
+            shows &= claiming[self.images, self.labels, None]
+            claims.index_add_(0, self.images, shows.float())
+        scores = torch.cat(
+            [
+                ((part @ self.prototypes.T) * (claimed == 0)[..., None]).amax(1)
+                for part, claimed in zip(in_parts(self.segments), in_parts(claims), strict=True)
+            ]
+        )
+        if claiming is not None:
+            alike = self.prototypes @ self.prototypes.T >= _LOOKALIKE
+            scores *= (claiming.float() @ alike.float()) == 0
+        return scores.index_put((self.images, self.labels), best)

@@ -1,0 +1,28 @@
+"""The held-out evidence on a model's tags. A resumed run and the report read it."""
+
+import numpy as np
+import torch
+
+from ..structures.evidence import TagEvidence
+from .folder import ModelFolder
+
+_FILE = "tag_evidence.pth"
+
+
+def read_evidence(model: ModelFolder) -> TagEvidence | None:
+    """In the order of `model.records()`. None for a model that was trained without."""
+    if not model.has(_FILE):
+        return None
+    with model.parsing(_FILE):
+        stored = model.load(_FILE)["evidence"].items()
+        return TagEvidence(**{key: x.numpy() if torch.is_tensor(x) else x for key, x in stored})
+
+
+def write_evidence(model: ModelFolder, evidence: TagEvidence | None) -> None:
+    """None removes what an earlier attempt left."""
+    if evidence is None:
+        model.remove(_FILE)
+        return
+    fields = vars(evidence).items()
+    stored = {key: torch.tensor(x) if isinstance(x, np.ndarray) else x for key, x in fields}
+    model.save(_FILE, {"evidence": stored})
