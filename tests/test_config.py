@@ -65,7 +65,6 @@ def test_values_are_read_as_people_type_them_and_survive_storing(tmp_path):
         ("SPDL.DENSE.ZOOMS", 2, "selfpaced", "default"),
         ("SPDL.RELABEL.OBJECT_SHARE", 0.1, "disc", "fast"),
         ("SPDL.DISC.SAMPLES", 2, "default", "disc"),
-        ("SPDL.FIRST_RATIO", 0.1, "default", "selfpaced"),
     ],
 )
 def test_a_key_that_the_recipe_has_no_use_for_is_named(key, value, without, with_effect):

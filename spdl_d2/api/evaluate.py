@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ..errors import SpdlError
 from ..evaluation.record import record_evaluation
 from ..inference.predictor import Predictor
 from ..readers.ground_truth import read_boxed_folder
@@ -19,21 +20,28 @@ def evaluate(
     boxes: str | os.PathLike[str],
     *,
     model: int | None = None,
+    min_score: float | None = None,
 ) -> dict[str, Any]:
     """Score a run's detector against true boxes, and keep the result for its report.
+
+    Images that the run was trained on are left out, unless there are no others.
 
     Args:
         run: the folder of a finished run.
         images: a folder of images.
         boxes: their true boxes, as a file or a folder.
         model: the number of one of its models. By default the current one.
+        min_score: one threshold for all classes, in place of their own. Such a result is not kept.
 
     Returns:
         What `spdl eval --json` prints; docs/report.md lists the keys.
     """
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise SpdlError(f"min_score is {min_score}; it must be between 0 and 1.")
     folder, images, boxes = open_model(run, model), Path(images), Path(boxes)
     predictor = Predictor(folder, min_score=0)
-    classes, thresholds = predictor.classes, folder.thresholds()
+    classes = predictor.classes
+    thresholds = folder.thresholds() if min_score is None else [min_score] * len(classes)
     boxed = read_boxed_folder(images, boxes, classes)
     records = boxed.records
 
@@ -42,7 +50,7 @@ def evaluate(
     places = value_digest([str(images.resolve()), str(boxes.resolve())])
     summary = record_evaluation(
         folder,
-        f"eval-{places[:8]}",
+        f"eval-{places[:8]}" if min_score is None else None,
         records,
         list(map(ScoredBoxes.from_instances, found)),
         boxed.ground_truth,

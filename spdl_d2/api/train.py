@@ -1,6 +1,8 @@
 """Training on a folder of tagged images."""
 
 import os
+from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,11 @@ from ..engine.datasets import OWN_IMAGES, RunData
 from ..engine.trainer import SelfPacedTrainer
 from ..engine.validation import validate
 from ..errors import SpdlError
+from ..evaluation.trained_on import images_to_score, were_trained_on
 from ..readers.folder import Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
 from ..readers.ground_truth import read_boxed_folder
-from ..readers.names import class_key
+from ..readers.names import class_key, quoted
 from ..runs.folder import ModelFolder
 from ..runs.images import HeldOut
 from ..runs.inheriting import Inheritance, joined_held_out
@@ -77,6 +80,16 @@ def _stated_tags(folder: TaggedFolder, images: TaggedSet) -> dict[str, list[int]
     return {name: sorted(ids[key] for key in keys & ids.keys()) for name, keys in said.items()}
 
 
+def _notes_on_scoring(held_out: HeldOut, images: TaggedSet, val: Place) -> Iterator[str]:
+    count = len(images_to_score(held_out.records, held_out.ground_truth, images.records))
+    yield f"Every stage is scored on {count} images of {val}."
+    seen = compress(held_out.records, were_trained_on(held_out.records, images.records))
+    if (names := [record.name for record in seen]) and count < len(held_out.records):
+        yield f"Left out: {len(names)} that are training images too: {quoted(names)}."
+    elif names:
+        yield f"Warning: {len(names)} of them are training images too, so scores will be too high."
+
+
 def _held_out(
     val: Place | None, val_boxes: Place | None, images: TaggedSet, origin: ModelFolder | None
 ) -> HeldOut | None:
@@ -85,10 +98,7 @@ def _held_out(
     if val and val_boxes:
         folder = read_boxed_folder(Path(val), Path(val_boxes), images.classes)
         given = HeldOut(folder.records, folder.ground_truth)
-        _say(*folder.notes, f"Every stage is scored on {len(given.records)} images of {val}.")
-        trained_on = {record.digest for record in images.records}
-        if shared := sum(record.digest in trained_on for record in given.records):
-            _say(f"Warning: {shared} of them are training images too, so scores will be too high.")
+        _say(*folder.notes, *_notes_on_scoring(given, images, val))
     if not (origin and (earlier := usable_held_out(origin))):
         return given
     joined = joined_held_out(given, earlier, images.records)

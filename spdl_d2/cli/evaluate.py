@@ -8,6 +8,8 @@ from typing import Any
 
 from tabulate import tabulate
 
+from ..readers.names import quoted
+from .export_options import add_min_score
 from .places import add_images, add_run
 
 _COLUMNS = {
@@ -20,6 +22,7 @@ _COLUMNS = {
     "objects": "objects",
     "hits": "found",
     "false_alarms": "false alarms",
+    "count_error": "count error",
 }
 _MATRIX_CLASSES = 20  # With more, the matrix is wider than a terminal.
 _SKIPPED_SHOWN = 10
@@ -35,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="the true boxes: a file or a folder",
     )
+    add_min_score(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 
@@ -50,6 +54,8 @@ def _say_left_out(result: dict[str, Any], boxes: Path) -> None:
     if without := result["classes_without_boxes"]:
         named = ", ".join(f"'{name}'" for name in without)
         lines.append(f"Left out of mAP, since they have no true boxes here: {named}.")
+    if seen := result["trained_on"]:
+        lines.append(f"Left out: {len(seen)} images that the run was trained on: {quoted(seen)}.")
     if result["training_images"]:
         lines.append(
             f"Note: the run was trained on {result['training_images']} of these images, so new "
@@ -61,7 +67,7 @@ def _say_left_out(result: dict[str, Any], boxes: Path) -> None:
 
 def _class_table(classes: dict[str, dict[str, Any]]) -> str:
     rows = [[name, *(scores[key] for key in _COLUMNS)] for name, scores in classes.items()]
-    formats = ["", *(".2f" if key == "threshold" else ".1f" for key in _COLUMNS)]
+    formats = ["", *(".2f" if key in ("threshold", "count_error") else ".1f" for key in _COLUMNS)]
     headers = ["class", *_COLUMNS.values()]
     return tabulate(rows, headers, floatfmt=formats, missingval="-", disable_numparse=[0])
 
@@ -75,20 +81,31 @@ def _matrix_table(names: list[str], matrix: list[list[int]]) -> str:
     return tabulate(rows, headers, disable_numparse=[0])
 
 
+def _curve_lines(curve: list[dict[str, Any]]) -> str:
+    shown, best = curve[1::2], max(curve, key=lambda point: point["F1"])
+    rows = [[key, *(point[key] for point in shown)] for key in ("precision", "recall", "F1")]
+    headers = ["threshold", *(f"{point['threshold']:g}" for point in shown)]
+    table = tabulate(rows, headers, floatfmt=".1f", missingval="-")
+    return f"{table}\nThe best for all classes is {best['threshold']:g}, with F1 {best['F1']:.1f}."
+
+
 def run(args: argparse.Namespace) -> None:
     from ..api.evaluate import evaluate
 
-    result = evaluate(args.run, args.images, args.boxes, model=args.model)
+    result = evaluate(args.run, args.images, args.boxes, model=args.model, min_score=args.min_score)
     _say_left_out(result, args.boxes)
     if args.json:
         print(json.dumps(result, indent=1))
         return
     print(_class_table(result["classes"]), end="\n\n")
     print(_matrix_table(list(result["classes"]), result["confusion_matrix"]), end="\n\n")
+    print(_curve_lines(result["F1_curve"]), end="\n\n")
+    where = "the default thresholds" if args.min_score is None else f"score {args.min_score:g}"
     precision = "-" if result["precision"] is None else f"{result['precision']:.1f}"
     print(
-        f"At the default thresholds: precision {precision}, recall {result['recall']:.1f} "
+        f"At {where}: precision {precision}, recall {result['recall']:.1f} "
         f"({result['hits']} of {result['objects']} objects, {result['false_alarms']} false alarms)"
     )
+    print(f"F1 {result['F1']:.1f}; counts are off by {result['count_error']:.2f} an image")
     print(f"AP75 {result['AP75']:.1f}; COCO AP {result['COCO_AP']:.1f}, over IoU 0.5 to 0.95")
     print(f"mAP {result['mAP']:.1f} at IoU 0.5, on {result['images']} images")

@@ -12,6 +12,7 @@ from ..data.source import ImageSource
 from ..evaluation.datasets import score_boxes, score_dataset
 from ..evaluation.metrics import corloc, precision, proposal_recall
 from ..evaluation.record import record_evaluation
+from ..evaluation.trained_on import images_to_score
 from ..modeling.meta_arch import SpdlDetector
 from ..readers.ground_truth import GroundTruth
 from ..runs.folder import ModelFolder
@@ -44,7 +45,10 @@ def score_test_sets(
 
     def score(name: str) -> dict[str, Any]:
         if name == OWN_VALIDATION:
-            return score_boxes(detections[name], data.held_out_truth(), data.classes)
+            truths = data.held_out_truth()
+            kept = images_to_score(data.tests[name].records, truths, data.train.records)
+            found = [detections[name][index] for index in kept]
+            return score_boxes(found, [truths[index] for index in kept], data.classes)
         return score_dataset(name, data.tests[name], detections[name], out)
 
     results = {name: on_main_rank(partial(score, name)) for name in detections}

@@ -11,6 +11,7 @@ from ..structures.boxes import ScoredBoxes, inside_xyxy, iou_xyxy
 from .metrics import FALSE_ALARM, HIT, MATCH_IOU, match
 
 CAUSES = ("wrong_class", "duplicate", "several_objects", "badly_placed", "background")
+_CURVE_THRESHOLDS = [step / 20 for step in range(1, 20)]
 _TOUCHING_IOU = 0.1  # Where Hoiem et al. (2012) part poor localisation from background.
 _HELD_SHARE = 0.8  # A box holds an object that lies this much inside it.
 
@@ -93,4 +94,34 @@ def counts(matrix: np.ndarray, label: int | None = None) -> dict[str, Any]:
         "misses": objects - hits,
         "precision": 100 * hits / detections if detections else None,
         "recall": 100 * hits / objects if objects else None,
+        "F1": 200 * hits / (objects + detections) if objects else None,
     }
+
+
+def count_errors(outcomes: Sequence[Outcome], class_count: int) -> np.ndarray:
+    """(C,): by how many each class's count in an image is off, in the mean over the images."""
+    errors = np.zeros(class_count)
+    for outcome in outcomes:
+        too_many = np.bincount(outcome.found.classes[outcome.false_alarm], minlength=class_count)
+        too_few = np.bincount(outcome.truth.classes[outcome.missed], minlength=class_count)
+        errors += abs(too_many - too_few)
+    return errors / len(outcomes)
+
+
+def f1_curve(
+    detections: Sequence[ScoredBoxes], truths: Sequence[GroundTruth]
+) -> list[dict[str, float | None]]:
+    """Precision, recall and F1 of all classes together, at each of several thresholds."""
+    pairs = zip(detections, truths, strict=True)
+    # Matching goes by falling score, so a higher threshold changes no verdict.
+    verdicts = np.concatenate([match(*pair).verdicts for pair in pairs])
+    scores = np.concatenate([found.scores for found in detections])
+    objects = sum(int((~truth.difficult).sum()) for truth in truths)
+    curve = []
+    for threshold in _CURVE_THRESHOLDS:
+        hits, alarms = (np.sum(verdicts[scores >= threshold] == x) for x in (HIT, FALSE_ALARM))
+        figures = counts(np.array([[hits, objects - hits], [alarms, 0]]))
+        curve.append(
+            {"threshold": threshold} | {x: figures[x] for x in ("precision", "recall", "F1")}
+        )
+    return curve

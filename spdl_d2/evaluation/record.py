@@ -13,7 +13,8 @@ from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
 from .examples import choose_examples
 from .metrics import average_precisions, coco_average_precisions, mean_or_none
-from .outcomes import CAUSES, Outcome, confusion_matrix, counts, judge
+from .outcomes import CAUSES, Outcome, confusion_matrix, count_errors, counts, f1_curve, judge
+from .trained_on import images_to_score, were_trained_on
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ def _summarise(
     at_75 = average_precisions(detections, truths, 0.75)
     coco = coco_average_precisions(detections, truths)
     matrix = confusion_matrix(outcomes, len(classes))
+    errors = count_errors(outcomes, len(classes))
     causes = Counter(
         (int(outcome.found.classes[row]), cause)
         for outcome in outcomes
@@ -41,6 +43,8 @@ def _summarise(
         "AP75": mean_or_none(at_75.values()),
         "COCO_AP": mean_or_none(coco.values()),
         **counts(matrix),
+        "count_error": float(errors.sum()),
+        "F1_curve": f1_curve(detections, truths),
         "classes": {
             name: {
                 "AP": at_50.get(label),
@@ -48,6 +52,7 @@ def _summarise(
                 "COCO_AP": coco.get(label),
                 "threshold": float(thresholds[label]),
                 **counts(matrix, label),
+                "count_error": float(errors[label]),
                 "false_alarm_causes": {cause: causes[label, cause] for cause in CAUSES},
             }
             for label, name in enumerate(classes)
@@ -57,16 +62,9 @@ def _summarise(
     }
 
 
-def _count_trained_on(run: ModelFolder, records: Sequence[ImageRecord]) -> int:
-    trained = run.records() if run.has_records() else []
-    paths = {record.file_name for record in trained}
-    digests = {record.digest for record in trained if record.digest}
-    return sum(record.file_name in paths or record.digest in digests for record in records)
-
-
 def record_evaluation(
     run: ModelFolder,
-    name: str,
+    name: str | None,
     records: Sequence[ImageRecord],
     detections: Sequence[ScoredBoxes],
     ground_truth: Sequence[GroundTruth],
@@ -81,23 +79,32 @@ def record_evaluation(
     Args:
         run: the run whose final model made the detections.
         name: the file's name, without its suffix. An earlier result of that name is replaced.
-        records: the images.
+            With None, the result is not kept.
+        records: the images. Those that the run was trained on are left out, unless all are.
         detections: each image's detections, with no score threshold applied.
         ground_truth: each image's true boxes.
         classes: the run's class names.
-        thresholds: each class's default score threshold.
+        thresholds: each class's score threshold.
         title: what the report calls these images; by default `name`.
         unknown_classes: how many true boxes were left out, by the name of a class the run lacks.
 
     Returns:
         What `spdl eval --json` prints; docs/report.md lists the keys.
     """
-    pairs = zip(detections, ground_truth, strict=True)
-    outcomes = [judge(found, truth, thresholds) for found, truth in pairs]
+    trained = run.records() if run.has_records() else []
+    kept = images_to_score(records, ground_truth, trained)
+    left_out = [records[index].name for index in sorted(set(range(len(records))) - set(kept))]
+    records, detections = [records[x] for x in kept], [detections[x] for x in kept]
+    outcomes = [
+        judge(x, ground_truth[i], thresholds) for x, i in zip(detections, kept, strict=True)
+    ]
     summary = _summarise(detections, outcomes, classes, thresholds) | {
         "unknown_classes": dict(unknown_classes or {}),
-        "training_images": _count_trained_on(run, records),
+        "training_images": sum(were_trained_on(records, trained)),
+        "trained_on": left_out,
     }
+    if name is None:
+        return summary
     stored = {
         "title": title or name,
         "time": datetime.now(UTC).isoformat(),

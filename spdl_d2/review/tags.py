@@ -4,7 +4,7 @@ import csv
 import io
 from typing import Any
 
-from ..export.formats.text import as_cell
+from ..readers.formats.cells import as_cell
 from ..runs.correction_file import Corrections, TagDecision, changing_corrections, check_label
 from ..runs.corrections import to_box_list
 from ..runs.tag_audit import TagDoubt, read_tag_audit

@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..readers.formats.cells import unescaped
+from ..readers.formats.cells import as_cell, unescaped
 from ..utils.files import read_text, write_text
 from .folder import ModelFolder
 
@@ -35,5 +35,6 @@ def read_tag_audit(model: ModelFolder) -> list[TagDoubt] | None:
 
 def write_tag_audit(model: ModelFolder, doubts: Sequence[TagDoubt]) -> None:
     text = io.StringIO()
-    csv.writer(text).writerows([_COLUMNS, *doubts])
+    rows = ([as_cell(str(value)) for value in doubt] for doubt in doubts)
+    csv.writer(text).writerows([_COLUMNS, *rows])
     write_text(model.path / _FILE, text.getvalue())

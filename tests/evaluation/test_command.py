@@ -15,5 +15,8 @@ def test_eval_names_what_it_leaves_out_and_reaches_the_report(tmp_path, capsys):
     assert "of 1 objects" in printed and printed.endswith("at IoU 0.5, on 1 images\n")
     assert remarks.count("zebra") == 1 and "no true boxes here: 'cat'" in remarks
     assert remarks.count("never mention") == 1
+    options = ["--boxes", str(tmp_path / "boxes"), "--min-score", "1"]
+    main(["eval", str(run), str(tmp_path / "images"), *options])
+    assert "At score 1: precision -, recall 0.0" in capsys.readouterr().out
     main(["report", str(run)])
     assert "left out: zebra" in (run / "report.html").read_text()

@@ -98,7 +98,7 @@ def test_counts_causes_and_examples_of_a_worked_example(run):
 
     record_example(run)  # It replaces the first.
     (stored,) = run.evaluations()
-    assert stored["format"] == 1 and stored["summary"] == result
+    assert stored["summary"] == result
     alarms = [(x["name"], x["cause"]) for x in stored["examples"]["false_alarms"]]
     assert alarms == [
         ("02.png", "background"),
@@ -109,6 +109,26 @@ def test_counts_causes_and_examples_of_a_worked_example(run):
         ("00.png", 1),
         ("01.png", 0),
     }
+
+
+def test_the_f1_curve_and_the_error_in_counts_of_a_worked_example(run):
+    result = record_example(run)
+    curve = {point["threshold"]: point["F1"] for point in result["F1_curve"]}
+    # Of 5 objects: 3 hits in 7 detections, 2 in 6, and 2 in 3.
+    assert [curve[0.3], curve[0.5], curve[0.85]] == pytest.approx([600 / 12, 400 / 11, 400 / 8])
+    assert result["F1"] == curve[0.5]
+    # Birds: 3 for 1, and 1 for 2. Cats: 0 for 1. Dogs: 1 for 0.
+    assert [x["count_error"] for x in result["classes"].values()] == pytest.approx(
+        [1, 1 / 3, 1 / 3]
+    )
+
+
+def test_images_that_the_run_trained_on_are_left_out_and_named(run):
+    records = [run.records()[0], ImageRecord("new.png", "new.png", 0, 200, 100, "digest")]
+    found, truths = [boxes((LEFT, 0)), boxes()], [truth([LEFT], [0])] * 2
+    result = record_evaluation(run, None, records, found, truths, CLASSES, [0.5] * 3)
+    assert (result["images"], result["recall"], result["training_images"]) == (1, 0, 0)
+    assert result["trained_on"] == ["00.png"] and not run.evaluations()
 
 
 def test_a_run_folder_that_cannot_be_written_still_gets_its_result(run, caplog):

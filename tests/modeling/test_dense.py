@@ -34,6 +34,12 @@ def score_gradients(targets):
     return logits.grad.view(6, 8, 2)
 
 
+def test_an_unknown_class_is_taught_as_absent_only_on_the_cells_of_an_object():
+    gradients = score_gradients(targets_of([[1, 1, 6, 5]], [0], background=(1.0, 0.0)))
+    assert (gradients[..., 1] > 0).sum() == 10 and (gradients[..., 1] == 0).sum() == 38
+    assert not gradients[:, 6:, 1].any() and gradients[:, 6:, 0].all()
+
+
 def test_cells_with_one_embedding_get_the_box_around_them():
     inside = torch.zeros(6, 8, dtype=torch.bool)
     inside[1:4, 2:7] = True

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ...readers.formats.cells import as_cell
 from ...readers.images import capture_time
 from ...utils.threads import read_ahead
 from ..folder import ExportFolder
 from ..labelled import LabelledSet
 from ..tracks import sightings
-from .text import as_cell
 
 FILE = "counts.csv"
 _IMAGE, _CAPTURED = "image", "captured"

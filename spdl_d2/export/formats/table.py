@@ -2,9 +2,9 @@
 
 import csv
 
+from ...readers.formats.cells import as_cell
 from ..folder import ExportFolder
 from ..labelled import LabelledSet
-from .text import as_cell
 
 FILE = "boxes.csv"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

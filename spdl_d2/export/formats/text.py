@@ -1,4 +1,4 @@
-"""Pieces of JSON, XML and CSV that several formats need."""
+"""Pieces of JSON and XML that several formats need."""
 
 import json
 import re
@@ -7,12 +7,6 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def as_cell(name: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
 
 
 def write_json_list(file: IO[str], items: Iterable[Any]) -> None:

@@ -3,10 +3,10 @@
 import csv
 from itertools import groupby
 
+from ...readers.formats.cells import as_cell
 from ..folder import ExportFolder
 from ..labelled import LabelledSet
 from ..tracks import sightings
-from .text import as_cell
 
 FILE = "videos.csv"
 _COLUMNS = (

@@ -49,6 +49,11 @@ class AmbiguousSpaces(UnreadableCell):
     """The cell may be one name or several tags."""
 
 
+def as_cell(name: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+
+
 def unescaped(cell: str) -> str:
     """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
     return cell[1:] if re.match(r"'+[=+@\t\r-]", cell) else cell
