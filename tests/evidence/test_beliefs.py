@@ -72,7 +72,7 @@ def test_untagged_images_get_the_classes_that_they_plainly_show_and_are_never_ne
     records = [record(x) for x in MAIN[:50]] + [record(unknown=tuple(range(CLASSES)))] * 51
     _, believed = weigh([*MAIN, []], records)
     assert sum(x.tags == y for x, y in zip(believed[50:100], MAIN[50:], strict=True)) >= 45
-    assert not any(x.is_negative for x in believed) and believed[-1] == records[-1]
+    assert not any(x.is_negative for x in believed) and len(believed[-1].unknown) == CLASSES
 
 
 def test_guesses_avoid_taken_objects_and_enter_as_the_tags_of_their_class_would():

@@ -33,7 +33,7 @@ _ONE_TAG = 1.1  # In the mean.
 
 # For a class without a tag. Its likeness is 0 in the median image, and 1 in a typical tagged one.
 _PLAIN_CHANCE, _PRESENT_CHANCE, _POSSIBLE_CHANCE = 0.9, 0.6, 0.05
-_POSSIBLE_LIKENESS = 0.3
+_CLEAR_LIKENESS, _POSSIBLE_LIKENESS = 0.7, 0.3
 _LEAST_TYPICAL = 0.7  # Of all tags' median score. A class that scores less was not learnt well.
 
 
@@ -91,7 +91,9 @@ def _judge(
 
 def _is_incomplete(judged: _Judgement, tagged: np.ndarray, questioned: np.ndarray) -> bool:
     # Only images whose own tag is plainly right count. In others, its object may set a probe off.
-    is_clear = (tagged & (judged.chances > 0.5)).any(axis=1, keepdims=True)
+    is_clear = (tagged & ((judged.chances > 0.5) | (judged.likeness >= _CLEAR_LIKENESS))).any(
+        axis=1, keepdims=True
+    )
     typical = tagged[(judged.likeness >= 1) & is_clear & questioned]
     has_one_tag = tagged.sum() <= _ONE_TAG * tagged.any(axis=1).sum()
     signs = int(has_one_tag) + int(judged.wrong.any())
