@@ -30,12 +30,16 @@ from .trainer import SelfPacedTrainer
 # Is told what is going on, and the share of the work that is done. It may raise, to stop the work.
 Progress = Callable[[str, float], None]
 
-# A retraining's phases take this share of their usual steps, and more for each corrected image,
-# up to SPDL.CONTINUE.LENGTH. A few images are learnt in a few steps.
-_LEAST_LENGTH = 0.15
-_LENGTH_PER_IMAGE = 0.01
+# A few corrections are learnt in a few steps, and at a full rate they would spoil the rest. So the
+# two-stage detector's retraining grows with them, up to what `spdl train --from` does.
+_LEAST_LENGTH, _LENGTH_PER_IMAGE = 0.2, 0.01  # As SPDL.CONTINUE.LENGTH.
+_IMAGES_PER_ROUND = 12
+_LEAST_RATE = 1 / 3  # Of SOLVER.BASE_LR. It is whole with so many images for each class:
+_IMAGES_PER_CLASS = 5
+_PARTLY_CORRECTED = 0.25  # What an image counts for if only a box or a tag of it was judged.
+_EFFORT_KEYS = ("SPDL.CONTINUE.LENGTH", "SPDL.ITERATIONS", "SOLVER.BASE_LR")
 _CHECKPOINT_PERIOD = 25  # Steps. People cancel a retraining, and should lose little by it.
-_MINED_IMAGES_A_STEP = 6  # Mining so many takes about as long as a training step.
+_MINED_IMAGES_A_STEP = 4  # Mining so many takes about as long as a training step.
 
 
 class NothingNew(SpdlError):
@@ -74,6 +78,15 @@ def _wanted_extents(run: Run) -> dict[int, str]:
     return _extents(run.first) | load_corrections(run.first).extents
 
 
+def _effort(cfg: CfgNode, corrected: float) -> dict[str, float]:
+    """The values of `_EFFORT_KEYS` for this many corrected images."""
+    length = min(_LEAST_LENGTH + _LENGTH_PER_IMAGE * corrected, cfg.SPDL.CONTINUE.LENGTH)
+    rounds = min(int(corrected // _IMAGES_PER_ROUND), cfg.SPDL.ITERATIONS)
+    covered = min(corrected / (_IMAGES_PER_CLASS * cfg.MODEL.ROI_HEADS.NUM_CLASSES), 1)
+    rate = cfg.SOLVER.BASE_LR * (_LEAST_RATE + (1 - _LEAST_RATE) * covered)
+    return dict(zip(_EFFORT_KEYS, (round(length, 2), rounds, rate), strict=True))
+
+
 def retraining_settings(run: Run, images: TaggedSet) -> dict[str, Any]:
     """Where the recipe of a retraining on `images` differs from that of model 0."""
     first, said = run.first, load_corrections(run.first)
@@ -85,15 +98,11 @@ def retraining_settings(run: Run, images: TaggedSet) -> dict[str, Any]:
     }
     if extents:
         settings["SPDL.OBJECTS.EXTENTS"] = [[said.classes[x], extents[x]] for x in sorted(extents)]
-    if extents != _extents(first) or len(images.classes) > len(first.classes()):
-        return settings  # A whole class has to be learnt anew.
-    earlier = {x.name: x for x in first.records()}
-    corrected = sum(
-        x.name in said.images or bool(x.verdicts) or list(x.tags) != list(earlier[x.name].tags)
-        for x in images.records
-    )
-    length = min(_LEAST_LENGTH + _LENGTH_PER_IMAGE * corrected, cfg.SPDL.CONTINUE.LENGTH)
-    return settings | {"SPDL.CONTINUE.LENGTH": round(length, 2)}
+    is_new_class = extents != _extents(first) or len(images.classes) > len(first.classes())
+    if is_new_class or cfg.MODEL.META_ARCHITECTURE != "SpdlTwoStage" or cfg.SPDL.EXTRA_ITERATIONS:
+        return settings
+    judged = (said.verdicts.keys() | said.tags.keys()) - said.images.keys()
+    return settings | _effort(cfg, len(said.images) + _PARTLY_CORRECTED * len(judged))
 
 
 def _trainer(
@@ -112,7 +121,7 @@ def _trainer(
         hook, mining = trainer.hook, len(images.records) / _MINED_IMAGES_A_STEP
 
         def report(_: object) -> None:
-            done = trainer.iter + mining * hook.iteration
+            done = trainer.iter + 1 + mining * hook.iteration
             step = "Training" if hook.step < hook.steps else "Labelling the images"
             progress(step, done / (trainer.max_iter + mining * len(hook.phases)))
 
@@ -160,7 +169,7 @@ def train_next_model(run: Run, images: TaggedSet, progress: Progress | None = No
     settings, held_out = retraining_settings(run, images), usable_held_out(run.first)
     if folder.is_begun():  # It goes on as it began, whichever release began it.
         begun = dict(flatten(folder.asked_config()))
-        settings = {key: begun[key] for key in (*settings, "SPDL.CONTINUE.LENGTH")}
+        settings = {key: begun[key] for key in (*settings, *_EFFORT_KEYS)}
     _trainer(run.first, folder.path, images, settings, progress, held_out).train()
     run.finish_retraining(folder, {})
     return folder

@@ -26,6 +26,7 @@ from .comparison import Answer, Scores, chance_of_better
 FOLDS = 3
 FEWEST_IMAGES = 4  # With changed boxes. Three can all improve by chance, one time in eight.
 _EXAMPLES = 4
+_NEW_CLASS_THRESHOLD = 0.3
 
 Detections = dict[str, ScoredBoxes]  # By image name.
 
@@ -42,10 +43,6 @@ def split_into_folds(records: Sequence[ImageRecord]) -> list[list[ImageRecord]]:
     return [ranked[fold::FOLDS] for fold in range(min(FOLDS, len(ranked)))]
 
 
-def _above(found: ScoredBoxes, model: ModelFolder) -> ScoredBoxes:
-    return found[found.scores >= np.array(model.thresholds())[found.classes]]
-
-
 class CrossValidation:
     """
     Args:
@@ -57,6 +54,9 @@ class CrossValidation:
 
     def __init__(self, run: Run, images: TaggedSet, said: Corrections) -> None:
         self._run, self._images, self._said = run, images, said
+        # Trials have no thresholds of their own, so model 0's hold for all.
+        added = len(images.classes) - len(run.first.classes())
+        self._thresholds = np.array(run.first.thresholds() + [_NEW_CLASS_THRESHOLD] * added)
         names = said.images.keys() - given_names(run.first)
         self._records = [record for record in images.records if record.name in names]
         offered: dict[str, list[ScoredBoxes]] = {name: [] for name in names}
@@ -68,6 +68,9 @@ class CrossValidation:
             x.name: Answer.of(x.verified or NO_BOXES, ScoredBoxes.join(offered[x.name]))
             for x in self._records
         }
+
+    def _sure(self, found: ScoredBoxes) -> ScoredBoxes:
+        return found[found.scores >= self._thresholds[found.classes]]
 
     def _changed_images(self, names: Any) -> int:
         return sum(len(self.answers[name].changed) > 0 for name in names)
@@ -152,7 +155,7 @@ class CrossValidation:
                 "mAP": own.mean(),
                 "AP": [own.by_class()[label] for label in labels],
                 "accepted_found": sum(
-                    self.answers[x].accepted_found(_above(detections[x], model)) for x in names
+                    self.answers[x].accepted_found(self._sure(detections[x])) for x in names
                 ),
                 "chance_of_better": chance_of_better(own, scores[-1], len(names)),
             }
@@ -176,7 +179,7 @@ class CrossValidation:
             {
                 "name": name,
                 "correction": self._said.images[name]["boxes"],
-                "boxes": [to_box_list(_above(own[name], model)) for model, own in found],
+                "boxes": [to_box_list(self._sure(own[name])) for _, own in found],
             }
             for name in chosen
         ]

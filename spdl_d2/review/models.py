@@ -8,6 +8,7 @@ from .workspace import Workspace
 
 # The share of resamples that must agree.
 _SURE, _LIKELY = 0.9, 0.75
+_LEAST_CHANGE = 2  # Points of AP. Less is not worth a verdict, however steady it is.
 # A model that loses more than this share of the accepted boxes, and this many, is not "better".
 _LOST_SHARE, _LOST_BOXES = 0.1, 2
 _TITLES = {
@@ -30,6 +31,8 @@ _ADVICE = {
 def verdict(comparison: dict[str, Any], earlier: dict[str, Any]) -> str:
     """A key of `_TITLES`, for the last of the comparison's "models" against the `earlier` one."""
     chance = earlier["chance_of_better"]
+    if abs(comparison["models"][-1]["mAP"] - earlier["mAP"]) < _LEAST_CHANGE:
+        return "same"
     lost = earlier["accepted_found"] - comparison["models"][-1]["accepted_found"]
     if chance >= _LIKELY and lost > max(_LOST_SHARE * comparison["accepted"], _LOST_BOXES):
         return "mixed"
@@ -74,6 +77,12 @@ def _why_unjudged(workspace: Workspace, model: ModelFolder) -> str:
             "that are done and in which you drew or changed a box, and it had "
             f"{comparison['images']}."
         )
+    notes = workspace.run.retraining_notes(model) or {}
+    if scores := notes.get("scores"):  # Stored by release 0.2, which held some corrections out.
+        return (
+            f"On {len(notes['held_out'])} corrected images that it did not learn from, it had "
+            f"{scores['new']['mAP']:.1f} mAP, against {scores['earlier']['mAP']:.1f} before."
+        )
     return "Retrain judges it, as long as the corrections are still those that it learnt from."
 
 
@@ -88,7 +97,7 @@ def _summary(comparison: dict[str, Any]) -> list[str]:
     ]
     if accepted := comparison["accepted"]:
         sentences.append(
-            f"Of the {accepted} that you accepted as they were, it finds {new['accepted_found']}, "
+            f"It finds {new['accepted_found']} of the {accepted} that you accepted unchanged, "
             f"and model {earlier['number']} finds {earlier['accepted_found']}."
         )
     return [*sentences, _ADVICE.get(verdict(comparison, earlier), "")]

@@ -18,7 +18,7 @@ from .models import headline
 from .workspace import Workspace
 
 logger = logging.getLogger(__name__)
-_TRIAL_COST = 0.6  # Against the retraining itself, which also labels every image.
+_TRIAL_COST = 0.5  # Against the retraining itself, which also labels every image.
 _SECONDS_TO_ESTIMATE = 1.5  # A shorter stretch of work says too little of its speed.
 _UNFINISHED = (
     "The last retraining was stopped before its end. “Continue retraining” goes on with it."
@@ -70,6 +70,7 @@ class Retraining:
         self._thread: threading.Thread | None = None
         self._starting = threading.Lock()
         self._first_step: tuple[float, float] | None = None  # Its time, and the fraction then.
+        self._ends: float | None = None  # The time at which it should end.
         self.busy = threading.Lock()
 
     @property
@@ -78,9 +79,11 @@ class Retraining:
 
     def status(self) -> Status:
         """Unless it runs, this comes from the run folder, so it outlives the server."""
-        if self.is_running:
-            return (
-                replace(self._status, step="Stopping") if self._cancelled.is_set() else self._status
+        if (status := self._status).state == "running":
+            if self._cancelled.is_set():
+                return replace(status, step="Stopping", seconds_left=None)
+            return replace(
+                status, seconds_left=self._ends and max(self._ends - time.monotonic(), 0)
             )
         if self._status.state == "failed":
             return self._status
@@ -103,7 +106,7 @@ class Retraining:
                 return
             self._note()
             self._cancelled.clear()
-            self._status, self._first_step = Status("running", "Starting"), None
+            self._status, self._first_step, self._ends = Status("running", "Starting"), None, None
             # A daemon, so that Ctrl-C ends it. It continues from its last checkpoint.
             self._thread = threading.Thread(target=self._work, daemon=True)
             self._thread.start()
@@ -124,14 +127,14 @@ class Retraining:
     def _report(self, step: str, fraction: float) -> None:
         if self._cancelled.is_set():
             raise _Cancelled
-        now, seconds_left = time.monotonic(), None
+        now = time.monotonic()
         if self._first_step:
             seconds, done = now - self._first_step[0], fraction - self._first_step[1]
             if seconds > _SECONDS_TO_ESTIMATE and done > 0:
-                seconds_left = (1 - fraction) * seconds / done
+                self._ends = now + (1 - fraction) * seconds / done
         elif step != "Preparing":
             self._first_step = now, fraction
-        self._status = Status("running", step, fraction, seconds_left)
+        self._status = Status("running", step, fraction)
 
     def _work(self) -> None:
         try:

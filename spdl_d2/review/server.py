@@ -95,5 +95,7 @@ def open_server(
     finally:
         server.server_close()
         stop.set()
+        if retraining.is_running:
+            logger.warning("Stopping the retraining. It can be continued from the page.")
         retraining.cancel()
         retraining.wait()  # Ending the process in the middle of a step would abort it.

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..readers.formats.cells import as_cell
@@ -9,9 +10,11 @@ from ..runs.correction_file import Corrections, TagDecision, changing_correction
 from ..runs.corrections import to_box_list
 from ..runs.tag_audit import TagDoubt, read_tag_audit
 from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord
 from .workspace import Workspace, inside
 
 _Key = tuple[int, int, str]  # An image, a class, and "wrong" or "missing".
+_MARKS_OF_LISTS = set(";,|?[{")  # A class whose name has one needs a column of its own.
 
 
 class TagReview:
@@ -37,6 +40,7 @@ class TagReview:
             index, label = workspace.indices.get(doubt.image), said.label_of(doubt.name)
             if index is not None and label is not None:
                 instead = said.label_of(doubt.suggestion) if doubt.problem == "wrong" else None
+                instead = None if instead == label else instead
                 rows[index, label, doubt.problem] = {"accepted": None, "instead": instead}
         for index in workspace.places(said.tags):
             for x in said.tags[workspace.records[index].name]:
@@ -81,13 +85,24 @@ class TagReview:
             said.tags[name] = own
 
     def table(self) -> str:
-        """All images' corrected tags as CSV, with a column for each class: 1, 0 or "?"."""
+        """All images' corrected tags, as CSV that `--tags` reads."""
         workspace, said, text = self._workspace, self._workspace.said(), io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(["image", *map(as_cell, said.classes)])
-        for index in range(len(workspace.records)):
-            record = workspace.known(index, said)
-            cells = dict.fromkeys(record.unknown, "?") | dict.fromkeys(record.tags, "1")
-            row = (cells.get(label, "0") for label in range(len(said.classes)))
-            writer.writerow([as_cell(record.name), *row])
+        records = [workspace.known(index, said) for index in range(len(workspace.records))]
+        is_listable = not any(_MARKS_OF_LISTS.intersection(name) for name in said.classes)
+        rows = (_as_lists if is_listable else _as_columns)(records, said.classes)
+        csv.writer(text).writerows(map(as_cell, row) for row in rows)
         return text.getvalue()
+
+
+def _as_lists(records: Sequence[ImageRecord], classes: list[str]) -> Iterator[list[str]]:
+    yield ["image", "tags"]
+    for record in records:
+        unknown = [f"{classes[label]}?" for label in record.unknown]
+        yield [record.name, ";".join([*(classes[label] for label in record.tags), *unknown])]
+
+
+def _as_columns(records: Sequence[ImageRecord], classes: list[str]) -> Iterator[list[str]]:
+    yield ["image", *classes]
+    for record in records:
+        cells = dict.fromkeys(record.unknown, "?") | dict.fromkeys(record.tags, "1")
+        yield [record.name, *(cells.get(label, "0") for label in range(len(classes)))]

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -173,7 +174,8 @@ class Workspace:
 
     def look_through(self, stop: threading.Event) -> None:
         """Read the doubts and check every file, which takes a while, and name those left out."""
-        self.labels().read_doubts()
+        with suppress(SpdlError):  # The page says it, when it asks for them.
+            self.labels().read_doubts()
         for index in range(len(self.records)):
             if stop.is_set():
                 return

@@ -46,9 +46,10 @@ def test_the_verdict_follows_how_many_images_agree():
     answers = [Answer(right[0], NO_BOXES)] * 6
 
     def judged(earlier, new, accepted_found=20):
-        chance = chance_of_better(Scores(earlier, answers), Scores(new, answers), 6)
-        comparison = {"accepted": 20, "models": [{"accepted_found": accepted_found}]}
-        return verdict(comparison, {"chance_of_better": chance, "accepted_found": 20})
+        before, after = Scores(earlier, answers), Scores(new, answers)
+        first = {"mAP": before.mean(), "chance_of_better": chance_of_better(before, after, 6)}
+        last = {"mAP": after.mean(), "accepted_found": accepted_found}
+        return verdict({"accepted": 20, "models": [last]}, first | {"accepted_found": 20})
 
     assert judged(wrong * 6, right * 6) == "better"
     assert judged(wrong * 6, right * 6, accepted_found=12) == "mixed"

@@ -98,7 +98,7 @@ def test_a_failed_or_cancelled_retraining_is_told_after_a_restart_and_continues(
 
     def cancel_halfway(whole, images, progress):
         def report(step, share):
-            if share > 0.4:
+            if step == "Labelling the images":
                 job.cancel()
             progress(step, share)
 

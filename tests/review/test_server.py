@@ -29,7 +29,7 @@ EMPTIED = {"base": NOTHING, "wanted": {"correction": [], "draft": None}}
 def run(tmp_path):
     labels = [boxes((LEFT, 0))] * 5 + [boxes((BOTH, 1))]
     seeds = {5: boxes((LEFT, 1), (RIGHT, 1), candidate=True)}
-    return write_run(tmp_path, labels, ["bird", "cat, big"], seeds)
+    return write_run(tmp_path, labels, seeds=seeds)
 
 
 def client_of(model, images=None):
@@ -110,9 +110,11 @@ def test_the_gallery_filters(run, client):
         assert client.get(f"/t/api/images?{query}").json["indices"] == expected
 
 
-def test_the_corrected_tags_read_back(run, client, tmp_path):
+@pytest.mark.parametrize("cat", ["=big cat", "cat, big"])
+def test_the_corrected_tags_read_back(run, client, tmp_path, cat):
+    client.put("/t/api/classes/1", json={"name": cat})
     assert client.get("/t/api/tags").json == {"rows": []}
-    write_tag_audit(run, [TagDoubt("00.png", "bird", "wrong", 0.9, "cat, big")])
+    write_tag_audit(run, [TagDoubt("00.png", "bird", "wrong", 0.9, cat)])
     decision = {"index": 0, "label": 0, "problem": "wrong", "accepted": True}
     assert client.post("/t/api/tags", json=decision).status_code == 200
     correct(run, "01.png")
@@ -121,7 +123,7 @@ def test_the_corrected_tags_read_back(run, client, tmp_path):
     (tmp_path / "tags.csv").write_bytes(client.get("/t/downloads/tags.csv").data)
     folder = read_tagged_folder(tmp_path / "images", tmp_path / "tags.csv")
     tags = [[folder.classes[tag] for tag in x.tags] for x in folder.records[:4]]
-    assert tags == [["cat, big"], [], ["fox"], ["bird"]]
+    assert tags == [[cat], [], ["fox"], ["bird"]]
     assert [folder.classes[x] for x in folder.records[3].unknown] == ["fox"]
 
 

@@ -68,8 +68,8 @@ def test_a_retraining_that_would_change_nothing_says_so(run, toy_run, spdl):
 
 
 def test_a_stopped_retraining_is_unfinished_and_continues(run, tmp_path, spdl):
-    def stop(_, share):
-        if share > 0.7:
+    def stop(step, _):
+        if step == "Labelling the images":
             raise KeyboardInterrupt
 
     spdl_d2.use_model(run, 0)
