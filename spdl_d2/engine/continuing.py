@@ -62,17 +62,19 @@ def asked_extents(cfg: CfgNode) -> dict[str, str]:
 def inherited_seeds(cfg: CfgNode, images: TaggedSet) -> dict[int, ScoredBoxes]:
     """Seed boxes by index into `images`, for those that the continued model labelled by itself.
 
-    Its labels become the seeds, and its own seeds stay as candidates. An image gets none if one of
-    its tags needs seeds of its own: a new one without a box, or one whose extent has changed. An
-    image that is verified now gets them too, since they show what that model got wrong.
+    Its labels become the seeds, its own seeds stay as candidates, and a new tag gets its top box.
+    An image gets none if a tag needs the seeder: a new one that the model does not find, or one
+    whose extent has changed. An image that is verified now gets seeds too, since they show what
+    that model got wrong.
     """
     origin = continued_model(cfg)
     earlier, labels, earlier_seeds = origin.records(), origin.labels(), origin.seeds().boxes
+    peaks = origin.peaks()
     before, now = asked_extents(origin.asked_config()), asked_extents(cfg)
     resized = {x for x, name in enumerate(images.classes) if before.get(name) != now.get(name)}
     seeds = {}
     for index, place in match_images(earlier, images.records).items():
-        record, old = images.records[index], earlier_seeds[place]
+        record, old, peak = images.records[index], earlier_seeds[place], peaks[place]
         if earlier[place].verified is not None or resized.intersection(record.tags):
             continue
         candidates = old.with_fields(candidate=old.candidate | ~old.ignore)
@@ -80,7 +82,12 @@ def inherited_seeds(cfg: CfgNode, images: TaggedSet) -> dict[int, ScoredBoxes]:
         confirmed = record.verdicts.confirmed.classes.tolist() if record.verdicts else []
         if record.verified is not None:
             seeds[index] = found
-        elif set(record.tags) <= {*earlier[place].tags, *confirmed}:
+            continue
+        covered = {*earlier[place].tags, *confirmed, *labels[place].classes}
+        new_tags = sorted(set(record.tags) - covered)
+        if set(new_tags) <= peak.boxes.keys():
+            tops = [ScoredBoxes(peak.boxes[x], [x], [peak.scores[x]]) for x in new_tags]
+            found = ScoredBoxes.join([found, *tops])
             seeds[index] = found[np.isin(found.classes, [*record.tags, *record.unknown])]
     return seeds
 

@@ -12,7 +12,7 @@ from ..runs.correction_file import (
     check_box_list,
     check_label,
 )
-from ..runs.corrections import box_verdicts, to_box_list
+from ..runs.corrections import box_verdicts, said_absent, to_box_list
 from .workspace import Workspace, inside
 
 
@@ -29,10 +29,9 @@ def _unjudged(workspace: Workspace, label: int, page: slice) -> tuple[list[dict[
     for index in workspace.places({*said.verdicts, *said.tags}):
         rows = slice(*np.searchsorted(labels.images, [index, index + 1]))
         if is_open[rows].any():
-            record = workspace.known(index, said)
-            judged = box_verdicts(said.verdicts.get(record.name, [])).covers(labels.boxes[rows])
-            is_untagged = label not in record.tags and label not in record.unknown
-            is_open[rows] &= ~(judged | is_untagged)
+            name = workspace.records[index].name
+            judged = box_verdicts(said.verdicts.get(name, [])).covers(labels.boxes[rows])
+            is_open[rows] &= ~judged & (label not in said_absent(said.tags.get(name, [])))
     ranked = np.flatnonzero(is_open)
     ranked = ranked[np.argsort(labels.boxes.scores[ranked], kind="stable")]
     crops = []

@@ -61,11 +61,14 @@ def box_verdicts(verdicts: Sequence[Verdict]) -> BoxVerdicts:
     return BoxVerdicts(from_box_list(confirmed).plain(), from_box_list(rejected).plain())
 
 
-def _tag_changes(decisions: Sequence[TagDecision]) -> tuple[set[int], set[int]]:
-    """The tags that were removed, and those that were added."""
-    accepted = [x for x in decisions if x.accepted]
-    added = {x.label if x.problem == "missing" else x.instead for x in accepted}
-    return {x.label for x in accepted if x.problem == "wrong"}, {x for x in added if x is not None}
+def said_absent(decisions: Sequence[TagDecision]) -> set[int]:
+    """The classes whose tag is wrong, or is not missing."""
+    return {x.label for x in decisions if x.accepted == (x.problem == "wrong")} - _added(decisions)
+
+
+def _added(decisions: Sequence[TagDecision]) -> set[int]:
+    added = (x.label if x.problem == "missing" else x.instead for x in decisions if x.accepted)
+    return {label for label in added if label is not None}
 
 
 def corrected_record(record: ImageRecord, said: Corrections, first_new_class: int) -> ImageRecord:
@@ -80,7 +83,7 @@ def corrected_record(record: ImageRecord, said: Corrections, first_new_class: in
     new_classes = range(first_new_class, len(said.classes))
     if record.verified is not None or not (verdicts or decisions or new_classes):
         return record
-    removed, added = _tag_changes(decisions)
+    removed, added = said_absent(decisions), _added(decisions)
     tags = (set(record.tags) - removed) | added | {x.to for x in verdicts if x.to is not None}
     unknown = {*record.unknown, *new_classes} - tags - {x.label for x in decisions}
     judged = record.verdicts  # Those of the run that this one continues.
@@ -107,7 +110,7 @@ def corrected_images(
 
 def with_verdicts(found: ScoredBoxes, name: str, said: Corrections) -> ScoredBoxes:
     """A model's labels of an image, after what was said of its tags and of single boxes."""
-    if removed := _tag_changes(said.tags.get(name, []))[0]:
+    if removed := said_absent(said.tags.get(name, [])):
         found = found[~np.isin(found.classes, list(removed))]
     if not said.verdicts.get(name):
         return found

@@ -5,15 +5,18 @@ import shutil
 import pytest
 
 from spdl_d2 import evaluate
+from spdl_d2.config_files import apply_settings
+from spdl_d2.engine.continuing import continuing_config, inherited_seeds
+from spdl_d2.engine.retraining import retraining_settings
 from spdl_d2.review import cross_validation, models, retraining
 from spdl_d2.review.retraining import Retraining
 from spdl_d2.review.workspace import Workspace
-from spdl_d2.runs.correction_file import Verdict, changing_corrections
-from spdl_d2.runs.corrections import to_box_list
+from spdl_d2.runs.correction_file import TagDecision, Verdict, changing_corrections
+from spdl_d2.runs.corrections import corrected_images, to_box_list
 from spdl_d2.runs.renaming import add_class, rename_class
 from spdl_d2.runs.run import Run
 from spdl_d2.structures.boxes import iou_xyxy
-from tests.review.runs import boxes, correct
+from tests.review.runs import LEFT, RIGHT, boxes, correct, write_run
 
 BOX = [1, 2, 30, 40]
 
@@ -111,3 +114,20 @@ def test_a_failed_or_cancelled_retraining_is_told_after_a_restart_and_continues(
     monkeypatch.setattr(retraining, "train_next_model", train)
     assert retrained(restarted()).state == "idle" and run.current().number == 1
     assert "Continuing at step" in (run.current().path / "log.txt").read_text()
+
+
+def test_only_the_images_that_need_the_seeder_get_no_seeds_from_the_first_model(tmp_path):
+    seen = {"scores": {0: 0.9, 1: 0.4}, "top_boxes": {0: LEFT, 1: RIGHT}}
+    first = write_run(tmp_path, [boxes((LEFT, 0))] * 3 + [boxes((LEFT, 1))], stored={0: seen})
+
+    def seeds():
+        cfg, images = continuing_config(first), corrected_images(first)
+        apply_settings(cfg, retraining_settings(Run(first.path), images))
+        return {
+            x: y.without_candidates().boxes.tolist()
+            for x, y in inherited_seeds(cfg, images).items()
+        }
+
+    with changing_corrections(first) as said:
+        said.tags = {name: [TagDecision(1, "missing", True)] for name in ("00.png", "01.png")}
+    assert seeds() == {0: [LEFT, RIGHT], 2: [LEFT], 3: [LEFT]}
