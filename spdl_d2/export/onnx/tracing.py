@@ -91,11 +91,24 @@ def trace(graph: DetectionGraph) -> onnx.ModelProto:
     return _without_aliases(onnx.load_from_string(data.getvalue()))
 
 
+def _transpose_gemm_weights(model: onnx.ModelProto) -> None:
+    """Before 1.32, ONNX Runtime's quantiser does so at each use, which breaks a shared weight."""
+    weights, transposed = {x.name: x for x in model.graph.initializer}, {}
+    for node in model.graph.node:
+        flag = next((x for x in node.attribute if x.name == "transB" and x.i), None)
+        if node.op_type == "Gemm" and flag and (name := node.input[1]) in weights:
+            values = onnx.numpy_helper.to_array(weights[name]).T
+            transposed[name] = onnx.numpy_helper.from_array(values, f"{name}.T")
+            flag.i, node.input[1] = 0, f"{name}.T"
+    model.graph.initializer.extend(transposed.values())
+
+
 def quantize(model: onnx.ModelProto) -> onnx.ModelProto:
     """With the backbone's linear layers in int8. The small head stays as exact as it was.
 
     The loops must still be open, so that the backbone in them shares the quantised weights.
     """
+    _transpose_gemm_weights(model)
     layers = [node.name for node in model.graph.node if _IN_A_BACKBONE_LAYER.search(node.name)]
     with tempfile.TemporaryDirectory() as folder, _quietly():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
