@@ -33,5 +33,6 @@ def as_jpeg(
     shown = max(round((x2 - x1) * scale), 1), max(round((y2 - y1) * scale), 1)
     part = x1 * across, y1 * down, min(x2 * across, image.width), min(y2 * down, image.height)
     encoded = io.BytesIO()
-    image.resize(shown, box=part, reducing_gap=2).save(encoded, "JPEG", quality=_QUALITY)
+    image = image.resize(shown, box=part, reducing_gap=2)
+    image.save(encoded, "JPEG", quality=_QUALITY, subsampling=0)  # Keeps coloured edges sharp.
     return encoded.getvalue()

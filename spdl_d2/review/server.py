@@ -40,7 +40,7 @@ def _explain(error: Exception) -> tuple[str, int]:
 
 def _answer_failure(error: Exception) -> tuple[Response, int]:
     message, status = _explain(error)
-    if request.accept_mimetypes.best == "text/html":  # A person opened it, and not the page.
+    if "text/html" in request.headers.get("Accept", ""):  # A person opened it, and not the page.
         return Response(message, mimetype="text/plain"), status
     return jsonify(error=message), status
 

@@ -26,7 +26,7 @@ function renderSaving() {
 
 function renderRetraining({ state, step, fraction, seconds_left: seconds, message }) {
   const isRunning = state === "running";
-  byId("retraining").hidden = !isRunning;
+  byId("retraining").hidden = !isRunning || !session.online;
   byId("retraining-step").textContent = `${step}${timeLeft(seconds)}`;
   byId("retraining-bar").value = fraction;
   byId("retrain").hidden = isRunning;
