@@ -18,7 +18,7 @@ from .chances import ChanceModel, describe
 from .probes import SegmentProbe, whole_image_scores
 from .segments import whiten
 
-_FEWEST_TO_GUESS = 2  # Tags of a class, below which it stays unknown wherever it is.
+_FEWEST_TO_GUESS = 2  # Images with a class and without, below which it stays unknown.
 _FEWEST_TO_DOUBT = 5  # Tags of a class, below which nothing that was said of it is overruled.
 _FEWEST_IMAGES = 30  # With fewer, no tag is overruled.
 _LEAST_SKILL = 0.45  # The median chance of the tags, below which none is overruled either.
@@ -45,6 +45,7 @@ class _Judgement:
         chances, wrongness: of a tag, and how wrong it would look, from 0 to 1.
         wrong: the tags that cannot be believed.
         others, likeness: the chance and the likeness of a class, in what the other tags leave over.
+        is_glimpsed: some segment is a little like the class, even if likeness counts for nothing.
     """
 
     chances: np.ndarray
@@ -52,6 +53,7 @@ class _Judgement:
     wrong: np.ndarray
     others: np.ndarray
     likeness: np.ndarray
+    is_glimpsed: np.ndarray
 
 
 def _medians(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -84,9 +86,11 @@ def _judge(
     wrong &= np.median(chances[tagged]) >= _LEAST_SKILL
 
     unclaimed = probe.scores(torch.from_numpy(tagged & ~wrong)).numpy()
-    likeness = _likeness(unclaimed, tagged & ~wrong) * (model.segment_share >= _LEAST_SEGMENT_SHARE)
+    likeness = _likeness(unclaimed, tagged & ~wrong)
+    is_glimpsed = likeness >= _POSSIBLE_LIKENESS
+    likeness *= model.segment_share >= _LEAST_SEGMENT_SHARE
     others = model.chances(describe(unclaimed, whole, rates))
-    return _Judgement(chances, wrongness, wrong, others, likeness)
+    return _Judgement(chances, wrongness, wrong, others, likeness, is_glimpsed)
 
 
 def _is_incomplete(judged: _Judgement, tagged: np.ndarray, questioned: np.ndarray) -> bool:
@@ -126,8 +130,8 @@ def weigh_tags(
     is_incomplete = bool(is_skilled) and _is_incomplete(judged, tagged, questioned)
 
     # The open questions are those that the evidence may decide.
-    is_open, present = unknown & (counts >= _FEWEST_TO_GUESS), tagged.copy()
-    undecided = unknown & ~is_open
+    is_open = unknown & (np.minimum(counts, teaches.sum() - counts) >= _FEWEST_TO_GUESS)
+    present, undecided = tagged.copy(), unknown & ~is_open
     is_typical = (judged.likeness >= 1) & (tagged & ~judged.wrong).any(axis=1, keepdims=True)
     if overrule:
         present &= ~judged.wrong
@@ -135,7 +139,9 @@ def weigh_tags(
         undecided |= judged.wrong | (questioned & is_typical & (judged.others >= _PLAIN_CHANCE))
     is_possible = judged.others >= _POSSIBLE_CHANCE
     if add_tags:
-        present |= is_open & ((judged.others >= _PRESENT_CHANCE) | (is_typical & is_possible))
+        # Chances alone would pick the nearest class for an image that shows none.
+        is_likely = (judged.others >= _PRESENT_CHANCE) & judged.is_glimpsed
+        present |= is_open & (is_likely | (is_typical & is_possible))
     undecided |= is_open & (is_possible | (judged.likeness >= _POSSIBLE_LIKENESS))
     # That the probes find nothing in an image does not make it a negative.
     undecided |= unknown & ~present.any(axis=1, keepdims=True)
