@@ -8,17 +8,21 @@ import numpy as np
 from detectron2.utils.events import get_event_storage
 from tabulate import tabulate
 
+from ..datasets.registered import fixed_subset
 from ..evaluation.audit import audit_tags
-from ..evaluation.thresholds import thresholds_from_tags
+from ..evaluation.thresholds import fit_to_boxes, thresholds_from_tags
 from ..runs.folder import ModelFolder
 from ..runs.images import Peaks
 from ..runs.tag_audit import write_tag_audit
 from ..structures.boxes import NO_BOXES, ScoredBoxes
+from ..structures.evidence import class_mask
 from ..utils.passes import on_main_rank
+from .mining import map_scorers
 from .prepare import Prepared
 from .stages import Stage, StageHook
 
 logger = logging.getLogger(__name__)
+_MOST_BOXED_IMAGES = 300  # On which the thresholds are fitted.
 _MEASURES = {"mAP": "mAP", "AP75": "AP75", "CorLoc": "CorLoc", "precision": "Precision"}
 
 
@@ -47,13 +51,41 @@ def _peaks(found: ScoredBoxes) -> Peaks:
     )
 
 
+def _peak_scores(prepared: Prepared, stage: Stage) -> np.ndarray:
+    """(N, K): each class's top score in each training image."""
+    peaks = np.zeros((len(prepared.data.train.records), len(prepared.data.classes)), np.float32)
+    for row, findings in zip(peaks, stage.findings or (), strict=False):  # Flipped copies follow.
+        row[findings.found.classes] = findings.found.scores
+    return peaks
+
+
+def _thresholds(prepared: Prepared, peaks: np.ndarray) -> list[float]:
+    """All ranks call this, since they share the detecting in boxed images."""
+    samples, class_count = prepared.samples[: len(peaks)], peaks.shape[1]
+    thresholds = thresholds_from_tags(
+        peaks,
+        class_mask([x.tags for x in samples], class_count),
+        class_mask([x.unknown for x in samples], class_count),
+        prepared.evidence.chances if prepared.evidence else None,
+    )
+    boxed = fixed_subset([x for x in samples if x.verified is not None], _MOST_BOXED_IMAGES)
+    if not boxed:
+        return thresholds
+    found = map_scorers(
+        prepared.model, prepared.source, boxed, lambda _, x: x.detect(), "Thresholds"
+    )
+    return fit_to_boxes(thresholds, found, [x.verified or NO_BOXES for x in boxed])
+
+
 class ResultsHook(StageHook):
     """Writes results.json and each stage's boxes. docs/runs.md describes the files."""
 
     def after_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:
         on_main_rank(lambda: self._write_stage(prepared, stage, results))
         if stage.is_last:
-            on_main_rank(lambda: self._write_labels(prepared, stage))
+            peaks = _peak_scores(prepared, stage)
+            thresholds = _thresholds(prepared, peaks)
+            on_main_rank(lambda: self._write_labels(prepared, stage, peaks, thresholds))
 
     def _write_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:
         run, images = ModelFolder(prepared.cfg.OUTPUT_DIR), prepared.data.train
@@ -69,7 +101,9 @@ class ResultsHook(StageHook):
                 get_event_storage().put_scalar(f"stages/{key}", value, smoothing_hint=False)
         logger.info(f"{stage.name} is done:\n{stage_table([stage.figures])}")
 
-    def _write_labels(self, prepared: Prepared, stage: Stage) -> None:
+    def _write_labels(
+        self, prepared: Prepared, stage: Stage, peaks: np.ndarray, thresholds: list[float]
+    ) -> None:
         """All that `label`, `report` and `predict` need, so that none needs the training set."""
         run, images = ModelFolder(prepared.cfg.OUTPUT_DIR), prepared.data.train
         records, classes = images.records, images.classes
@@ -84,10 +118,6 @@ class ResultsHook(StageHook):
         if any(x.samples for x in mined):
             run.write_samples(records, [x.samples or NO_BOXES for x in mined], classes)
 
-        peaks = np.zeros((len(records), len(classes)), np.float32)
-        for row, boxes in zip(peaks, found, strict=True):
-            row[boxes.classes] = boxes.scores
-        thresholds = thresholds_from_tags(peaks, images.tags)
         run.write_classes(classes, thresholds)
         run.write_records(records, list(map(_peaks, found)))
         if prepared.evidence:

@@ -1,30 +1,71 @@
-"""Default score thresholds, chosen without boxes."""
+"""Default score thresholds, from the tags, the held-out evidence and any given boxes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..readers.ground_truth import GroundTruth
+from ..structures.boxes import ScoredBoxes
+from .metrics import FALSE_ALARM, HIT, match
+
 _CANDIDATES = np.arange(0.05, 0.91, 0.05).round(2)
 _NEAR_BEST = 0.98
-_PREFERRED = 0.5
+_USUAL = 0.5
+# A new object scores less than one that was trained on, and the more so the less its class can be
+# told from the other images. So a threshold is between these shares of the training objects' score.
+_SHARE_IF_UNRECOGNISED, _SHARE_IF_RECOGNISED = 0.35, 0.7
+_FEWEST_OBJECTS = 10  # Given boxes of a class, with fewer of which they say too little.
 
 
-def thresholds_from_tags(peaks: np.ndarray, tags: Sequence[Sequence[int]]) -> list[float]:
+def expected_thresholds(peaks: np.ndarray, tagged: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """(K,): what suits new images. The arguments are (N, K); `chances` are `TagEvidence`'s."""
+    typical = np.ma.median(np.ma.masked_array(peaks, ~tagged), axis=0)
+    recognised = np.ma.masked_array(chances, ~tagged).mean(axis=0)
+    share = _SHARE_IF_UNRECOGNISED + (_SHARE_IF_RECOGNISED - _SHARE_IF_UNRECOGNISED) * recognised
+    return (typical * share).filled(_USUAL).clip(max=_USUAL)
+
+
+def _nearest_of_the_best(f1: np.ndarray, preferred: np.ndarray | float) -> np.ndarray:
+    """(K,), from each candidate's (candidates, K) F1.
+
+    On training images a wide range of thresholds is nearly the best, so a preference decides.
+    """
+    is_good = f1 >= _NEAR_BEST * f1.max(axis=0)
+    return _CANDIDATES[np.where(is_good, abs(_CANDIDATES[:, None] - preferred), np.inf).argmin(0)]
+
+
+def thresholds_from_tags(
+    peaks: np.ndarray, tagged: np.ndarray, unknown: np.ndarray, chances: np.ndarray | None = None
+) -> list[float]:
     """For each class, a threshold at which "has a detection" reproduces the tags.
 
-    `peaks` is (images, classes), each class's top score. On training images a wide range of
-    thresholds has nearly the best F1, and of those the one nearest to 0.5 is taken.
+    Args:
+        peaks: (N, K), each class's top score in each image.
+        tagged, unknown: (N, K), the classes that training believed to be there, or did not know of.
+        chances: (N, K), the held-out chance of each tag, if there is such evidence.
     """
-    tagged = np.zeros(peaks.shape, bool)
-    for row, labels in enumerate(tags):
-        tagged[row, list(labels)] = True
-    f1 = np.stack(
-        [
-            2 * ((peaks >= x) & tagged).sum(0) / np.maximum((peaks >= x).sum(0) + tagged.sum(0), 1)
-            for x in _CANDIDATES
-        ]
-    )
-    distance = np.where(
-        f1 >= _NEAR_BEST * f1.max(0), abs(_CANDIDATES - _PREFERRED)[:, None], np.inf
-    )
-    return _CANDIDATES[distance.argmin(0)].tolist()
+    found = (peaks >= _CANDIDATES[:, None, None]) & ~unknown
+    f1 = 2 * (found & tagged).sum(axis=1) / np.maximum(found.sum(axis=1) + tagged.sum(axis=0), 1)
+    preferred = _USUAL if chances is None else expected_thresholds(peaks, tagged, chances)
+    return _nearest_of_the_best(f1, preferred).tolist()
+
+
+def fit_to_boxes(
+    thresholds: Sequence[float], detections: Sequence[ScoredBoxes], given: Sequence[ScoredBoxes]
+) -> list[float]:
+    """Each threshold, moved no further than it takes to find the given boxes nearly best."""
+    truths = [GroundTruth(x.boxes, x.classes, x.ignore, x.ignore) for x in given]
+    pairs = zip(detections, truths, strict=True)
+    verdicts = np.concatenate([match(*pair).verdicts for pair in pairs])
+    found, count = ScoredBoxes.join(detections), len(thresholds)
+    objects = np.bincount(ScoredBoxes.join(given).sure().classes, minlength=count)
+
+    def f1_at(threshold: float) -> np.ndarray:
+        hits, alarms = (
+            np.bincount(found.classes[(found.scores >= threshold) & (verdicts == x)], None, count)
+            for x in (HIT, FALSE_ALARM)
+        )
+        return 2 * hits / np.maximum(hits + alarms + objects, 1)
+
+    fitted = _nearest_of_the_best(np.stack(list(map(f1_at, _CANDIDATES))), np.array(thresholds))
+    return np.where(objects >= _FEWEST_OBJECTS, fitted, thresholds).tolist()

@@ -1,4 +1,4 @@
-"""Line charts over the stages of a run."""
+"""Line charts over the stages of a run, or over the score threshold."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 Series = Mapping[str, Sequence[float | None]]
 
 
-def chart_svg(stages: Sequence[str], series: Series) -> str | None:
+def chart_svg(ticks: Sequence[str], series: Series) -> str | None:
     """An <svg> element, or None if no series has two values. Labels are ours, never the user's."""
     points = {
         name: [(place, value) for place, value in enumerate(values) if value is not None]
@@ -20,8 +20,8 @@ def chart_svg(stages: Sequence[str], series: Series) -> str | None:
     axes = figure.subplots()
     for name, line in points.items():
         if line:
-            axes.plot(*zip(*line, strict=True), "o-", label=name)
-    axes.set_xticks(range(len(stages)), stages)
+            axes.plot(*zip(*line, strict=True), "o-", markersize=4, label=name)
+    axes.set_xticks(range(len(ticks)), ticks)
     axes.legend(frameon=False, fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)

@@ -14,14 +14,15 @@ from ..inference.predictor import Predictor
 from ..readers.images import UnreadableImage
 from ..runs.corrections import read_corrections
 from ..runs.folder import ModelFolder
+from ..runs.tag_audit import TagDoubt, read_tag_audit
 from ..structures.boxes import ScoredBoxes, iou_xyxy
 from ..structures.records import ImageRecord
 from .thumbnails import SMALL, Figure, Overlay, overlays
 from .verdicts import CAUSE_WORDS
 
-_LISTED = 6
+_AUDITED = 15
 _LEAST_CERTAIN = 24
-_DOUBT = 0.5  # Of a class's threshold: a tag that scores less is doubted, and a score above told.
+_TOLD = 0.5  # Of a class's threshold: an untagged class that scores more is shown.
 
 
 class EvaluationGalleries:
@@ -90,6 +91,7 @@ class TrainingGalleries:
         self._classes, self._thresholds = run.classes(), run.thresholds()
         self._labels = run.labels()
         self._corrections = read_corrections(run)
+        self.audit = read_tag_audit(run)
 
     def _boxes(self, index: int, label: int) -> list[Overlay]:
         """The model's labels of one class, and a person's if there are any."""
@@ -112,35 +114,41 @@ class TrainingGalleries:
             for x in evenly_spaced(ranked, count)
         ]
 
+    def _audited(self, problem: str) -> list[tuple[int, int, TagDoubt]]:
+        """The image, class and row of the audit's first doubts of one kind."""
+        images = {record.name: index for index, record in enumerate(self._records)}
+        rows = [
+            (images[x.image], self._classes.index(x.name), x)
+            for x in self.audit or ()
+            if x.problem == problem and x.image in images and x.name in self._classes
+        ]
+        return [row for row in rows if row[2].image not in self._corrections][:_AUDITED]
+
     def doubtful_tags(self) -> list[Figure]:
-        low = [
-            (tag.score, index, tag.label)
-            for index, image in enumerate(self._signs)
-            for tag in image.tags
-            if tag.score < _DOUBT * self._thresholds[tag.label] and image.record.verified is None
-        ]
-        return [
-            Figure(self._records[x], self._boxes(x, label), f"Tagged {self._classes[label]}")
-            for _, x, label in sorted(low)[:_LISTED]
-        ]
+        figures = []
+        for index, label, doubt in self._audited("wrong"):
+            instead = f"; {doubt.suggestion}?" if doubt.suggestion else ""
+            caption = f"Tagged {doubt.name}{instead} (doubt {doubt.score:.2f})"
+            figures.append(Figure(self._records[index], self._boxes(index, label), caption, SMALL))
+        return figures
 
     def missing_tags(self) -> list[Figure]:
-        high = [
-            (score, index, label)
-            for index, image in enumerate(self._signs)
-            for label, score in image.untagged.items()
-            if score >= _DOUBT * self._thresholds[label] and image.record.verified is None
-        ]
-        listed = sorted(high, reverse=True)[:_LISTED]
+        listed = [(doubt.score, index, label) for index, label, doubt in self._audited("missing")]
+        if self.audit is None:  # Then there is only the detector, which has learnt the tags.
+            high = [
+                (score, index, label)
+                for index, image in enumerate(self._signs)
+                for label, score in image.untagged.items()
+                if score >= _TOLD * self._thresholds[label] and image.record.verified is None
+                if label not in image.record.unknown
+            ]
+            listed = sorted(high, reverse=True)[:_AUDITED]
         boxes = self._top_boxes([(index, label) for _, index, label in listed])
         figures = []
         for score, index, label in listed:
             name, box = self._classes[label], boxes.get((index, label))
-            caption = f"{name}? scores {score:.2f}"
-            if box is None:
-                figures.append(Figure(self._records[index], [], f"{caption}; no box is stored"))
-            else:
-                figures.append(Figure(self._records[index], [Overlay(box, "model", name)], caption))
+            drawn = [] if box is None else [Overlay(box, "model")]
+            figures.append(Figure(self._records[index], drawn, f"{name}? ({score:.2f})", SMALL))
         return figures
 
     def _top_boxes(self, wanted: list[tuple[int, int]]) -> dict[tuple[int, int], Any]:
@@ -148,7 +156,8 @@ class TrainingGalleries:
         peaks = self._run.peaks()
         boxes: dict[tuple[int, int], Any] = {(x, y): peaks[x].boxes.get(y) for x, y in wanted}
         lacking = [key for key, box in boxes.items() if box is None]
-        if not any(Path(self._records[index].file_name).is_file() for index, _ in lacking):
+        stores_boxes = any(x.boxes for x in peaks)
+        if stores_boxes or not any(Path(self._records[x].file_name).is_file() for x, _ in lacking):
             return boxes
         predictor = Predictor(self._run, min_score=0)
         for index, label in lacking:

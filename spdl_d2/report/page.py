@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..evaluation.corrected import score_on_corrections
 from ..evaluation.signs import read_signs
 from ..readers.names import quoted
 from ..runs.corrections import given_names, read_box_lists
+from ..runs.evidence import read_evidence
+from ..runs.extents import read_extents
 from ..runs.folder import ModelFolder
 from ..runs.images import changed_names
 from ..runs.run import Run
+from ..structures.evidence import TagEvidence, class_mask
 from ..structures.records import ImageRecord
+from .curves import chart_svg
 from .galleries import EvaluationGalleries, TrainingGalleries
 from .stages import Stages
 from .thumbnails import Figure
@@ -74,6 +79,21 @@ def _commonest_confusions(
     return sorted(pairs, reverse=True)[:_CONFUSIONS]
 
 
+def _f1_chart(curve: Sequence[Mapping[str, Any]]) -> str | None:
+    ticks = [f"{x['threshold']:g}" if index % 2 else "" for index, x in enumerate(curve)]
+    return chart_svg(ticks, {key: [x[key] for x in curve] for key in ("F1", "precision", "recall")})
+
+
+def _overruled_tags(evidence: TagEvidence | None, records: Sequence[ImageRecord]) -> dict[str, int]:
+    if not evidence:
+        return {"left_out_tags": 0, "added_tags": 0}
+    tagged = class_mask([record.tags for record in records], evidence.present.shape[1])
+    return {
+        "left_out_tags": int((tagged & ~evidence.present).sum()),
+        "added_tags": int((evidence.present & ~tagged).sum()),
+    }
+
+
 def render_report(run: ModelFolder, images: Path | None = None) -> str:
     """The page of a finished run. `images` holds its training images now, if they have moved."""
     records, signs = run.records(images), read_signs(run)
@@ -86,7 +106,8 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
     moved = {x.record.file_name: y.file_name for x, y in zip(signs, records, strict=True)}
     measured = EvaluationGalleries(evaluations[0], classes, moved) if evaluations else None
     aps, details = scores.get("AP") or {}, scores["classes"] if evaluations else {}
-    verdicts = judge_classes(classes, thresholds, signs, aps, details)
+    verdicts = judge_classes(classes, signs, aps, details, score_on_corrections(run))
+    extents = read_extents(run) or read_extents(run.first)
     large_matrix = bool(evaluations) and len(classes) > _MATRIX_CLASSES
 
     loader = PackageLoader("spdl_d2.report", ".")
@@ -112,4 +133,7 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
         measured=measured,
         training=training,
         stages=stages,
+        f1_chart=_f1_chart(scores.get("F1_curve", ())),
+        extents=sorted(extents, key=lambda extent: not extent.in_doubt),
+        **_overruled_tags(read_evidence(run), records),
     )

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
-from ..evaluation.signs import FILLING_SHARE, ImageSigns
+from ..evaluation.signs import FILLING_SHARE, ImageSigns, TagSigns
 
 CAUSE_WORDS = {
     "wrong_class": "on an object of another class",
@@ -13,10 +14,13 @@ CAUSE_WORDS = {
     "badly_placed": "too large, too small or misplaced",
     "background": "on background",
 }
-# The lowest AP at IoU 0.5 for each word. They are a convention, which docs/report.md states.
+# The lowest AP or F1 at IoU 0.5 for each word. It is a convention, which docs/report.md states.
 _GRADES = ((70, "Good", "good"), (40, "Fair", "fair"), (0, "Poor", "poor"))
+_TONES = ("poor", "fair", "unknown", "good")  # The weakest first.
 _STEADY = 0.6  # See `TagSigns.steadiness`.
+_CONFIDENT = 0.65  # A tag's top score. Training has seen the image, so a good class scores more.
 _FEW_OBJECTS = 10
+_FEWEST_CORRECTED = 5  # Objects of a class in corrected images, from which they give a verdict.
 _FEW_IMAGES = 20
 _NEARLY_ALL = 0.9
 _NAMED = 8  # Classes in one warning.
@@ -56,18 +60,18 @@ _SYMPTOMS = {
         "objects, and then its boxes are often wrong. Box a few images with `spdl review`.",
     ),
     "faint": _Symptom(
-        0.3,
-        "the detector does not find it",
-        "Tagged, but often not found",
-        "Look for wrong tags under “Tags that look wrong”. If they are right, the objects may be "
-        "too small or too varied: add images, or box a few with `spdl review`.",
+        0.45,
+        "the detector finds it only faintly",
+        "Tagged, but faintly found",
+        "Look for wrong tags under “Tags that look wrong or missing”. If they are right, the "
+        "objects may be too small or too varied: add images, or box a few with `spdl review`.",
     ),
 }
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`tone` is "good", "fair", "poor" or "unknown". `symptoms` are keys of `_SYMPTOMS`."""
+    """`tone` is one of `_TONES`. `symptoms` are keys of `_SYMPTOMS`."""
 
     label: int
     name: str
@@ -89,24 +93,27 @@ class Advice:
     more_classes: int = 0
 
 
-def _symptom_shares(
-    signs: Sequence[ImageSigns], thresholds: Sequence[float]
-) -> list[dict[str, float]]:
-    """For each class, the share of its model-labelled images that show each symptom."""
-    shown: list[list[dict[str, bool]]] = [[] for _ in thresholds]
+def _model_labelled(signs: Sequence[ImageSigns], class_count: int) -> list[list[TagSigns]]:
+    """By class, the signs of its tags in the images that nobody boxed."""
+    by_class: list[list[TagSigns]] = [[] for _ in range(class_count)]
     for tag in (tag for image in signs if image.record.verified is None for tag in image.tags):
-        shown[tag.label].append(
-            {
-                "fills": tag.fill > FILLING_SHARE,
-                "crowd": tag.crowd >= 2 and tag.steadiness < _STEADY,  # Else they are its parts.
-                "unsteady": tag.steadiness < _STEADY,
-                "faint": tag.score < thresholds[tag.label],
-            }
-        )
-    return [
-        {key: sum(x[key] for x in images) / max(len(images), 1) for key in _SYMPTOMS}
-        for images in shown
-    ]
+        by_class[tag.label].append(tag)
+    return by_class
+
+
+def _symptoms(tags: Sequence[TagSigns]) -> dict[str, float]:
+    """The symptoms that a class shows, each with the share of its images that do."""
+    shown = {
+        "fills": [x.fill > FILLING_SHARE for x in tags],
+        "crowd": [x.crowd >= 2 and x.steadiness < _STEADY for x in tags],  # Else they are parts.
+        "unsteady": [x.steadiness < _STEADY for x in tags],
+        "faint": [x.score < _CONFIDENT for x in tags],
+    }
+    shares = {key: sum(values) / max(len(tags), 1) for key, values in shown.items()}
+    told = {key: share for key, share in shares.items() if share >= _SYMPTOMS[key].share}
+    if len(told) > 1:  # The others say more.
+        told.pop("unsteady", None)
+    return told
 
 
 def _measured_findings(scores: Mapping[str, Any]) -> Iterator[str]:
@@ -120,49 +127,57 @@ def _measured_findings(scores: Mapping[str, Any]) -> Iterator[str]:
         yield "That is too few true boxes to be sure."
 
 
+def _grade(figure: float) -> tuple[str, str]:
+    return next(grade[1:] for grade in _GRADES if figure >= grade[0])
+
+
 def judge_classes(
     classes: Sequence[str],
-    thresholds: Sequence[float],
     signs: Sequence[ImageSigns],
     aps: Mapping[str, float],
     details: Mapping[str, Mapping[str, Any]],
+    corrected: Sequence[Mapping[str, Any]],
 ) -> list[Verdict]:
-    """The verdicts, worst first. Without true boxes, none is better than "No warning signs".
+    """The verdicts, weakest first. Without a person's boxes, none is better than "Not known".
 
     Args:
         classes: the class names.
-        thresholds: their default score thresholds.
         signs: of every training image.
         aps: AP at IoU 0.5 by class name, where it was measured.
         details: an evaluation's counts by class name, if there is one.
+        corrected: each class's counts against the corrections.
     """
-    verdicts = []
-    for label, shares in enumerate(_symptom_shares(signs, thresholds)):
-        name, ap = classes[label], aps.get(classes[label])
-        images = sum(label in image.record.tags for image in signs)
-        symptoms = [key for key, share in shares.items() if share >= _SYMPTOMS[key].share]
-        if "unsteady" in symptoms and len(symptoms) > 1:  # The others say more.
-            symptoms.remove("unsteady")
-        if ap is not None:
-            word, tone = next(grade[1:] for grade in _GRADES if ap >= grade[0])
-        elif symptoms:
-            word, tone = "Check the boxes", "fair"
-        else:
-            word, tone = "No warning signs", "unknown"
-        if tone == "good":  # A measurement outranks a sign.
-            symptoms = []
+    ranked = []
+    for label, tags in enumerate(_model_labelled(signs, len(classes))):
+        name, ap, own = classes[label], aps.get(classes[label]), corrected[label]
+        images, symptoms = sum(label in x.record.tags for x in signs), _symptoms(tags)
         findings = list(_measured_findings(details[name])) if ap is not None and details else []
-        findings += [f"In {shares[x]:.0%} of its images, {_SYMPTOMS[x].finding}." for x in symptoms]
+        if own["objects"]:
+            findings.append(
+                f"In the corrected images it found {own['hits']} of {own['objects']}, and "
+                f"{own['false_alarms']} of its boxes were wrong."
+            )
+        if ap is not None or own["objects"] >= _FEWEST_CORRECTED:
+            strength = own["F1"] if ap is None else ap
+            word, tone = _grade(strength)
+        else:
+            strength = 100 * fmean(x.score for x in tags) if tags else 100
+            word, tone = ("Check the boxes", "fair") if symptoms else ("Not known", "unknown")
+        if tone == "good":  # A measurement outranks a sign.
+            symptoms = {}
+        findings += [
+            f"In {y:.0%} of its images, {_SYMPTOMS[x].finding}." for x, y in symptoms.items()
+        ]
         if not images:
-            word, tone = "No images", "poor"
+            word, tone, strength = "No images", "poor", -1
             findings.append("No training image is tagged with it.")
         elif images < _FEW_IMAGES and tone != "good":
             findings.append(f"It has few training images; {_FEW_IMAGES} or more work better.")
         if ap is None and aps:
             findings.append("There were no true boxes of it to measure on.")
-        verdicts.append(Verdict(label, name, images, word, tone, ap, findings, symptoms))
-    order = ("poor", "fair", "unknown", "good")
-    return sorted(verdicts, key=lambda x: (order.index(x.tone), x.ap or 0, x.label))
+        verdict = Verdict(label, name, images, word, tone, ap, findings, list(symptoms))
+        ranked.append(((_TONES.index(tone), strength, label), verdict))
+    return [verdict for _, verdict in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _about(names: Sequence[str], title: str, text: str) -> Iterator[Advice]:
@@ -186,10 +201,10 @@ def find_advice(verdicts: Sequence[Verdict], signs: Sequence[ImageSigns]) -> Ite
         "Tags cannot tell such a class from the background. Add similar images without it, or "
         "box a few images with `spdl review`.",
     )
-    if all(image.record.tags for image in signs):
+    if not any(image.record.is_negative for image in signs):
         yield Advice(
             "No negatives",
-            "Every training image has a tag, so the detector has never seen one with nothing to "
-            "find, and may raise false alarms on those. If it will meet any, add some with no tags "
-            "and train again.",
+            "No training image is known to be empty, so the detector has never seen one with "
+            "nothing to find, and may raise false alarms on those. If it will meet any, add some "
+            "with no tags and train again.",
         )

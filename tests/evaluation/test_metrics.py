@@ -7,7 +7,7 @@ from spdl_d2 import ScoredBoxes
 from spdl_d2.datasets.registered import load_ground_truth, load_tagged_set
 from spdl_d2.evaluation.datasets import score_dataset
 from spdl_d2.evaluation.metrics import average_precisions, corloc, precision, proposal_recall
-from spdl_d2.evaluation.thresholds import thresholds_from_tags
+from spdl_d2.evaluation.thresholds import fit_to_boxes, thresholds_from_tags
 from spdl_d2.readers.ground_truth import GroundTruth
 from spdl_d2.structures.boxes import NO_BOXES
 from tests.helpers import register_toy
@@ -80,4 +80,15 @@ def test_we_agree_with_detectron2s_evaluator(toy, tmp_path, year):
 
 def test_thresholds_separate_tagged_from_untagged_images():
     peaks = np.array([[0.99, 0.22, 0.95], [0.9, 0.31, 0.9], [0.01, 0.02, 0.72]])
-    assert thresholds_from_tags(peaks, [[0, 1, 2], [0, 1, 2], []]) == [0.5, 0.2, 0.75]
+    tagged, unknown = np.array([[True] * 3] * 2 + [[False] * 3]), np.zeros((3, 3), bool)
+    assert thresholds_from_tags(peaks, tagged, unknown) == [0.5, 0.2, 0.75]
+    assert thresholds_from_tags(peaks, tagged, ~tagged) == [0.5, 0.2, 0.5]
+    # A class that the other images never predict gets about a third of its typical score.
+    assert thresholds_from_tags(peaks, tagged, ~tagged, np.zeros((3, 3))) == [0.35, 0.1, 0.3]
+
+
+def test_given_boxes_move_a_threshold_only_as_far_as_they_must():
+    corners = [[20 * x, 0, 20 * x + 10, 10] for x in range(10)] * 3
+    given = ScoredBoxes(corners[:-1], np.repeat([0, 1, 2], 10)[:-1], np.ones(29))
+    found = ScoredBoxes(corners, np.repeat([0, 1, 2], 10), np.repeat([0.32, 0.9, 0.32], 10))
+    assert fit_to_boxes([0.5] * 3, [found], [given]) == [0.3, 0.5, 0.5]

@@ -5,7 +5,9 @@ import pytest
 from bs4 import BeautifulSoup
 
 from spdl_d2 import write_report
+from spdl_d2.runs.extents import ClassExtent, write_extents
 from spdl_d2.runs.folder import ModelFolder
+from spdl_d2.runs.tag_audit import TagDoubt, write_tag_audit
 from tests.evaluation.test_record import record_example
 from tests.helpers import ROOT, write_image
 from tests.review.browser import MARKUP, chromium
@@ -34,7 +36,7 @@ def gallery(page, heading):
 
 def test_without_true_boxes_no_class_is_called_good(tmp_path):
     page = read_report(write_run(tmp_path, HEALTHY, [*CLASSES, "unused"]))
-    assert verdicts(page) == [("unused", "No images")] + [(x, "No warning signs") for x in CLASSES]
+    assert verdicts(page) == [("unused", "No images")] + [(x, "Not known") for x in CLASSES]
     assert not warnings(page) and "has not been measured" in page.body.text
     opening, details = page.body.text.split("How training went")
     assert not re.search("W0|CorLoc", opening) and "mAP" not in details
@@ -45,7 +47,7 @@ def test_what_gives_failure_away_is_told_with_what_to_do(tmp_path):
     seeds = {1: boxes((LEFT, 1), (RIGHT, 1), candidate=True)}
     page = read_report(write_run(tmp_path, labels, CLASSES, seeds))
     assert warnings(page) == ["Boxes fill most of the image", "One box for a crowd", "No negatives"]
-    assert [word for _, word in verdicts(page)] == ["Check the boxes"] * 2 + ["No warning signs"]
+    assert [word for _, word in verdicts(page)] == ["Check the boxes"] * 2 + ["Not known"]
     fills, crowd, _ = (item.text for item in page.select(".advice"))
     assert "bird" in fills and MARKUP in crowd and "spdl review" in crowd
 
@@ -60,9 +62,10 @@ def test_an_evaluation_gives_the_verdicts_and_the_worst_mistakes(tmp_path):
     run = write_run(tmp_path, HEALTHY, CLASSES)
     record_example(run)
     page = read_report(run)
-    assert verdicts(page) == [("bird", "Fair"), (MARKUP, "Fair"), ("dog", "No warning signs")]
+    assert verdicts(page) == [("bird", "Fair"), (MARKUP, "Fair"), ("dog", "Not known")]
     assert "Finds 1 of 3, with 3 false alarms." in page.table.text
     assert page.select_one(".headline b").text == "48.3"
+    assert page.find("h2", string="The score threshold").find_next(class_="row").svg
     assert "trained on 3 of these images" in page.body.text
     assert len(gallery(page, "Misses").select(".true.marked")) == 2
     assert "dog 0.95: on background" in gallery(page, "False alarms").figcaption.text
@@ -73,6 +76,28 @@ def test_an_untagged_find_shows_its_stored_box(tmp_path):
     page = read_report(write_run(tmp_path, HEALTHY, CLASSES, stored=stored))
     (box,) = gallery(page, "Not tagged, but found").select(".box")
     assert box["style"] == "left: 60.0%; top: 20.0%; width: 20.0%; height: 40.0%"
+
+
+def test_the_audit_and_the_extents_are_shown(tmp_path):
+    run = write_run(tmp_path, HEALTHY, CLASSES, stored={0: {"top_boxes": {"2": RIGHT}}})
+    rows = [("00.png", "bird", "wrong", 0.9, "dog"), ("00.png", "dog", "missing", 0.8)]
+    write_tag_audit(run, [TagDoubt(*row) for row in rows])
+    write_extents(run, [ClassExtent("bird", "whole"), ClassExtent("dog", "part", True, (), MARKUP)])
+    page = read_report(run)
+    assert "Tagged bird; dog?" in gallery(page, "Tagged, but not seen").figcaption.text
+    assert len(gallery(page, "Not tagged, but found").select(".box")) == 1
+    first = [cell.text for cell in page.select(".extents td")[:3]]
+    assert first == ["dog", "a part of an object In doubt", MARKUP]
+
+
+def test_corrections_give_a_verdict_and_the_rest_are_ranked_by_their_scores(tmp_path):
+    labels = [*[boxes((LEFT, 0))] * 5, boxes((LEFT, 1)), boxes((LEFT, 2))]
+    run = write_run(tmp_path, labels, CLASSES, stored={6: {"scores": {"2": 0.8}}})
+    for index in range(5):
+        correct(run, f"{index:02}.png", (RIGHT if index else LEFT, 0))
+    page = read_report(run)
+    assert verdicts(page) == [("bird", "Poor"), ("dog", "Not known"), (MARKUP, "Not known")]
+    assert "found 1 of 5, and 4 of its boxes were wrong" in page.table.text
 
 
 def test_a_format_1_run_detects_that_box_in_its_moved_images(tmp_path):
