@@ -1,0 +1,119 @@
+"""Training the object prior and the edge refiner."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from prior_examples import Example
+from torch import Tensor, nn
+
+from spdl_d2.config_files import load_config
+from spdl_d2.engine.schedule import build_optimizer
+from spdl_d2.modeling.box_ops import flip_boxes, pad_rows
+from spdl_d2.modeling.edges import BINS, EdgeRefiner, edge_loss, jitter_boxes, sample_windows
+from spdl_d2.modeling.objectness import ObjectPrior
+from spdl_d2.modeling.two_stage.dense_loss import DenseTargets
+from spdl_d2.utils.threads import progress
+
+_WARMUP_STEPS = 30
+_WEIGHT_DECAY = 0.1  # Of the prior, whose other settings are the default recipe's.
+_EDGE_RATE, _EDGE_BETAS, _EDGE_DECAY = 0.006, (0.9, 0.98), 0.05
+_SCENES_A_STEP, _PHOTOS_A_STEP = 6, 2
+# Photos hold many objects that no tag names, and the scenes' backgrounds a few.
+_SCENE_BACKGROUND_WEIGHT, _PHOTO_BACKGROUND_WEIGHT = 0.8, 0.15
+_FEATURE_NOISE = 0.25  # Of the features' spread. It keeps the prior from learning scenes by heart.
+_EDGE_SCENES_A_STEP, _BOXES_A_SCENE = 16, 2
+_EDGE_JITTER = 0.2
+_BLIND_ODDS = 0.3  # That the refiner gets no projected features, as with another backbone.
+
+
+def _optimise(
+    network: nn.Module, optimizer: torch.optim.Optimizer, loss: Callable[[], Tensor], steps: int
+) -> None:
+    def rate(step: int) -> float:
+        return min(1, (step + 1) / _WARMUP_STEPS) * math.cos(math.pi / 2 * step / steps) ** 2
+
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, rate)
+    network.train()
+    for _ in progress(range(steps), type(network).__name__, steps):
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+        schedule.step()
+    network.eval()
+
+
+def _draw(examples: Sequence[Example], count: int) -> list[Example]:
+    return [examples[index] for index in torch.randint(len(examples), (count,))]
+
+
+def _flip_at_random(example: Example) -> tuple[Tensor, Tensor]:
+    """The features, and the boxes in their cells."""
+    features, boxes = example.features.float(), example.boxes
+    if torch.rand(()) < 0.5:
+        features = features.flip(2)
+        boxes = flip_boxes(boxes, 1)
+    # One offset for the whole image, as another domain would give.
+    features = features + _FEATURE_NOISE * features.std() * torch.randn(len(features), 1, 1)
+    return features, boxes * torch.tensor([features.shape[2], features.shape[1]] * 2)
+
+
+def train_prior(scenes: Sequence[Example], photos: Sequence[Example], steps: int) -> ObjectPrior:
+    prior = ObjectPrior(len(scenes[0].features))
+    weights = np.repeat(
+        [_SCENE_BACKGROUND_WEIGHT, _PHOTO_BACKGROUND_WEIGHT], [_SCENES_A_STEP, _PHOTOS_A_STEP]
+    )
+
+    def loss() -> Tensor:
+        batch = _draw(scenes, _SCENES_A_STEP) + _draw(photos, _PHOTOS_A_STEP)
+        features, boxes = zip(*map(_flip_at_random, batch), strict=True)
+        valid = pad_rows([(x[:, 2:] > x[:, :2]).all(1) for x in boxes])
+        targets = DenseTargets(
+            boxes=pad_rows(boxes),
+            classes=torch.zeros_like(valid, dtype=torch.int64),
+            valid=valid,
+            ignore=pad_rows([x.ignore for x in batch]),
+            image_weights=torch.ones(len(batch)),
+            background_weights=torch.tensor(weights, dtype=torch.float32)[:, None],
+        )
+        return torch.stack(list(prior.head.losses(features, targets).values())).sum()
+
+    cfg = load_config("default", ["MODEL.DEVICE", "cpu", "SOLVER.WEIGHT_DECAY", _WEIGHT_DECAY])
+    _optimise(prior, build_optimizer(cfg, prior), loss, steps)
+    return prior
+
+
+def _edge_samples(refiner: EdgeRefiner, scene: Example) -> tuple[Tensor, ...]:
+    """Of some of its objects: the refiner's two inputs, rough boxes, exact ones, and masks."""
+    assert scene.pixels is not None and scene.owners is not None
+    sides = (scene.boxes[:, 2:] - scene.boxes[:, :2]).amin(1)
+    chosen = torch.multinomial(sides * ~scene.ignore + 1e-9, _BOXES_A_SCENE, replacement=True)
+    wanted = scene.boxes[chosen]
+    rough = jitter_boxes(wanted, _EDGE_JITTER)
+    pixels = scene.pixels[torch.randperm(3)] if torch.rand(()) < 0.5 else scene.pixels
+    colours, tokens = refiner.windows(pixels, scene.features, rough)
+    if torch.rand(()) < _BLIND_ODDS:
+        tokens = refiner.without_projection(tokens)
+    owned = scene.owners == chosen[:, None, None] + 1
+    masks = sample_windows(owned, rough, BINS).diagonal().permute(2, 0, 1)
+    return colours, tokens, rough, wanted, masks
+
+
+def train_refiner(scenes: Sequence[Example], steps: int) -> EdgeRefiner:
+    scenes = [scene for scene in scenes if not scene.ignore.all()]
+    refiner = EdgeRefiner(len(scenes[0].features)).to(memory_format=torch.channels_last)
+
+    def loss() -> Tensor:
+        samples = [_edge_samples(refiner, x) for x in _draw(scenes, _EDGE_SCENES_A_STEP)]
+        colours, tokens, rough, wanted, masks = map(torch.cat, zip(*samples, strict=True))
+        if torch.rand(()) < 0.5:
+            colours, tokens, masks = (x.flip(-1) for x in (colours, tokens, masks))
+            rough, wanted = (flip_boxes(x, 1) for x in (rough, wanted))
+        return edge_loss(refiner.logits(colours, tokens), rough, wanted, masks)
+
+    optimizer = torch.optim.AdamW(
+        refiner.parameters(), _EDGE_RATE, _EDGE_BETAS, weight_decay=_EDGE_DECAY
+    )
+    _optimise(refiner, optimizer, loss, steps)
+    return refiner
