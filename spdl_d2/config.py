@@ -136,6 +136,22 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # the images if this is empty, or if it is the default and the backbone is another.
     spdl.FIRST_BOXES.HEAD_WEIGHTS = list(DINOV2_SMALL_HEAD_WEIGHTS)
 
+    # With MODEL.META_ARCHITECTURE "SpdlTwoStage". docs/objects.md explains both.
+    spdl.OBJECTS = CfgNode()
+    # A prior finds objects of any kind, and each class takes those or its class maps' seed boxes.
+    # It needs DINOv2-small and SPDL.DENSE.MIX_LAYERS.
+    spdl.OBJECTS.PRIOR = True
+    # Pairs of a class and "part" or "whole", where the run should not decide that itself.
+    spdl.OBJECTS.EXTENTS = []
+    # The numbers, from 0, of classes whose images are never flipped, such as a "turn left" sign.
+    # With PRIOR, a run adds those that it finds to look different in a mirror.
+    spdl.OBJECTS.HANDED = []
+    spdl.EDGES = CfgNode()
+    # How often a small network moves each box's sides onto edges in the pixels. 0 never does.
+    spdl.EDGES.PASSES = 2
+    # The most steps for which it is tuned on given boxes. A few boxes take fewer.
+    spdl.EDGES.TUNING_STEPS = 300
+
     spdl.MASKS = CfgNode()
     # SAM 2, which was trained on masks, remakes the seed boxes and gives the labels masks.
     spdl.MASKS.ENABLED = False

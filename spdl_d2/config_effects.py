@@ -59,6 +59,8 @@ _OWN_HEAD = _never("MODEL.ROI_HEADS.NAME decides the head's layers")
 # How a key begins, and the recipes under which it has an effect. Any other key always has one.
 _EFFECTS = {
     "SPDL.DENSE.": _TWO_STAGE,
+    "SPDL.OBJECTS.": _TWO_STAGE,
+    "SPDL.EDGES.": _TWO_STAGE,
     "SPDL.RELABEL.": _RELABEL,
     "SPDL.DISC.": _DISC,
     "SPDL.SAMPLING.": _FAST_RCNN,

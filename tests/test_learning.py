@@ -2,6 +2,8 @@
 
 from spdl_d2 import SelfPacedTrainer
 from spdl_d2.config_files import load_config
+from spdl_d2.runs.extents import read_extents
+from spdl_d2.runs.folder import ModelFolder
 from tests.helpers import python, read_json
 
 
@@ -10,6 +12,7 @@ def test_the_default_recipe_learns_the_synthetic_set_from_tags(tmp_path):
         "SPDL.TRAIN_SUBSET": 60,
         "SPDL.TEST_SUBSET": 20,
         "SPDL.PATCHES": 140,
+        "SPDL.TILES.MAX_IMAGE_PATCHES": 0,
         "SPDL.FIRST_BOXES.ZOOM_PATCHES": 0,
         "SPDL.INIT.MIN_STEPS": 80,
         "SPDL.MIN_STEPS": 20,
@@ -19,6 +22,24 @@ def test_the_default_recipe_learns_the_synthetic_set_from_tags(tmp_path):
     }
     final = SelfPacedTrainer(load_config("demo", settings)).train()["stages"][-1]
     assert final["mAP"] > 60 and final["CorLoc"] > 70
+
+
+def test_like_objects_that_differ_in_a_small_mark_are_boxed_whole(tmp_path):
+    settings = {
+        "DATASETS.TRAIN": ["spdl_marked_train"],
+        "DATASETS.TEST": [],
+        "SPDL.TRAIN_SUBSET": 36,
+        "SPDL.PATCHES": 300,
+        "SPDL.TILES.MAX_IMAGE_PATCHES": 0,
+        "SPDL.FIRST_BOXES.ZOOM_PATCHES": 0,
+        "SPDL.INIT.MIN_STEPS": 60,
+        "SPDL.ITERATIONS": 0,
+        "OUTPUT_DIR": str(tmp_path),
+    }
+    results = SelfPacedTrainer(load_config("demo", settings)).train()
+    extents = read_extents(ModelFolder(tmp_path))
+    assert len(extents) == 3 and not any(x.level == "part" for x in extents)
+    assert results["first_boxes_CorLoc"] > 85 and results["stages"][-1]["CorLoc"] > 85
 
 
 def test_self_paced_learning_learns_from_real_images(real_data, tmp_path):

@@ -99,8 +99,9 @@ class PseudoBoxMapper:
         """
         Args:
             dataset_dict: one image in Detectron2's standard format. It may also hold "features",
-                the backbone's (C, H, W) maps by name; "resize", the model's `InputResize`; and
-                "flip", True to flip the image before the augmentations.
+                the backbone's (C, H, W) maps by name; "resize", the model's `InputResize`;
+                "flip", True to flip the image before the augmentations; and "handed", True to
+                leave out those augmentations that are flips.
 
         Returns:
             The model's input: "image" (3, H, W) or "features", "input_size" (H, W), "proposals"
@@ -112,7 +113,9 @@ class PseudoBoxMapper:
             entry["width"], entry["height"] = displayed_size(entry["file_name"])
         resize, features = entry.pop("resize", self.resize), entry.pop("features", None)
         forced_flip = [T.RandomFlip(prob=1.0)] if entry.pop("flip", False) else []
-        augment = T.AugmentationList([*forced_flip, *self.augmentations])
+        skipped = _FLIPS if entry.pop("handed", False) else ()
+        steps = [step for step in self.augmentations if not isinstance(step, skipped)]
+        augment = T.AugmentationList([*forced_flip, *steps])
         if features is not None and self.uses_features:
             entry["features"], size, transforms = _flip_features(features, entry, resize, augment)
         else:

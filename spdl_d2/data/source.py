@@ -37,12 +37,14 @@ class ImageSource:
         store: the features, if the backbone is frozen.
         find_proposals: gives a record's proposals, best first; None if the model makes its own.
         top_k: how many of them are used.
+        handed: the classes whose images must not be flipped.
     """
 
     resize: InputResize
     store: FeatureStore | None
     find_proposals: Callable[[ImageRecord], np.ndarray] | None
     top_k: int
+    handed: frozenset[int] = frozenset()
 
     def proposals(self, record: ImageRecord) -> np.ndarray | None:
         """(R, 4) xyxy in the image's pixels, flipped if the record is."""
@@ -79,6 +81,8 @@ class ImageSource:
             "flip": record.flipped,
             "resize": self.resize,
         }
+        if self.handed.intersection(labels.classes.tolist()):
+            entry["handed"] = True
         if self.store:
             entry["features"] = self.store(record)
         if self.find_proposals:

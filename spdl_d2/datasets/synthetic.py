@@ -1,9 +1,13 @@
-"""The built-in synthetic set: drawn objects of five classes in cluttered scenes."""
+"""The built-in synthetic sets: drawn objects in cluttered scenes.
+
+"synthetic" has five kinds of thing. "marked" has one kind, whose classes differ in a small mark.
+"""
 
 import colorsys
 import io
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -84,18 +88,34 @@ def _clock(draw: ImageDraw.ImageDraw, random: Random) -> None:
         draw.line(ends.ravel().tolist(), "black", 5)
 
 
-_PAINTERS: dict[str, Callable[[ImageDraw.ImageDraw, Random], None]] = {
-    "car": _car,
-    "clock": _clock,
-    "fish": _fish,
-    "flower": _flower,
-    "house": _house,
+def _box(draw: ImageDraw.ImageDraw, random: Random, mark: str) -> None:
+    left, y = random.randint(15, 45), random.randint(85, 135)
+    draw.rounded_rectangle((left, 10, 200 - left, 190), 12, _colour(random), "black", 2)
+    draw.rectangle((left, 28, 200 - left, 44), _colour(random), "black", 2)
+    _disc(draw, 100, y, 28, "white")
+    if mark == "cross":
+        draw.line((78, y, 122, y), "red", 12)
+        draw.line((100, y - 22, 100, y + 22), "red", 12)
+    elif mark == "dot":
+        _disc(draw, 100, y, 16, "blue")
+    else:
+        draw.regular_polygon((100, y, 24), 3, 0, "green")
+
+
+Painter = Callable[[ImageDraw.ImageDraw, Random], None]
+# For each set, the painter of each class, and the most objects in a scene.
+_SETS: dict[str, tuple[dict[str, Painter], int]] = {
+    "synthetic": (
+        {"car": _car, "clock": _clock, "fish": _fish, "flower": _flower, "house": _house},
+        4,
+    ),
+    "marked": ({mark: partial(_box, mark=mark) for mark in ("cross", "dot", "triangle")}, 2),
 }
 
 
-def _sprite(name: str, random: Random) -> Image.Image:
+def _sprite(paint: Painter, random: Random) -> Image.Image:
     sprite = Image.new("RGBA", (_SPRITE, _SPRITE))
-    _PAINTERS[name](ImageDraw.Draw(sprite), random)
+    paint(ImageDraw.Draw(sprite), random)
     if random.rand() < 0.5:
         sprite = sprite.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     sprite = sprite.rotate(random.uniform(-20, 20), Image.Resampling.BILINEAR, expand=True)
@@ -118,11 +138,11 @@ def _clutter(random: Random) -> Image.Image:
     return scene.filter(ImageFilter.GaussianBlur(0.6))
 
 
-def _scene(random: Random) -> tuple[Image.Image, list[dict[str, Any]]]:
+def _scene(name: str, random: Random) -> tuple[Image.Image, list[dict[str, Any]]]:
     scene, objects = _clutter(random), []
-    taken = np.zeros((0, 4))
-    for label in random.randint(len(_PAINTERS), size=random.randint(1, 5)).tolist():
-        sprite = _sprite(list(_PAINTERS)[label], random)
+    taken, (painters, most) = np.zeros((0, 4)), _SETS[name]
+    for label in random.randint(len(painters), size=random.randint(1, most + 1)).tolist():
+        sprite = _sprite(list(painters.values())[label], random)
         x, y = (int(random.randint(room)) for room in np.subtract(_SCENE, sprite.size))
         box = [x, y, x + sprite.width, y + sprite.height]
         if inside_xyxy(taken, np.array([box])).max(initial=0) < 0.15:
@@ -133,12 +153,12 @@ def _scene(random: Random) -> tuple[Image.Image, list[dict[str, Any]]]:
 
 
 @cache
-def _load(root: Path, split: str) -> list[dict[str, Any]]:
+def _load(root: Path, name: str, split: str) -> list[dict[str, Any]]:
     seed, count = _SPLITS[split]
     entries = []
     for index in range(count):
-        scene, objects = _scene(Random([seed, index]))
-        path, encoded = root / "synthetic" / f"{split}_{index:03}.jpg", io.BytesIO()
+        scene, objects = _scene(name, Random([seed, index]))
+        path, encoded = root / name / f"{split}_{index:03}.jpg", io.BytesIO()
         scene.save(encoded, "JPEG", quality=90)
         if not path.exists() or path.read_bytes() != encoded.getvalue():
             with atomic_write(path, sync=False) as file:
@@ -151,7 +171,9 @@ def _load(root: Path, split: str) -> list[dict[str, Any]]:
 
 
 def register_synthetic() -> None:
-    for split in _SPLITS:
-        name = f"spdl_synthetic_{split}"
-        DatasetCatalog.register(name, lambda split=split: _load(cache_root(), split))
-        MetadataCatalog.get(name).thing_classes = list(_PAINTERS)
+    for name, split in product(_SETS, _SPLITS):
+        key = f"spdl_{name}_{split}"
+        DatasetCatalog.register(
+            key, lambda name=name, split=split: _load(cache_root(), name, split)
+        )
+        MetadataCatalog.get(key).thing_classes = list(_SETS[name][0])

@@ -56,7 +56,7 @@ def usable_held_out(origin: ModelFolder) -> HeldOut | None:
 
 def asked_extents(cfg: CfgNode) -> dict[str, str]:
     """SPDL.OBJECTS.EXTENTS, by class name."""
-    return dict(cfg.SPDL.get("OBJECTS", {}).get("EXTENTS", ()))
+    return dict(cfg.SPDL.OBJECTS.EXTENTS)
 
 
 def inherited_seeds(cfg: CfgNode, images: TaggedSet) -> dict[int, ScoredBoxes]:

@@ -15,8 +15,6 @@ from ..utils.passes import gather_shards, map_network, my_shard
 from .prepare import Prepared
 from .stages import Stage, StageHook
 
-# A label moves onto its mask if the two nearly match and SAM trusts the mask.
-_LEAST_FIT, _LEAST_QUALITY = 0.6, 0.7
 _SEED_IOU = 0.9  # A label this near to a seed box already lies around a mask.
 
 
@@ -42,7 +40,7 @@ def mask_labels(
     boxes, masks = labels.boxes.copy(), []
     whole_image = np.array([0, 0, record.width, record.height])
     for row, answer in enumerate(answers):
-        if not fixed[row] and answer.fit > _LEAST_FIT and answer.quality > _LEAST_QUALITY:
+        if not fixed[row] and answer.fits:
             boxes[row] = answer.box * record.scale
         masks.append(
             encode_mask(answer.logits, whole_image, boxes[row], record.width, record.height)

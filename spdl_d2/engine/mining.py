@@ -2,23 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
-from detectron2.evaluation import inference_context
 
-from ..data.source import ImageSource
 from ..methods.base import Method, Mined, MiningBatch, Phase
 from ..methods.evidence.guesses import find_guesses
-from ..methods.scorer import Scorer
-from ..modeling.meta_arch import SpdlDetector
-from ..structures.boxes import NO_BOXES, Regions, ScoredBoxes
-from ..structures.records import ImageRecord
-from ..utils.passes import gather_shards, map_batches, my_shard
+from ..methods.scorer import Scorer, map_scorers
+from ..structures.boxes import NO_BOXES, Regions, ScoredBoxes, iou_xyxy
 from .prepare import Prepared
 
-Result = TypeVar("Result")
 _FOUND_SCORE = 0.05
+_SEED_IOU = 0.98
 
 
 @dataclass(frozen=True)
@@ -34,24 +28,11 @@ class Findings:
         return Findings(regions.top_boxes(tags), regions.top_boxes(seen))
 
 
-def map_scorers(
-    model: SpdlDetector,
-    source: ImageSource,
-    records: Sequence[ImageRecord],
-    visit: Callable[[list[int], Scorer], Sequence[Result]],
-    label: str,
-) -> list[Result]:
-    """A result for every record, from `visit(indices, scorer)` on batches. Ranks share the work."""
-
-    def load_and_visit(indices: list[int]) -> Sequence[Result]:
-        return visit(indices, Scorer.load(model, source, [records[index] for index in indices]))
-
-    def size_of(index: int) -> tuple[int, int]:
-        return model.input_size(records[index])
-
-    with inference_context(model):
-        shard = my_shard(range(len(records)))
-        return gather_shards(map_batches(load_and_visit, shard, size_of, label, model.device))
+def _refined(image: Scorer, found: ScoredBoxes, seeds: ScoredBoxes) -> ScoredBoxes:
+    """With its sure boxes on the pixels' edges. One that lies on a seed box is there already."""
+    overlaps = iou_xyxy(found.boxes, seeds.without_candidates().sure().boxes)
+    chosen = ~found.ignore & (overlaps.max(axis=1, initial=0) < _SEED_IOU)
+    return image.refine_boxes([found], [chosen])[0] if chosen.any() else found
 
 
 def mine_samples(
@@ -69,14 +50,12 @@ def mine_samples(
 
     nms_iou = prepared.cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST
 
-    def complete(mined: Mined, image: Scorer, regions: Regions | None) -> Mined:
+    def complete(mined: Mined, image: Scorer, regions: Regions | None, seeds: ScoredBoxes) -> Mined:
         """With guesses at the unknown classes, refined, and with what a person said of them."""
         (record,), guesses = image.records, NO_BOXES
         if regions and record.unknown:
             guesses = find_guesses(regions, record.unknown, mined.boxes, nms_iou)
-        boxes, guesses = (
-            image.refine_boxes([x])[0] if len(x) else x for x in (mined.boxes, guesses)
-        )
+        boxes, guesses = (_refined(image, x, seeds) for x in (mined.boxes, guesses))
         if record.verdicts:
             boxes, guesses = record.verdicts.apply(boxes), record.verdicts.unjudged(guesses)
         return replace(mined, boxes=boxes, guesses=guesses)
@@ -93,7 +72,7 @@ def mine_samples(
             if own and with_findings:
                 findings = Findings.from_regions(own, prepared.given_tags(indices[row]))
             if scorer.records[row].verified is None:
-                results.append((complete(mined, scorer.only(row), own), findings))
+                results.append((complete(mined, scorer.only(row), own, seeds[row]), findings))
             else:
                 results.append((Mined(seeds[row]), findings))
         return results

@@ -11,9 +11,10 @@ from ..data.features import FeatureStore
 from ..data.proposals import ListedProposals, SearchedProposals
 from ..data.source import ImageSource
 from ..modeling.meta_arch import SpdlDetector
+from ..modeling.two_stage.model import SpdlTwoStage
 from ..readers.images import find_white_level
 from ..runs.folder import ModelFolder
-from ..seeding.class_maps import ClassMapSeeder
+from ..seeding.handedness import find_handed
 from ..seeding.resolution import can_enlarge, patches_for, useful_patches
 from ..structures.boxes import ScoredBoxes
 from ..structures.evidence import TagEvidence
@@ -22,7 +23,7 @@ from ..utils.passes import map_batches, my_shard, on_main_rank
 from .continuing import continued_model
 from .datasets import RunData
 from .evidence import gather_evidence
-from .seed_boxes import load_seed_boxes, make_seed_boxes
+from .seed_boxes import load_seed_boxes, make_seed_boxes, object_sides
 
 logger = logging.getLogger(__name__)
 
@@ -137,14 +138,29 @@ def _choose_patches(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resumin
     if not can_enlarge(patches, limit):
         return patches
     source, _ = open_sources(cfg, model, data, with_tests=False)
-    seeder = ClassMapSeeder(cfg, model, source, data.cache)
-    chosen = patches_for(on_main_rank(lambda: seeder.object_sides(data.train)), patches, limit)
+    chosen = patches_for(object_sides(cfg, model, data, source), patches, limit)
     if chosen > patches:
         logger.info(
             f"The objects are small, so each image gets {chosen} patches instead of {patches}. "
             "That takes longer; SPDL.TILES.MAX_IMAGE_PATCHES 0 turns it off."
         )
     return chosen
+
+
+def _choose_handed(
+    cfg: CfgNode, model: SpdlDetector, images: TaggedSet, seeds: Sequence[ScoredBoxes]
+) -> list[int]:
+    """SPDL.OBJECTS.HANDED, and the classes that turn out so. A run keeps what its origin found."""
+    handed, unseen = set(cfg.SPDL.OBJECTS.HANDED), range(len(images.classes))
+    if cfg.SPDL.CONTINUE.RUN:
+        origin = continued_model(cfg)
+        handed |= set(origin.config().SPDL.OBJECTS.HANDED)
+        unseen = unseen[len(origin.classes()) :]
+    if cfg.SPDL.OBJECTS.PRIOR and model.frozen:
+        handed |= set(find_handed(model, images.records, seeds, unseen))
+    if names := [name for label, name in enumerate(images.classes) if label in handed]:
+        logger.info(f"These look different in a mirror, and are not flipped: {', '.join(names)}.")
+    return sorted(handed)
 
 
 def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool) -> Prepared:
@@ -168,6 +184,9 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
     seeds = (
         load_seed_boxes(cfg) if resuming else make_seed_boxes(cfg, model, data, believed, source)
     )
+    if isinstance(model, SpdlTwoStage):
+        model.handed = on_main_rank(lambda: _choose_handed(cfg, model, believed, seeds))
+        source = replace(source, handed=frozenset(model.handed))
     seconds = {
         "proposals_and_features": cached - began,
         "first_boxes": time.perf_counter() - cached,

@@ -13,6 +13,7 @@ from detectron2.engine.hooks import CallbackHook
 
 from ..config_files import apply_settings, flatten
 from ..errors import SpdlError
+from ..methods.scorer import map_scorers
 from ..modeling.meta_arch import SpdlDetector
 from ..runs.correction_file import load_corrections
 from ..runs.folder import ModelFolder
@@ -23,7 +24,6 @@ from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import file_digest
 from .continuing import asked_extents, continuing_config, usable_held_out
 from .datasets import RunData, training_digests
-from .mining import map_scorers
 from .prepare import open_sources
 from .trainer import SelfPacedTrainer
 

@@ -13,13 +13,13 @@ from ..evaluation.datasets import score_boxes, score_dataset
 from ..evaluation.metrics import corloc, precision, proposal_recall
 from ..evaluation.record import record_evaluation
 from ..evaluation.trained_on import images_to_score
+from ..methods.scorer import map_scorers
 from ..modeling.meta_arch import SpdlDetector
 from ..readers.ground_truth import GroundTruth
 from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..utils.passes import on_main_rank
 from .datasets import OWN_VALIDATION, RunData
-from .mining import map_scorers
 from .prepare import Prepared
 from .stages import Stage, StageHook
 

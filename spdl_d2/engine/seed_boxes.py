@@ -1,23 +1,32 @@
 """A run's seed boxes: made from its tags, or taken from another run."""
 
 import logging
+from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 from detectron2.config import CfgNode
 
 from ..data.source import ImageSource
 from ..errors import SpdlError
+from ..methods.scorer import Scorer, map_scorers
 from ..modeling.meta_arch import SpdlDetector
+from ..modeling.two_stage.model import SpdlTwoStage
+from ..runs.extents import ClassExtent, read_extents, write_extents
 from ..runs.folder import ModelFolder, Seeds
 from ..seeding.calibration import calibrate
 from ..seeding.class_maps import ClassMapSeeder
 from ..seeding.crops import CropSeeder
+from ..seeding.extents import choose_extents
 from ..seeding.masks import refine_seeds
+from ..seeding.objects import ObjectFinder, object_finder
+from ..seeding.resolution import typical_side
 from ..structures.boxes import NO_BOXES, ScoredBoxes
-from ..structures.records import TaggedSet
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import on_main_rank
-from .continuing import inherited_seeds
+from .continuing import asked_extents, continued_model, inherited_seeds
 from .datasets import RunData
+from .edge_tuning import tune_edges
 
 logger = logging.getLogger(__name__)
 SEEDERS = {"class_maps": ClassMapSeeder, "crops": CropSeeder}
@@ -45,22 +54,105 @@ def _share_init(cfg: CfgNode, model: SpdlDetector, data: RunData) -> list[Scored
     return [found[record.file_name] for record in data.train.records]
 
 
+def object_sides(
+    cfg: CfgNode, model: SpdlDetector, data: RunData, source: ImageSource
+) -> list[float]:
+    """A quick estimate of how many patches the objects span, for a sample of the images.
+
+    A small mark on a large object does not make that object small, so extents are chosen first.
+    """
+    seeder, images = ClassMapSeeder(cfg, model, source, data.cache), data.train
+    found = peaks = on_main_rank(lambda: seeder.quick_look(images))
+    if finder := object_finder(cfg, model, source, data.cache):
+        objects = finder(images, seeder.random_seed)
+        found, _ = choose_extents(images, peaks, (), objects, asked_extents(cfg))
+    return [typical_side(found[x], images.records[x], model.resize.patches) for x in peaks]
+
+
+def _choose_extents(
+    cfg: CfgNode,
+    finder: ObjectFinder,
+    images: TaggedSet,
+    first: dict[int, ScoredBoxes],
+    inherited: Collection[int],
+) -> tuple[dict[int, ScoredBoxes], list[ClassExtent]]:
+    asked, earlier = asked_extents(cfg), []
+    if cfg.SPDL.CONTINUE.RUN:  # Its classes come first, and may have new names.
+        origin = continued_model(cfg)
+        names = dict(zip(on_main_rank(origin.classes), images.classes, strict=False))
+        earlier = [
+            replace(x, name=names[x.name]) for x in on_main_rank(partial(read_extents, origin))
+        ]
+    objects = finder(images, max(cfg.SEED, 0))
+    seeds, extents = choose_extents(images, first, inherited, objects, asked, earlier)
+    on_main_rank(partial(write_extents, ModelFolder(cfg.OUTPUT_DIR), extents))
+    if whole := [x.name for x in extents if x.takes_objects]:
+        logger.info(f"{len(whole)} of {len(extents)} classes take the object prior's boxes.")
+    if doubtful := [x.name for x in extents if x.in_doubt]:
+        logger.info(
+            f"Tags cannot tell whether the part or the whole is meant for: {', '.join(doubtful)}. "
+            "Choose in `spdl review`, or box one image of each."
+        )
+    return seeds, extents
+
+
+def _origin_has_masks(cfg: CfgNode) -> bool:
+    return on_main_rank(lambda: continued_model(cfg).config().SPDL.MASKS.ENABLED)
+
+
 def _seed_from_tags(
     cfg: CfgNode, model: SpdlDetector, data: RunData, images: TaggedSet, source: ImageSource
 ) -> list[ScoredBoxes]:
-    """Seeds for the images that a continued run does not pass on. Verified images get some too,
-    for comparing with their boxes, but only if the seeder has to run anyway."""
-    records, seeds = images.records, {}
+    """Sources of boxes, the choice among them, and then a refiner.
+
+    A continued run passes its labels on as seeds. Verified images get seeds too, for comparing
+    with their boxes, but only if the seeder has to run anyway.
+    """
+    inherited = {}
     if cfg.SPDL.CONTINUE.RUN:
-        seeds = on_main_rank(lambda: inherited_seeds(cfg, images))
-    missing = [index for index, x in enumerate(records) if x.tags and index not in seeds]
-    if any(records[index].verified is None for index in missing):
-        seeder = SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache)
-        found = seeder(images, [records[index] for index in missing])
-        if cfg.SPDL.MASKS.ENABLED:
-            found = refine_seeds(seeder, [records[index] for index in missing], found)
+        inherited = on_main_rank(lambda: inherited_seeds(cfg, images))
+    latent = {index for index, x in enumerate(images.records) if x.tags and x.verified is None}
+    if not latent:
+        return [NO_BOXES] * len(images.records)
+
+    seeds, seeder = (
+        dict(inherited),
+        SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache),
+    )
+    missing = [index for index, x in enumerate(images.records) if x.tags and index not in seeds]
+    if latent.intersection(missing):
+        found = seeder(images, [images.records[index] for index in missing])
         seeds |= zip(missing, found, strict=True)
-    return [seeds.get(index, NO_BOXES) for index in range(len(records))]
+
+    extents: list[ClassExtent] = []
+    if finder := object_finder(cfg, model, source, data.cache):
+        seeds, extents = _choose_extents(cfg, finder, images, seeds, inherited)
+
+    # What is inherited was refined already, unless the refiner is new or has been tuned since.
+    has_masks = cfg.SPDL.MASKS.ENABLED
+    if has_masks:
+        is_new = bool(inherited) and not _origin_has_masks(cfg)
+    else:
+        is_new = any(record.verified for record in images.records)
+    rough = [index for index, x in seeds.items() if is_new or x is not inherited.get(index)]
+    records, found = [images.records[index] for index in rough], [seeds[index] for index in rough]
+    if rough and has_masks:
+        whole = {images.classes.index(x.name) for x in extents if x.takes_objects}
+        found = refine_seeds(seeder, images, records, found, whole)
+    elif rough and isinstance(model, SpdlTwoStage) and model.edges:
+        found = _refine_edges(model, source, records, found)
+    seeds |= zip(rough, found, strict=True)
+    return [seeds.get(index, NO_BOXES) for index in range(len(images.records))]
+
+
+def _refine_edges(
+    model: SpdlDetector, source: ImageSource, records: list[ImageRecord], seeds: list[ScoredBoxes]
+) -> list[ScoredBoxes]:
+    def visit(indices: list[int], scorer: Scorer) -> list[ScoredBoxes]:
+        own = [seeds[index] for index in indices]
+        return scorer.refine_boxes(own, [~(x.candidate | x.ignore) for x in own])
+
+    return map_scorers(model, source, records, visit, "Edges")
 
 
 def _apply_verified(seeds: list[ScoredBoxes], images: TaggedSet) -> list[ScoredBoxes]:
@@ -87,6 +179,11 @@ def make_seed_boxes(
 
     `believed` is the training set with the tags that the evidence leaves it.
     """
+    if unknown := asked_extents(cfg).keys() - set(data.classes):
+        raise SpdlError(f"SPDL.OBJECTS.EXTENTS names '{min(unknown)}', which is not a class here.")
+    if isinstance(model, SpdlTwoStage):
+        steps = cfg.SPDL.EDGES.TUNING_STEPS
+        tune_edges(model, source, data.train.records, steps, max(cfg.SEED, 0))
     if cfg.SPDL.INIT.FROM_RUN:
         seeds = _share_init(cfg, model, data)
     else:

@@ -86,6 +86,17 @@ def _subclasses(registry: Iterable[tuple[str, Any]], base: type) -> list[str]:
     return [name for name, kind in registry if isinstance(kind, type) and issubclass(kind, base)]
 
 
+def _check_object_keys(options: CfgNode) -> None:
+    for pair in options.EXTENTS:
+        if not (isinstance(pair, list | tuple) and len(pair) == 2 and pair[1] in ("part", "whole")):
+            raise SpdlError(
+                f"SPDL.OBJECTS.EXTENTS has {pair!r}. Give pairs of a class and 'part' or 'whole', "
+                """as in "[['mask', 'part']]"."""
+            )
+    if not all(isinstance(label, int) for label in options.HANDED):
+        raise SpdlError("SPDL.OBJECTS.HANDED takes the classes' numbers, counted from 0.")
+
+
 def validate_method_keys(cfg: CfgNode) -> None:
     """The keys that the hook, the loader and the model read, in whatever trainer."""
     values = dict(flatten(cfg))
@@ -97,6 +108,7 @@ def validate_method_keys(cfg: CfgNode) -> None:
     _check_choice(
         values, "INPUT.CROP.TYPE", ["relative_range", "relative", "absolute", "absolute_range"]
     )
+    _check_object_keys(cfg.SPDL.OBJECTS)
     _refuse(cfg, _UNSUPPORTED)
     build_protocol(cfg)
     check_mask_settings(cfg)

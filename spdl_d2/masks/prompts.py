@@ -13,6 +13,7 @@ from .sam import Masks, Sam
 
 GRID = 64  # Class maps and masks are compared on a square of this many cells a side.
 _BOXES_AT_ONCE = 64
+_LEAST_FIT, _LEAST_QUALITY = 0.6, 0.7
 _MOST_BOXES = 8
 _SAME_PROMPT_IOU = 0.7
 _POINTS_A_TURN = 4
@@ -31,6 +32,11 @@ class Answer(NamedTuple):
     box: np.ndarray  # Around the mask.
     quality: float  # SAM's own estimate.
     fit: float  # The IoU of `box` with the prompt.
+
+    @property
+    def fits(self) -> bool:
+        """Whether it is safe to move the prompt's box onto the mask."""
+        return self.fit > _LEAST_FIT and self.quality > _LEAST_QUALITY
 
 
 def best_answers(sam: Sam, features: list[Tensor], boxes: np.ndarray) -> Iterator[Answer]:

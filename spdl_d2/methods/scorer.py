@@ -1,11 +1,13 @@
 """The network on a batch of images, for methods, which work in NumPy and in the images' pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
 import torch
+from detectron2.evaluation import inference_context
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -16,7 +18,9 @@ from ..modeling.meta_arch import SpdlDetector, to_instances
 from ..modeling.postprocessing import Detections, RegionScores
 from ..structures.boxes import Regions, ScoredBoxes
 from ..structures.records import ImageRecord
+from ..utils.passes import gather_shards, map_batches, my_shard
 
+Result = TypeVar("Result")
 # A CPU compiles and keeps a kernel for every shape of matrix, so the shapes should be few.
 _BOXES_MULTIPLE = 40
 
@@ -104,15 +108,19 @@ class Scorer:
         ]
 
     @torch.no_grad()
-    def refine_boxes(self, found: Sequence[ScoredBoxes]) -> list[ScoredBoxes]:
-        """Each image's boxes, moved as the model moves those of its own detections."""
+    def refine_boxes(
+        self, found: Sequence[ScoredBoxes], chosen: Sequence[np.ndarray]
+    ) -> list[ScoredBoxes]:
+        """Each image's boxes, with those of its mask in `chosen` moved as sure detections are."""
         refined = []
         for row, (own, record) in enumerate(zip(found, self.records, strict=True)):
             to_image = self._to_image(record)
-            fields = own.boxes / to_image, own.scores, own.classes
+            fields = own.boxes / to_image, chosen[row].astype(np.float32), own.classes
             before = Detections(*(torch.tensor(x, device=self.model.device) for x in fields))
             after = self.model.refine_boxes(self.batch.only(row), before)
-            refined.append(replace(own, boxes=after.boxes.cpu().numpy() * to_image))
+            moved = after.boxes.cpu().numpy() * to_image
+            is_moved = (after.boxes != before.boxes).cpu().numpy()
+            refined.append(replace(own, boxes=np.where(is_moved, moved, own.boxes)))
         return refined
 
     @torch.no_grad()
@@ -123,3 +131,23 @@ class Scorer:
             ScoredBoxes.from_instances(to_instances(own, batch.size, (record.height, record.width)))
             for own, record in zip(self.model.detect(batch), self.records, strict=True)
         ]
+
+
+def map_scorers(
+    model: SpdlDetector,
+    source: ImageSource,
+    records: Sequence[ImageRecord],
+    visit: Callable[[list[int], Scorer], Sequence[Result]],
+    label: str,
+) -> list[Result]:
+    """A result for every record, from `visit(indices, scorer)` on batches. Ranks share the work."""
+
+    def load_and_visit(indices: list[int]) -> Sequence[Result]:
+        return visit(indices, Scorer.load(model, source, [records[index] for index in indices]))
+
+    def size_of(index: int) -> tuple[int, int]:
+        return model.input_size(records[index])
+
+    with inference_context(model):
+        shard = my_shard(range(len(records)))
+        return gather_shards(map_batches(load_and_visit, shard, size_of, label, model.device))

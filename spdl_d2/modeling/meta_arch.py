@@ -28,6 +28,8 @@ from .weights import load_exactly, weights_digest
 
 Input = dict[str, Any]  # One image, as a mapper gives it.
 
+_NEEDED_PARTS = ("backbone.", "head.")
+_DETECTOR_PARTS = (*_NEEDED_PARTS, "edges.")
 _USUAL_LIMIT = 100  # Detectron2's TEST.DETECTIONS_PER_IMAGE. A lower one is somebody's wish.
 _LIMIT_PER_OBJECT = 3  # New images may be more crowded, and not every detection is an object.
 
@@ -298,11 +300,12 @@ class SpdlDetector(nn.Module):
     @staticmethod
     def detector_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
         """Of a state, the part that detection needs."""
-        return {key: x for key, x in state.items() if key.startswith(("backbone.", "head."))}
+        return {key: x for key, x in state.items() if key.startswith(_DETECTOR_PARTS)}
 
     def restore(self, state: dict[str, Tensor], source: object, *, whole: bool = False) -> None:
         """Load a stored state, which must hold the head; with `whole`, the backbone too."""
-        needed = self.detector_state(self.state_dict() if whole else self.trained_state())
+        own = self.state_dict() if whole else self.trained_state()
+        needed = {key for key in own if key.startswith(_NEEDED_PARTS)}
         optional = {key: x for key, x in self.state_dict().items() if key not in needed}
-        given = {key: x for key, x in state.items() if key in optional} | self.detector_state(state)
+        given = {k: x for k, x in state.items() if k in optional or k.startswith(_NEEDED_PARTS)}
         load_exactly(self, optional | given, str(source))

@@ -8,6 +8,8 @@ from .folder import ModelFolder
 
 _FILE = "extents.json"
 Level = Literal["part", "whole", "member"]
+# Where a class's seed boxes come from. "Grown" ones are the prior's larger objects around those.
+Source = Literal["class_maps", "both", "objects", "class_maps_grown", "objects_grown"]
 
 
 class ExtentExample(NamedTuple):
@@ -28,7 +30,7 @@ class ClassExtent:
         in_doubt: the evidence was close, so a person should choose.
         examples: images in which both the part and the whole were found.
         reason: the evidence, as a sentence.
-        grown: what tells the class apart is smaller than the object, so its seed boxes were grown.
+        source: of its seed boxes.
     """
 
     name: str
@@ -36,7 +38,12 @@ class ClassExtent:
     in_doubt: bool = False
     examples: Sequence[ExtentExample] = ()
     reason: str = ""
-    grown: bool = False
+    source: Source = "class_maps"
+
+    @property
+    def takes_objects(self) -> bool:
+        """Whether its seed boxes are the prior's objects, in place of its class maps' boxes."""
+        return self.source not in ("class_maps", "both")
 
 
 def read_extents(model: ModelFolder) -> list[ClassExtent]:

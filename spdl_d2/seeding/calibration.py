@@ -14,9 +14,9 @@ from ..structures.records import ImageRecord
 
 _SAME_OBJECT_IOU = 0.3
 _CORRECT_IOU = 0.5
-# As if so many more pairs had shown no error, which keeps two or three pairs from deciding.
-_PRIOR_PAIRS = 2
-_FEWEST_SEEDS = 3  # With fewer, a class's seed boxes keep their trust.
+# As if so many more images had shown no error, which keeps one or two from deciding.
+_PRIOR_IMAGES = 2
+_FEWEST_IMAGES = 3  # With fewer, a class's seed boxes keep their trust.
 _TRUSTED_PRECISION = 0.5
 
 
@@ -52,6 +52,11 @@ def _match(seeds: ScoredBoxes, given: ScoredBoxes) -> tuple[np.ndarray, np.ndarr
     return ious.max(axis=1), given.boxes[ious.argmax(axis=1)]
 
 
+def _worth(image_of_box: np.ndarray) -> float:
+    """How many images some boxes are worth. The n of one image err alike, and count as sqrt(n)."""
+    return float(np.sqrt(np.bincount(image_of_box)).sum())
+
+
 def calibrate(
     seeds: Sequence[ScoredBoxes], records: Sequence[ImageRecord], num_classes: int
 ) -> SeedCalibration:
@@ -68,10 +73,11 @@ def calibrate(
     matches = [_match(found, given) for found, given, _ in images]
     ious, targets = (np.concatenate(column) for column in zip(*matches, strict=True))
     errors = (targets - compared.boxes) / _sides(compared.boxes)
+    image_of_box = np.repeat(range(len(images)), [len(found) for found, _, _ in images])
     for label in np.unique(compared.classes):
-        own = errors[(compared.classes == label) & (ious > _SAME_OBJECT_IOU)]
-        if len(own):
-            shift = np.median(own, axis=0) * len(own) / (len(own) + _PRIOR_PAIRS)
+        own = (compared.classes == label) & (ious > _SAME_OBJECT_IOU)
+        if worth := _worth(image_of_box[own]):
+            shift = np.median(errors[own], axis=0) * worth / (worth + _PRIOR_IMAGES)
             # Left and right are alike, since images are flipped in training.
             shift[[0, 2]] = np.array([-1, 1]) * (shift[2] - shift[0]) / 2
             calibration.shifts[label] = shift
@@ -81,6 +87,7 @@ def calibrate(
     ]
     is_correct = np.concatenate(resized) >= _CORRECT_IOU
     for label in np.unique(compared.classes):
-        own = is_correct[compared.classes == label]
-        calibration.trusted[label] = len(own) < _FEWEST_SEEDS or own.mean() >= _TRUSTED_PRECISION
+        own = compared.classes == label
+        is_judged = _worth(image_of_box[own]) >= _FEWEST_IMAGES
+        calibration.trusted[label] = not is_judged or is_correct[own].mean() >= _TRUSTED_PRECISION
     return calibration

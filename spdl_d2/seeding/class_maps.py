@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,7 +28,6 @@ from .head_weights import choose_head_weights
 from .instances import find_objects
 from .patch_classifier import batch_size, train_patch_classifier
 from .peaks import box_peaks
-from .resolution import typical_side
 
 logger = logging.getLogger(__name__)
 _VERSION = 2  # Part of the cache key: raise it with any change to the boxes.
@@ -100,14 +100,20 @@ class ClassMapSeeder(Seeder):
         self._level = min(strides, key=lambda name: abs(strides[name] - _PREFERRED_STRIDE))
         # Tiles are for small objects. They show them in detail, and there are too many to zoom in.
         self._boxes_peaks = model.tiles_per_side > 1
+        self._has_learnt = False
+
+    def learn(self, images: TaggedSet) -> None:
+        """Train the patch classifier, unless that is done."""
+        if not self._has_learnt:
+            classifier, self._head_weights = on_main_rank(lambda: self._learn(images))
+            self._classifier, self._has_learnt = classifier.to(self.model.device), True
 
     def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> list[ScoredBoxes]:
-        classifier, self._head_weights = on_main_rank(lambda: self._learn(images))
-        self._classifier = classifier.to(self.model.device)
+        self.learn(images)
         settings = [
             _VERSION,
             weights_digest(self.model.backbone),
-            classifier.tolist(),
+            self._classifier.tolist(),
             None if self._head_weights is None else self._head_weights.tolist(),
             self._options.ZOOM_PATCHES,
             f"{self.model.resize}{self.model.resize.white_level or ''}",
@@ -117,14 +123,14 @@ class ClassMapSeeder(Seeder):
             wanted,
             self.cache.namespace("first_boxes", settings),
             lambda record: value_digest([record.digest, record.tags]),
-            self._seed_peaks if self._boxes_peaks else self._seed_batch,
+            partial(self._seed_peaks, self._classifier) if self._boxes_peaks else self._seed_batch,
         )
 
     def _features(self, records: Sequence[ImageRecord]) -> list[Tensor]:
         return [maps[self._level] for maps in self.source.features(self.model, records)]
 
     def evidence(self, record: ImageRecord) -> tuple[np.ndarray, Tensor]:
-        """After a call: an image's (tags, H, W) class maps, and its (C, H, W) features."""
+        """After `learn`: an image's (tags, H, W) class maps, and its (C, H, W) features."""
         features = self._features([record])[0]
         return class_maps(self._classifier, features, record.tags), features
 
@@ -141,18 +147,15 @@ class ClassMapSeeder(Seeder):
             speed=self._options.STEPS / max(steps, 1),
         )
 
-    def object_sides(self, images: TaggedSet) -> list[float]:
-        """A quick estimate of how many patches the objects span, for a sample of the images."""
+    def quick_look(self, images: TaggedSet) -> dict[int, ScoredBoxes]:
+        """Rough boxes for a sample of the images, by index: enough to tell the objects' size."""
         random, steps = np.random.default_rng(self.random_seed), self._options.STEPS
         classifier = self._train_classifier(
             images, min(steps, _FEWEST_STEPS), _NARROW_SHARE, random
         )
-        tagged = [record for record in images.records if record.tags]
-        sides = []
-        for index in random.permutation(len(tagged))[:_MEASURED_IMAGES]:
-            features = self._features([tagged[index]])[0]
-            sides.append(typical_side(class_maps(classifier, features, tagged[index].tags)))
-        return sides
+        tagged = [index for index, record in enumerate(images.records) if record.tags]
+        sample = random.permutation(tagged)[:_MEASURED_IMAGES].tolist()
+        return {x: self._seed_peaks(classifier, [images.records[x]])[0] for x in sample}
 
     def _learn(self, images: TaggedSet) -> tuple[Tensor, Tensor | None]:
         """The patch classifier, and the attention heads' weights if groups can be split."""
@@ -173,10 +176,10 @@ class ClassMapSeeder(Seeder):
         given = options.HEAD_WEIGHTS
         return classifier.cpu(), choose_head_weights(given, self.model, images, maps_of, random)
 
-    def _seed_peaks(self, records: list[ImageRecord]) -> list[ScoredBoxes]:
+    def _seed_peaks(self, classifier: Tensor, records: list[ImageRecord]) -> list[ScoredBoxes]:
         seeds = []
         for record, features in zip(records, self._features(records), strict=True):
-            maps = class_maps(self._classifier, features, record.tags)
+            maps = class_maps(classifier, features, record.tags)
             found = [box_peaks(x, tag) for x, tag in zip(maps, record.tags, strict=True)]
             seeds.append(ScoredBoxes.join(found).scaled(record.scale))
         return seeds

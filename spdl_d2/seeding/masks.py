@@ -1,48 +1,68 @@
 """Remaking a run's seed boxes from SAM's masks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..masks.candidates import measure_candidates
 from ..masks.features import SamFeatures
-from ..masks.prompts import on_grid, propose_masks
+from ..masks.prompts import best_answers, on_grid, propose_masks
 from ..masks.selection import choose_objects
 from ..structures.boxes import ScoredBoxes
-from ..structures.records import ImageRecord
+from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import value_digest
 from ..utils.passes import gather_shards, map_network, my_shard
 from .base import Seeder
 from .class_maps import ClassMapSeeder
 
-_VERSION = 2  # Part of the cache key: raise it with any change to the boxes.
+_VERSION = 3  # Part of the cache key: raise it with any change to the boxes.
 
 
 def refine_seeds(
-    seeder: Seeder, records: Sequence[ImageRecord], seeds: Sequence[ScoredBoxes]
+    seeder: Seeder,
+    images: TaggedSet,
+    records: Sequence[ImageRecord],
+    seeds: Sequence[ScoredBoxes],
+    whole_classes: Collection[int],
 ) -> list[ScoredBoxes]:
-    """Seed boxes around SAM's masks, in place of the `seeds` that `seeder` made for `records`."""
+    """Seed boxes around SAM's masks, in place of the `seeds` of `records`, which are of `images`.
+
+    Args:
+        whole_classes: those whose seeds are whole objects already. Their class maps show a part
+            at best, so SAM only tightens their boxes.
+    """
     assert isinstance(seeder, ClassMapSeeder)
+    seeder.learn(images)
     device, most_points = seeder.model.device, seeder.cfg.SPDL.MASKS.POINTS
     sam_features = SamFeatures(seeder.cfg, device, seeder.cache, seeder.model.resize.white_level)
     sam_features.announce(records)
-    stored = seeder.cache.namespace("mask_seeds", [_VERSION, sam_features.identity, most_points])
+    settings = [_VERSION, sam_features.identity, most_points, sorted(whole_classes)]
+    stored = seeder.cache.namespace("mask_seeds", settings)
 
-    def refine(index: int) -> ScoredBoxes:
-        record = records[index]
-        plain_seeds = seeds[index].scaled(1 / record.scale)
-        class_maps, features = seeder.evidence(record)
+    def tightened(record: ImageRecord, own: ScoredBoxes) -> ScoredBoxes:
+        answers = best_answers(sam_features.sam, sam_features(record), own.boxes)
+        boxes = [x.box if x.fits else box for x, box in zip(answers, own.boxes, strict=True)]
+        return replace(own, boxes=boxes)
+
+    def remade(record: ImageRecord, own: ScoredBoxes) -> ScoredBoxes:
+        tags = np.unique(own.sure().classes).tolist()
+        if not tags:
+            return own
+        class_maps, features = seeder.evidence(replace(record, tags=tags))
         peaks = class_maps.max(axis=(1, 2), keepdims=True)
         class_maps = on_grid(class_maps / np.maximum(peaks, np.finfo(np.float32).tiny))
+        masks = propose_masks(sam_features.sam, sam_features(record), own, class_maps, most_points)
+        candidates = measure_candidates(masks, features.float().cpu().numpy())
+        return own if candidates is None else choose_objects(candidates, class_maps, tags, own)
+
+    def refine(index: int) -> ScoredBoxes:
+        record, own = records[index], seeds[index].scaled(1 / records[index].scale)
 
         def compute() -> ScoredBoxes:
-            sam = sam_features.sam
-            masks = propose_masks(sam, sam_features(record), plain_seeds, class_maps, most_points)
-            candidates = measure_candidates(masks, features.float().cpu().numpy())
-            if candidates is None:
-                return seeds[index]
-            found = choose_objects(candidates, class_maps, record.tags, plain_seeds)
-            return found.scaled(record.scale)
+            is_whole = np.isin(own.classes, list(whole_classes))
+            found = [tightened(record, own[is_whole]), remade(record, own[~is_whole])]
+            return ScoredBoxes.join(found).scaled(record.scale)
 
         # The seeds' scores are means of the class maps, so they change whenever those do.
         made_from = [values.tolist() for values in seeds[index].as_arrays().values()]

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..structures.boxes import area_xyxy
+from ..structures.boxes import ScoredBoxes, area_xyxy
 from ..structures.records import ImageRecord
-from .peaks import box_peaks
 
 # Pairs of a typical side in patches, and how many times the patches smaller objects get.
 _ENLARGEMENTS = ((2.0, 9), (6.0, 3))
 _LEAST_GAIN = 2  # Fewer than so many times the patches are not worth a second pass.
 
 
-def typical_side(class_maps: np.ndarray) -> float:
-    """The median side in patches of the objects in an image's (tags, H, W) maps, as if square."""
-    boxes = np.vstack([box_peaks(class_map, 0).sure().boxes for class_map in class_maps])
-    return float(np.sqrt(np.median(area_xyxy(boxes)) * class_maps[0].size))
+def typical_side(found: ScoredBoxes, record: ImageRecord, patches: int) -> float:
+    """The median side in patches of an image's sure boxes, as if they were square."""
+    shares = area_xyxy(found.sure().boxes / record.scale)
+    return float(np.sqrt(np.median(shares) * patches))
 
 
 def useful_patches(records: Sequence[ImageRecord], unit: int) -> int:

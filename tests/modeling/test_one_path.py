@@ -25,14 +25,18 @@ def scorer_of(model, path):
 
 def test_mined_boxes_are_refined_as_detections_are(tmp_path):
     Image.fromarray(RGB).save(tmp_path / "a.png")
-    model = tiny_model(config="default").eval()
+    model = tiny_model("SPDL.EDGES.PASSES", 0, config="default").eval()
     scorer = scorer_of(model, tmp_path / "a.png")
     (plain,) = scorer.detect()
     model.refine_boxes = lambda image, found: found._replace(boxes=found.boxes / 2)
-    (refined,) = scorer.refine_boxes([plain.with_fields(ignore=True)])
+    (refined,) = scorer.refine_boxes([plain.with_fields(ignore=True)], [np.ones(len(plain), bool)])
     np.testing.assert_allclose(refined.boxes, scorer.detect()[0].boxes, atol=1e-3)
     np.testing.assert_allclose(refined.boxes, plain.boxes / 2, atol=1e-3)
-    assert len(refined) and refined.ignore.all() and not len(scorer.refine_boxes([NO_BOXES])[0])
+    assert (
+        len(refined)
+        and refined.ignore.all()
+        and not len(scorer.refine_boxes([NO_BOXES], [np.ones(0, bool)])[0])
+    )
 
 
 def test_a_deep_image_is_read_at_the_runs_white_level(tmp_path):

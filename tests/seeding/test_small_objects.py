@@ -3,6 +3,7 @@ import pytest
 
 from spdl_d2.seeding.peaks import box_peaks
 from spdl_d2.seeding.resolution import can_enlarge, patches_for, typical_side
+from spdl_d2.structures.records import ImageRecord
 
 
 def test_touching_objects_are_split_at_the_dip_between_them():
@@ -25,7 +26,9 @@ def test_a_flat_map_is_one_object(value):
 def test_the_typical_side_is_the_median_object_s():
     class_map = np.zeros((10, 20))
     class_map[1:3, 1:9] = class_map[6:8, 1:3] = class_map[2:8, 12:18] = 1
-    assert typical_side(class_map[None]) == pytest.approx(4, abs=0.3)
+    record = ImageRecord("", "", 0, 280, 140, "")
+    found = box_peaks(class_map, 0).scaled(record.scale)
+    assert typical_side(found, record, class_map.size) == pytest.approx(4, abs=0.3)
 
 
 def test_smaller_objects_get_more_patches_up_to_the_limit():

@@ -1,6 +1,7 @@
 """A detector that makes its own proposals: a dense first stage, and a region head behind it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +14,11 @@ from torch.nn import functional as F
 from ...errors import SpdlError
 from ..backbones.dinov2 import MIXED_LAYERS
 from ..box_ops import PaddedTargets, areas, flip_boxes
+from ..edges import EdgeRefiner
 from ..inputs import Features, InputBatch, Size, far_corner, resize_pixels
 from ..meta_arch import Input, SpdlDetector
-from ..postprocessing import RegionScores
+from ..postprocessing import Detections, RegionScores
+from ..pretrained import load_refiner
 from .dense_loss import DenseTargets
 from .head import TwoStageHead
 from .zooming import WINDOW_PATCHES, Zoom
@@ -27,6 +30,7 @@ _EDGE_UNCERTAINTY = 1.0
 _PLAIN_GREYS = (0, 64, 128, 192, 255)
 _PLAIN_IMAGE_ODDS = 0.2  # That one joins a training step.
 _VERIFIED_WEIGHT = 4.0  # Of a verified image in the loss, against a model-labelled one.
+_LEAST_REFINED_SCORE = 0.1  # Refining the many boxes below this would cost time for nothing.
 
 
 @META_ARCH_REGISTRY.register()
@@ -38,6 +42,8 @@ class SpdlTwoStage(SpdlDetector):
         tagged_background_weight: how much it counts as background of a tagged class that a place
             lies outside that class's boxes. Model-labelled boxes miss some objects.
         zooms: in how many windows of an image it looks at small objects again.
+        edge_passes: how often the edge refiner moves each box; 0 does without it.
+        handed: the classes that look different in a mirror.
         common: the arguments of `SpdlDetector`.
     """
 
@@ -51,13 +57,21 @@ class SpdlTwoStage(SpdlDetector):
         level: str,
         tagged_background_weight: float,
         zooms: int = 0,
+        edge_passes: int = 0,
+        handed: Sequence[int] = (),
         **common: Any,
     ) -> None:
         super().__init__(**common)
         self.head, self.tagged_background_weight = head, tagged_background_weight
-        self._zooms = zooms
+        self._zooms, self.handed = zooms, list(handed)
         self._level, self._stride = level, self.strides[level]
         self._plain_features: dict[int, Tensor] = {}
+        self.edges: EdgeRefiner | None = None
+        self._edge_passes = edge_passes
+        if edge_passes:
+            unchanged = self.frozen and level == MIXED_LAYERS
+            channels = self.backbone.output_shape()[level].channels
+            self.edges = load_refiner(channels, self.pretrained_digest if unchanged else "")
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -85,6 +99,8 @@ class SpdlTwoStage(SpdlDetector):
             "level": level,
             "tagged_background_weight": options.TAGGED_BACKGROUND_WEIGHT,
             "zooms": options.ZOOMS,
+            "edge_passes": cfg.SPDL.EDGES.PASSES,
+            "handed": cfg.SPDL.OBJECTS.HANDED,
         }
 
     @property
@@ -154,10 +170,10 @@ class SpdlTwoStage(SpdlDetector):
             return self.score_boxes(features, proposals, size)
         maps = features[self._level]
         second_size = [(side * _SECOND_VIEW_TENTHS + 9) // 10 for side in maps.shape[2:]]
-        resized = F.interpolate(maps.flip(3), second_size, mode="bilinear")
-        first = self._score_view(maps, size)
-        scores, *flipped = self._score_view(resized, size)
-        second = [scores, *(flip_boxes(boxes, size[1]) for boxes in flipped)]
+        resized = F.interpolate(maps if self.handed else maps.flip(3), second_size, mode="bilinear")
+        first, second = self._score_view(maps, size), self._score_view(resized, size)
+        if not self.handed:
+            second[1:] = [flip_boxes(boxes, size[1]) for boxes in second[1:]]
         scores, boxes, own = (torch.cat(pair, dim=1) for pair in zip(first, second, strict=True))
         sides = areas(boxes).clamp(min=0).sqrt()[..., None] / self._stride
         scores = scores * sides / (sides + _EDGE_UNCERTAINTY)
@@ -175,3 +191,27 @@ class SpdlTwoStage(SpdlDetector):
         return [
             zoom(own, batch.size, read) for own, read in zip(found, batch.read_pixels, strict=True)
         ]
+
+    def edge_inputs(self, image: InputBatch) -> tuple[Tensor, Tensor]:
+        """What the edge refiner reads of a batch of one: RGB pixels, and (C, H, W) features."""
+        pixels = resize_pixels(image.read_pixels[0](), image.size).to(self.device)
+        return pixels.flip(0) if self.resize.bgr else pixels, image.features[self._level][0]
+
+    def refine_boxes(self, image: InputBatch, found: Detections) -> Detections:
+        if self.edges is None:
+            return found
+        rows = (found.scores > _LEAST_REFINED_SCORE).nonzero()[:, 0]
+        if not torch.jit.is_tracing() and not len(rows):
+            return found
+        corner = far_corner(image.size).to(self.device)
+        moved = self.edges(*self.edge_inputs(image), found.boxes[rows] / corner, self._edge_passes)
+        return found._replace(boxes=found.boxes.index_put((rows,), moved * corner))
+
+    def resolved_settings(self) -> dict[str, Any]:
+        return super().resolved_settings() | {"SPDL.OBJECTS.HANDED": self.handed}
+
+    def train(self, mode: bool = True) -> "SpdlTwoStage":
+        super().train(mode)
+        if self.edges is not None:
+            self.edges.eval()
+        return self

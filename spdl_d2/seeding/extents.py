@@ -1,0 +1,154 @@
+"""The one place that chooses each class's seed boxes: its class maps', or the prior's objects."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from ..runs.extents import ClassExtent, ExtentExample, Level, Source
+from ..structures.boxes import NO_BOXES, ScoredBoxes
+from ..structures.records import TaggedSet
+from .objects import FoundObjects
+from .sightings import Evidence, Sighting
+
+# A class takes the prior's objects if its maps' boxes have less than this share of their
+# objectness, and those are clear objects.
+_MAP_SHARE, _CLEAR_OBJECTNESS = 0.6, 0.68
+# How much the whole set's evidence counts for each class. Sets tend to fail as a whole.
+_SET_WEIGHT = 0.5
+_USUALLY, _OFTEN = 0.5, 0.35  # Shares of a class's images.
+_PART_OBJECTNESS = 0.45  # A part that the prior likes so much may be what the user means.
+_GIVEN_MARGIN = 0.12  # By this much IoU with the given boxes, another source must be better.
+_MOST_SIGHTINGS = 300  # Of a class, that are looked at.
+_EXAMPLES = 6
+
+
+def _mean_evidence(sightings: Sequence[Sighting]) -> np.ndarray | None:
+    rows = [x.evidence() for x in sightings if len(x.first) and not x.is_inherited]
+    return np.mean(rows, axis=0) if rows else None
+
+
+def _share(flags: Sequence[bool]) -> float:
+    return sum(flags) / max(len(flags), 1)
+
+
+def _from_evidence(name: str, own: Evidence, of_set: Evidence, in_negatives: float) -> ClassExtent:
+    if in_negatives >= _OFTEN:
+        reason = "The object that it lies in is also in the images that have no tag."
+        return ClassExtent(name, "part", reason=reason)
+    blended = Evidence(*(_SET_WEIGHT * np.array(of_set) + (1 - _SET_WEIGHT) * np.array(own)))
+    are_clear = blended.named_objectness >= _CLEAR_OBJECTNESS
+    if are_clear and blended.map_objectness < _MAP_SHARE * blended.named_objectness:
+        is_mark = own.map_in_object >= _USUALLY
+        where = "a part of each object" if is_mark else "no single object"
+        reason = f"What tells this class apart is {where}, so it takes the prior's whole objects."
+        in_doubt = bool(is_mark and own.map_objectness >= _PART_OBJECTNESS)
+        return ClassExtent(name, "whole", in_doubt, reason=reason, source="objects")
+    reason = "What tells it apart is an object of its own."
+    if not are_clear:
+        reason = "The prior sees few clear objects, so its boxes lie around what tells it apart."
+    return ClassExtent(name, "whole", reason=reason, source="both")
+
+
+def _part_and_whole(extent: ClassExtent, sightings: Sequence[Sighting]) -> tuple[Source, Source]:
+    """The sources of the two ways to box the class, between which a person may choose."""
+    if not extent.source.startswith("objects"):
+        return "both" if extent.source == "both" else "class_maps", "class_maps_grown"
+    if _share([x.is_held("objects") for x in sightings]) < _USUALLY:
+        return "class_maps", "objects"
+    return "objects", "objects_grown"
+
+
+def _examples(sightings: Sequence[Sighting], part: Source, whole: Source) -> list[ExtentExample]:
+    found = [
+        ExtentExample(x.record.name, x.best_box(part), x.best_box(whole))
+        for x in sightings
+        if x.is_held(part)
+    ]
+    return found[:_EXAMPLES]
+
+
+def _settled_by_boxes(extent: ClassExtent, sightings: Sequence[Sighting]) -> ClassExtent:
+    """With the source that agrees best with the given boxes, if any are given."""
+    boxed = [x for x in sightings if x.record.verified is not None and len(x.first)]
+    if not boxed:
+        return extent
+    agreement = {key: np.mean([x.agreement(key) for x in boxed]) for key in get_args(Source)}
+    present = np.mean(
+        [x.agreement("class_maps" if x.is_inherited else extent.source) for x in boxed]
+    )
+    best = max(agreement, key=lambda key: agreement[key])
+    source = best if agreement[best] >= present + _GIVEN_MARGIN else extent.source
+    return replace(extent, source=source, in_doubt=False, reason="The given boxes settled it.")
+
+
+def _decide(extent: ClassExtent, sightings: Sequence[Sighting], asked: str | None) -> ClassExtent:
+    """From a first opinion to the last word, which is a person's if there is one."""
+    part, whole = _part_and_whole(extent, sightings)
+    is_held = _share([x.is_held(extent.source) for x in sightings]) >= _USUALLY
+    if is_held and extent.source == part and extent.level != "part":
+        reason = "It usually lies in a larger object. Tags cannot tell which of the two is meant."
+        extent = replace(extent, in_doubt=True, reason=reason)
+    extent = _settled_by_boxes(extent, sightings)
+    if asked:
+        source, reason = part if asked == "part" else whole, "SPDL.OBJECTS.EXTENTS settled it."
+        extent = replace(extent, source=source, in_doubt=False, reason=reason)
+    level: Level = "whole"
+    if asked == "part" or (
+        not asked and _share([x.is_held(extent.source) for x in sightings]) >= _USUALLY
+    ):
+        level = "part"
+    elif not asked and _share([x.is_crowded(extent.source) for x in sightings]) >= _OFTEN:
+        level = "member"
+    return replace(extent, level=level, examples=_examples(sightings, part, whole))
+
+
+def choose_extents(
+    images: TaggedSet,
+    first: Mapping[int, ScoredBoxes],
+    inherited: Collection[int],
+    objects: FoundObjects,
+    asked: Mapping[str, str],
+    earlier: Sequence[ClassExtent] = (),
+) -> tuple[dict[int, ScoredBoxes], list[ClassExtent]]:
+    """The seed boxes by image index, and what each class that has a tag was taken to be.
+
+    Args:
+        first: by image index, the seed boxes of the class maps or of the model that is continued.
+        inherited: the images for which they are that model's. These stay, unless given boxes
+            choose another source than it had.
+        objects: the prior's.
+        asked: by class name, "part" or "whole".
+        earlier: what that model decided.
+    """
+    by_class: dict[int, list[Sighting]] = {}
+    for index, found in objects.by_image.items():
+        record, own = images.records[index], first.get(index, NO_BOXES)
+        for tag in record.tags:
+            sighting = Sighting(index, record, tag, own, index in inherited, found)
+            by_class.setdefault(tag, []).append(sighting)
+    samples = {
+        tag: sorted(own, key=lambda x: (x.record.verified is None, x.record.digest))[
+            :_MOST_SIGHTINGS
+        ]
+        for tag, own in sorted(by_class.items())
+    }
+    evidence = {tag: x for tag, own in samples.items() if (x := _mean_evidence(own)) is not None}
+    before = {extent.name: extent for extent in earlier}
+    seeds, extents = dict(first), []
+    for tag, sample in samples.items():
+        name = images.classes[tag]
+        opinion = before.get(name, ClassExtent(name, "whole", reason="It kept its earlier boxes."))
+        if name not in before and tag in evidence:
+            of_set = Evidence(*np.mean(list(evidence.values()), axis=0))
+            opinion = _from_evidence(
+                name, Evidence(*evidence[tag]), of_set, objects.in_negatives[tag]
+            )
+        extents.append(extent := _decide(opinion, sample, asked.get(name)))
+        for sighting in by_class[tag]:
+            if not (sighting.is_inherited and extent.source == opinion.source):
+                others = seeds.get(sighting.index, NO_BOXES)
+                own = sighting.seeds(extent.source)
+                seeds[sighting.index] = ScoredBoxes.join([others[others.classes != tag], own])
+    return seeds, extents
