@@ -10,6 +10,13 @@ SPDL:
   DENSE:
     MIX_LAYERS: false  # It gains nothing on VOC, and this way the cache is sp_voc07's.
     ZOOMS: 3
+  # The shipped weights saw VOC's photos, so this benchmark does without them.
+  OBJECTS:
+    PRIOR: false
+  EDGES:
+    PASSES: 0
+  EVIDENCE:
+    OVERRULE: false  # VOC's tags are right.
   RELABEL:
     OBJECT_SHARE: 0.75  # VOC has few crowds.
 OUTPUT_DIR: output/sp_voc07_two_stage

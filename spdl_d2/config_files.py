@@ -27,6 +27,9 @@ _DATA_SET_KEYS = (
     ("DENSE", "MIX_LAYERS"),
     ("DENSE", "ZOOMS"),
     ("RELABEL", "OBJECT_SHARE"),
+    ("OBJECTS", "PRIOR"),
+    ("EDGES", "PASSES"),
+    ("EVIDENCE", "OVERRULE"),
 )
 
 

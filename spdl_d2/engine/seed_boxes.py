@@ -132,8 +132,8 @@ def _seed_from_tags(
     has_masks = cfg.SPDL.MASKS.ENABLED
     if has_masks:
         is_new = bool(inherited) and not _origin_has_masks(cfg)
-    else:
-        is_new = any(record.verified for record in images.records)
+    else:  # Without rounds, as in a quick retraining, refining the final labels is enough.
+        is_new = cfg.SPDL.ITERATIONS > 0 and any(record.verified for record in images.records)
     rough = [index for index, x in seeds.items() if is_new or x is not inherited.get(index)]
     records, found = [images.records[index] for index in rough], [seeds[index] for index in rough]
     if rough and has_masks:
