@@ -42,11 +42,13 @@ def test_verdicts_and_a_new_class_are_learnt_and_a_deleted_photo_is_left_out(run
     with changing_corrections(run.first) as said:
         said.verdicts["000.jpg"] = [Verdict(**to_box_list(rejected)[0], to=None)]
         said.verdicts["001.jpg"] = [Verdict(**to_box_list(relabelled)[0], to=2)]
+        said.extents = {0: "whole"}
     correct(run.first, "002.jpg", (BOX, 2))
     assert "011.jpg" in retrained(Retraining(Workspace(run))).news
 
     model = run.current()
     assert model.number == 1 and model.classes() == ["owl", "cat", "fox"]
+    assert model.config().SPDL.OBJECTS.EXTENTS == [["owl", "whole"]]
     assert [x.name for x in model.records() if x.verified is not None] == ["002.jpg"]
     for found in (model.seeds().boxes, model.labels()):
         for index, judged in enumerate([rejected, relabelled]):
@@ -131,3 +133,6 @@ def test_only_the_images_that_need_the_seeder_get_no_seeds_from_the_first_model(
     with changing_corrections(first) as said:
         said.tags = {name: [TagDecision(1, "missing", True)] for name in ("00.png", "01.png")}
     assert seeds() == {0: [LEFT, RIGHT], 2: [LEFT], 3: [LEFT]}
+    with changing_corrections(first) as said:
+        said.extents = {0: "whole"}
+    assert seeds() == {3: [LEFT]}
