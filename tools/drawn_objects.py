@@ -73,7 +73,7 @@ def _blob(random: Random) -> np.ndarray:
 
 def _vessel(random: Random) -> np.ndarray:
     """Anything turned on a lathe: a bottle, a jar, a can or a cup."""
-    neck, shoulder = random.choice([0.3, 0.4, 0.8, 1.0]), random.uniform(0.05, 0.3)
+    neck, shoulder = float(random.choice([0.3, 0.4, 0.8, 1.0])), random.uniform(0.05, 0.3)
     heights = np.linspace(0, 1, 40)
     stops = [0, shoulder * (1.1 - neck), shoulder * (2.2 - 1.5 * neck), 0.65, 0.96, 1]
     radii = np.interp(heights, stops, [neck, neck, 1, random.uniform(0.88, 1), 1, 0.8])
@@ -179,7 +179,8 @@ def _print_labels(random: Random, piece: PhotoPiece, canvas: np.ndarray) -> None
 
 def _shade(random: Random, canvas: np.ndarray, is_round: bool) -> None:
     height, width = canvas.shape[:2]
-    light = 1 + random.uniform(0, 0.15) * smooth_noise(random, width, height, random.integers(2, 9))
+    strength, cells = random.uniform(0, 0.15), int(random.integers(2, 9))
+    light = 1 + strength * smooth_noise(random, width, height, cells)
     across = np.linspace(-1, 1, width, dtype=np.float32)
     if is_round:
         light *= 1 - random.uniform(0.1, 0.6) * across**2

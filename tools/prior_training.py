@@ -102,7 +102,8 @@ def _edge_samples(refiner: EdgeRefiner, scene: Example) -> tuple[Tensor, ...]:
 
 def train_refiner(scenes: Sequence[Example], steps: int) -> EdgeRefiner:
     scenes = [scene for scene in scenes if not scene.ignore.all()]
-    refiner = EdgeRefiner(len(scenes[0].features)).to(memory_format=torch.channels_last)
+    refiner = EdgeRefiner(len(scenes[0].features))
+    refiner.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss() -> Tensor:
         samples = [_edge_samples(refiner, x) for x in _draw(scenes, _EDGE_SCENES_A_STEP)]

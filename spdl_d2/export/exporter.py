@@ -117,9 +117,9 @@ class Exporter:
             content = self._content(labelled, unread)
             images, frames, boxes, verified = self._describe(content)
             if not images:
-                name = next(iter(unread), None)
+                first = next(iter(unread), None)
                 cause = (
-                    f"{name} cannot be read: {unread[name]}" if name else "all boxes are ignored"
+                    f"{first} cannot be read: {unread[first]}" if first else "all boxes are ignored"
                 )
                 raise SpdlError(f"No image is left to export; {cause}.")
             self._format.write(folder, content)

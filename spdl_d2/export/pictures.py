@@ -63,7 +63,7 @@ class PicturePass:
 
     def crops(self, image: LabelledImage) -> list[tuple[str, np.ndarray]]:
         """The file and the xyxy box of each crop of an image."""
-        rows = np.flatnonzero(~image.boxes.ignore) if self._wanted.crops else ()
+        rows = np.flatnonzero(~image.boxes.ignore).tolist() if self._wanted.crops else ()
         return [
             (crop_file(image, row, self._class_folders), image.boxes.boxes[row])
             for row in rows
@@ -73,7 +73,7 @@ class PicturePass:
 
     def write(self, count: int) -> dict[str, str]:
         """Returns why each image that could not be read could not, by name. `count` is of all."""
-        reasons = {}
+        reasons: dict[str, str] = {}
         images = progress(self._labelled.images(), "Writing images", count)
         for name, group in groupby(images, lambda image: image.video):
             if name is None:

@@ -100,7 +100,7 @@ def _hold_out(groups: Sequence[list[_Item]], wanted: int) -> list[_Item]:
         return len(group) == 1 or all(n <= _MOST_OF_A_CLASS * totals[x] for x, n in counts.items())
 
     held: list[_Item] = []
-    too_large = []
+    too_large: list[list[_Item]] = []
     for group in filter(can_be_spared, groups):
         if len(held) >= wanted:
             break
@@ -108,8 +108,8 @@ def _hold_out(groups: Sequence[list[_Item]], wanted: int) -> list[_Item]:
             held += group
         else:
             too_large.append(group)
-    if 2 * len(held) < wanted:
-        held += min(too_large, key=len, default=[])
+    if too_large and 2 * len(held) < wanted:
+        held.extend(min(too_large, key=lambda group: len(group)))
     return held if wanted <= 2 * len(held) <= sum(map(len, groups)) else []
 
 

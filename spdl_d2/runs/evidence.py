@@ -1,6 +1,8 @@
 """The held-out evidence on a model's tags. A resumed run and the report read it."""
 
 import numpy as np
+from typing import Any
+
 import torch
 
 from ..structures.evidence import TagEvidence
@@ -15,7 +17,8 @@ def read_evidence(model: ModelFolder) -> TagEvidence | None:
         return None
     with model.parsing(_FILE):
         stored = model.load(_FILE)["evidence"].items()
-        return TagEvidence(**{key: x.numpy() if torch.is_tensor(x) else x for key, x in stored})
+        fields: dict[str, Any] = {key: x.numpy() if torch.is_tensor(x) else x for key, x in stored}
+        return TagEvidence(**fields)
 
 
 def write_evidence(model: ModelFolder, evidence: TagEvidence | None) -> None:

@@ -43,7 +43,7 @@ def refine_seeds(
     def tightened(record: ImageRecord, own: ScoredBoxes) -> ScoredBoxes:
         answers = best_answers(sam_features.sam, sam_features(record), own.boxes)
         boxes = [x.box if x.fits else box for x, box in zip(answers, own.boxes, strict=True)]
-        return replace(own, boxes=boxes)
+        return replace(own, boxes=np.array(boxes))
 
     def remade(record: ImageRecord, own: ScoredBoxes) -> ScoredBoxes:
         tags = np.unique(own.sure().classes).tolist()

@@ -124,7 +124,7 @@ def train_namer(
             best = [
                 x[:, label].max() for x, y in zip(fits, records, strict=True) if label in y.tags
             ]
-            typical[label] = max(np.median(best), 1e-3)
+            typical[label] = max(float(np.median(best)), 1e-3)
         weights, fits = weights / typical, [x / typical for x in fits]
     return Namer(mean_look, weights)
 
