@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from drawn_objects import Random, colour, draw_object, paint, print_mask, smooth_noise
 
+from spdl_d2.errors import SpdlError
 from spdl_d2.readers.images import read_image
 from spdl_d2.structures.boxes import inside_xyxy
 
@@ -18,6 +19,7 @@ SIDE = 252  # Of a scene: 18 patches.
 _CUT_OUT_ODDS = 0.35
 _LEAST_VISIBLE = 0.45  # An object of which less shows is ignored.
 _LEAST_PIXELS = 30
+_MOST_TRIES = 10_000  # At finding a window that shows no object.
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class ScenePainter:
     ) -> np.ndarray:
         """A window of some photo that shows none of its objects, at this size."""
         random = self._random
-        while True:
+        for _ in range(_MOST_TRIES):
             rgb, boxes = self._photos[random.integers(len(self._photos))]
             size = np.array(rgb.shape[1::-1])
             sides = np.maximum(size * random.uniform(*shares) * random.uniform(0.7, 1, 2), 8)
@@ -71,12 +73,13 @@ class ScenePainter:
             shown = inside_xyxy(window[None], boxes).sum(), inside_xyxy(boxes, window[None]).sum()
             if shown[0] < 0.15 and shown[1] < 0.3:
                 return cv2.resize(rgb[y1:y2, x1:x2], (width, height), interpolation=cv2.INTER_CUBIC)
+        raise SpdlError("The objects fill these photos. Add some that show more background.")
 
     def _object(self, cut_out_odds: float = _CUT_OUT_ODDS) -> np.ndarray:
         random = self._random
-        if random.random() >= cut_out_odds:
+        if random.random() >= cut_out_odds or not self._cut_outs:
             return draw_object(random, self._piece)
-        rgba = self._cut_outs[random.integers(len(self._cut_outs))]
+        rgba = self._cut_outs[int(random.integers(len(self._cut_outs)))]
         return (rgba[:, :: random.choice([-1, 1])] / [1, 1, 1, 255]).astype(np.float32)
 
     def _upright(self) -> np.ndarray:
@@ -101,9 +104,9 @@ class ScenePainter:
             centre = random.uniform(margin, SIDE - margin, 2)
             if random.random() < 0.25:  # What holds an object up is no part of it.
                 foot = centre + SIDE * np.array([random.normal(0, 0.1), 1])
-                ends = (tuple(point.astype(int).tolist()) for point in (centre, foot))
+                top, bottom = (point.astype(int).tolist() for point in (centre, foot))
                 shade = [random.uniform(30, 200)] * 3
-                cv2.line(canvas, *ends, shade, max(int(side * random.uniform(0.03, 0.1)), 1))
+                cv2.line(canvas, top, bottom, shade, max(int(side * random.uniform(0.03, 0.1)), 1))
             yield self._object(), centre, side, random.normal(0, random.choice([0.05, 0.05, 0.4]))
 
     def _rows(self, canvas: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, float, float]]:
@@ -166,7 +169,8 @@ class ScenePainter:
         moved = corners - size / 2 + self._random.normal(0, 0.025, (4, 2)) * size
         turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
         ends = (points.astype(np.float32) for points in (corners, moved @ turn + centre))
-        sprite[..., :3] *= sprite[..., 3:]  # Or the colour outside the outline would bleed in.
+        # Or the colour outside the outline would bleed in.
+        sprite[..., :3] = sprite[..., :3] * sprite[..., 3:]
         return cv2.warpPerspective(sprite, cv2.getPerspectiveTransform(*ends), (SIDE, SIDE))
 
     def _photograph(self, canvas: np.ndarray) -> np.ndarray:
@@ -177,7 +181,7 @@ class ScenePainter:
         if random.random() < 0.08:
             canvas[:] = canvas.mean(axis=2, keepdims=True)
         side = round(SIDE * random.choice([1, 1, 0.75, 0.6, 0.4, 0.28]))
-        canvas = cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA)
+        canvas = cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA).astype(np.float32)
         canvas += random.uniform(0, 6) * random.standard_normal(canvas.shape, np.float32)
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(45, 96))]
         encoded = cv2.imencode(".jpg", canvas.clip(0, 255).astype(np.uint8), quality)[1]
