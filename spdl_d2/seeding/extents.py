@@ -14,7 +14,7 @@ from .sightings import Evidence, Sighting
 
 # A class takes the prior's objects if its maps' boxes have less than this share of their
 # objectness, and those are clear objects.
-_MAP_SHARE, _CLEAR_OBJECTNESS = 0.6, 0.68
+_MAP_SHARE, _CLEAR_OBJECTNESS = 0.5, 0.68
 # How much the whole set's evidence counts for each class. Sets tend to fail as a whole.
 _SET_WEIGHT = 0.5
 _USUALLY, _OFTEN = 0.5, 0.35  # Shares of a class's images.
