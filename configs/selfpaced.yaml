@@ -5,6 +5,8 @@ SPDL:
   ITERATIONS: 4
   EPOCHS: 1.0
   MIN_STEPS: 100  # Small sets need more than one pass.
+  FIRST_BOXES:
+    EPOCHS: 0.0  # It has no object prior to correct a hurried patch classifier.
   EVIDENCE:
     OVERRULE: False
   INIT:
