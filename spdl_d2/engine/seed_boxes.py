@@ -115,10 +115,8 @@ def _seed_from_tags(
     if not latent:
         return [NO_BOXES] * len(images.records)
 
-    seeds, seeder = (
-        dict(inherited),
-        SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache),
-    )
+    seeder = SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache)
+    seeds = dict(inherited)
     missing = [index for index, x in enumerate(images.records) if x.tags and index not in seeds]
     if latent.intersection(missing):
         found = seeder(images, [images.records[index] for index in missing])
@@ -127,6 +125,8 @@ def _seed_from_tags(
     extents: list[ClassExtent] = []
     if finder := object_finder(cfg, model, source, data.cache):
         seeds, extents = _choose_extents(cfg, finder, images, seeds, inherited)
+    elif asked_extents(cfg):
+        logger.warning("SPDL.OBJECTS.EXTENTS has no effect: this run has no object prior.")
 
     # What is inherited was refined already, unless the refiner is new or has been tuned since.
     has_masks = cfg.SPDL.MASKS.ENABLED

@@ -78,7 +78,7 @@ def _why_unjudged(workspace: Workspace, model: ModelFolder) -> str:
             f"{comparison['images']}."
         )
     notes = workspace.run.retraining_notes(model) or {}
-    if scores := notes.get("scores"):  # Stored by release 0.2, which held some corrections out.
+    if scores := notes.get("scores"):  # Of a model that was judged on held-out corrections.
         return (
             f"On {len(notes['held_out'])} corrected images that it did not learn from, it had "
             f"{scores['new']['mAP']:.1f} mAP, against {scores['earlier']['mAP']:.1f} before."

@@ -1,8 +1,8 @@
 """The held-out evidence on a model's tags. A resumed run and the report read it."""
 
-import numpy as np
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..structures.evidence import TagEvidence

@@ -24,6 +24,12 @@ _MOST_SIGHTINGS = 300  # Of a class, that are looked at.
 _EXAMPLES = 6
 
 
+def _sample(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Enough of them to judge a class by, the boxed images first."""
+    ranked = sorted(sightings, key=lambda x: (x.record.verified is None, x.record.digest))
+    return ranked[:_MOST_SIGHTINGS]
+
+
 def _mean_evidence(sightings: Sequence[Sighting]) -> np.ndarray | None:
     rows = [x.evidence() for x in sightings if len(x.first) and not x.is_inherited]
     return np.mean(rows, axis=0) if rows else None
@@ -33,13 +39,19 @@ def _share(flags: Sequence[bool]) -> float:
     return sum(flags) / max(len(flags), 1)
 
 
+def _is_held(sightings: Sequence[Sighting], source: Source) -> bool:
+    """Whether that source's boxes usually lie in a larger object."""
+    return _share([x.is_held(source) for x in sightings]) >= _USUALLY
+
+
 def _from_evidence(name: str, own: Evidence, of_set: Evidence, in_negatives: float) -> ClassExtent:
-    if in_negatives >= _OFTEN:
-        reason = "The object that it lies in is also in the images that have no tag."
-        return ClassExtent(name, "part", reason=reason)
     blended = Evidence(*(_SET_WEIGHT * np.array(of_set) + (1 - _SET_WEIGHT) * np.array(own)))
     are_clear = blended.named_objectness >= _CLEAR_OBJECTNESS
-    if are_clear and blended.map_objectness < _MAP_SHARE * blended.named_objectness:
+    maps_miss_them = blended.map_objectness < _MAP_SHARE * blended.named_objectness
+    if maps_miss_them and in_negatives >= _OFTEN:
+        reason = "The object that it lies in is also in the images that have no tag."
+        return ClassExtent(name, "part", reason=reason)
+    if maps_miss_them and are_clear:
         is_mark = own.map_in_object >= _USUALLY
         where = "a part of each object" if is_mark else "no single object"
         reason = f"What tells this class apart is {where}, so it takes the prior's whole objects."
@@ -53,11 +65,12 @@ def _from_evidence(name: str, own: Evidence, of_set: Evidence, in_negatives: flo
 
 def _part_and_whole(extent: ClassExtent, sightings: Sequence[Sighting]) -> tuple[Source, Source]:
     """The sources of the two ways to box the class, between which a person may choose."""
-    if not extent.source.startswith("objects"):
-        return "both" if extent.source == "both" else "class_maps", "class_maps_grown"
-    if _share([x.is_held("objects") for x in sightings]) < _USUALLY:
-        return "class_maps", "objects"
-    return "objects", "objects_grown"
+    if extent.source.startswith("objects"):
+        is_held = _is_held(sightings, "objects")
+        return ("objects", "objects_grown") if is_held else ("class_maps", "objects")
+    if not _is_held(sightings, "class_maps"):
+        return "class_maps", "both"
+    return "both" if extent.source == "both" else "class_maps", "class_maps_grown"
 
 
 def _examples(sightings: Sequence[Sighting], part: Source, whole: Source) -> list[ExtentExample]:
@@ -86,21 +99,19 @@ def _settled_by_boxes(extent: ClassExtent, sightings: Sequence[Sighting]) -> Cla
 def _decide(extent: ClassExtent, sightings: Sequence[Sighting], asked: str | None) -> ClassExtent:
     """From a first opinion to the last word, which is a person's if there is one."""
     part, whole = _part_and_whole(extent, sightings)
-    is_held = _share([x.is_held(extent.source) for x in sightings]) >= _USUALLY
-    if is_held and extent.source == part and extent.level != "part":
+    if extent.source == part and extent.level != "part" and _is_held(sightings, part):
         reason = "It usually lies in a larger object. Tags cannot tell which of the two is meant."
         extent = replace(extent, in_doubt=True, reason=reason)
     extent = _settled_by_boxes(extent, sightings)
     if asked:
         source, reason = part if asked == "part" else whole, "SPDL.OBJECTS.EXTENTS settled it."
         extent = replace(extent, source=source, in_doubt=False, reason=reason)
-    level: Level = "whole"
-    if asked == "part" or (
-        not asked and _share([x.is_held(extent.source) for x in sightings]) >= _USUALLY
-    ):
+        level: Level = "part" if asked == "part" else "whole"
+    elif _is_held(sightings, extent.source):
         level = "part"
-    elif not asked and _share([x.is_crowded(extent.source) for x in sightings]) >= _OFTEN:
-        level = "member"
+    else:
+        is_crowded = _share([x.is_crowded(extent.source) for x in sightings]) >= _OFTEN
+        level = "member" if is_crowded else "whole"
     return replace(extent, level=level, examples=_examples(sightings, part, whole))
 
 
@@ -128,12 +139,7 @@ def choose_extents(
         for tag in record.tags:
             sighting = Sighting(index, record, tag, own, index in inherited, found)
             by_class.setdefault(tag, []).append(sighting)
-    samples = {
-        tag: sorted(own, key=lambda x: (x.record.verified is None, x.record.digest))[
-            :_MOST_SIGHTINGS
-        ]
-        for tag, own in sorted(by_class.items())
-    }
+    samples = {tag: _sample(own) for tag, own in sorted(by_class.items())}
     evidence = {tag: x for tag, own in samples.items() if (x := _mean_evidence(own)) is not None}
     before = {extent.name: extent for extent in earlier}
     seeds, extents = dict(first), []

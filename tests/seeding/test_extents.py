@@ -123,6 +123,7 @@ def test_a_choice_settles_it():
     assert choose(THING, WORN, asked="whole")[0] == [CARRIER]
     assert choose(THING, WORN, asked="part")[0] == [THING]
     assert choose(MARK, [(THING, 0.8, 1)], asked="part")[0] == [MARK]
+    assert choose(THING, [(THING, 0.8, 1)], asked="whole", in_negatives=0.7)[0] == [THING]
 
 
 def test_a_continued_run_keeps_its_labels():
