@@ -210,6 +210,8 @@ class ModelFolder(StoredFiles):
 
     def weights(self) -> Weights:
         """The final detector's. A retrained model takes a frozen backbone from model 0."""
+        if not self.is_begun():  # A user's own trainer stored them, in Detectron2's form.
+            return self.weights_in(FINAL_MODEL)
         state = self._state(FINAL_MODEL)
         if self.number and not any(key.startswith("backbone.") for key in state):
             shared = self.first.weights().items()
