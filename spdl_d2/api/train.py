@@ -82,7 +82,7 @@ def _stated_tags(folder: TaggedFolder, images: TaggedSet) -> dict[str, list[int]
 
 def _notes_on_scoring(held_out: HeldOut, images: TaggedSet, val: Place) -> Iterator[str]:
     count = len(images_to_score(held_out.records, held_out.ground_truth, images.records))
-    yield f"Every stage is scored on {count} images of {val}."
+    yield f"The run is scored on {count} images of {val}."
     seen = compress(held_out.records, were_trained_on(held_out.records, images.records))
     if (names := [record.name for record in seen]) and count < len(held_out.records):
         yield f"Left out: {len(names)} that are training images too: {quoted(names)}."
@@ -103,7 +103,7 @@ def _held_out(
         return given
     joined = joined_held_out(given, earlier, images.records)
     if joined and (kept := len(joined.records) - len(given.records if given else ())):
-        _say(f"Every stage is scored on {kept} validation images of {origin.first.path}.")
+        _say(f"The run is scored on {kept} validation images of {origin.first.path}.")
     return joined
 
 
@@ -167,10 +167,11 @@ def train(
         )
         _say(*notes)
     training_set = as_the_run_read_them(run, training_set)
-    if held_out := _held_out(val, val_boxes, training_set, origin):
+    chosen = chosen_keys(os.fspath(config) if config else None, settings)
+    held_out = _held_out(val, val_boxes, training_set, origin)
+    if held_out and "SPDL.SCORE_EVERY_STAGE" not in chosen:
         cfg.SPDL.SCORE_EVERY_STAGE = True
     data = RunData.of_own_images(cfg, training_set, held_out)
-    chosen = chosen_keys(os.fspath(config) if config else None, settings)
     results = SelfPacedTrainer(cfg, data, chosen).train()
     on_main_rank(lambda: run.write_stated_tags(_stated_tags(folder, training_set)))
     return results
