@@ -14,6 +14,7 @@ from detectron2.engine import HookBase, SimpleTrainer
 from detectron2.utils import comm
 from torch.nn.parallel import DistributedDataParallel
 
+from .. import registration  # noqa: F401  (A spawned rank gets its config without making one.)
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
 from ..methods.base import Phase, Selection, build_method
