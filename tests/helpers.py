@@ -3,7 +3,9 @@ import os
 import subprocess
 import sys
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -13,14 +15,17 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 from torchvision.models import get_model
 
+from spdl_d2.config import DINOV2_SMALL_HEAD_WEIGHTS
 from spdl_d2.config_files import load_config
+from spdl_d2.modeling.objectness import ObjectPrior
+from spdl_d2.runs.extents import ClassExtent
 from spdl_d2.structures.boxes import Regions
 from spdl_d2.structures.records import ImageRecord
 
 ROOT = Path(__file__).parents[1]
 TOY_CLASSES = ["bird", "cat"]
-# A random two-layer transformer, and a few steps of everything.
-TINY = """
+# A random two-layer transformer, and a few steps of everything. The stored runs had these.
+FORMAT_1_TINY = """
     SPDL.BACKBONE.WEIGHTS '' SPDL.BACKBONE.DINOV2_WIDTH 64 SPDL.BACKBONE.DINOV2_DEPTH 2
     SPDL.PATCHES 48 SPDL.PRECISION float32 SPDL.ITERATIONS 2 SPDL.MIN_STEPS 4
     SPDL.INIT.EPOCHS 0 SPDL.INIT.MIN_STEPS 8 SPDL.FIRST_BOXES.STEPS 5
@@ -30,6 +35,14 @@ TINY = """
     MODEL.ROI_BOX_HEAD.FC_DIM 32 MODEL.ROI_BOX_HEAD.CONV_DIM 8 MODEL.DEVICE cpu
     DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TRAIN 40 DATASETS.PRECOMPUTED_PROPOSAL_TOPK_TEST 40
 """.split()  # noqa: SIM905
+TINY = [*FORMAT_1_TINY, "SPDL.EDGES.TUNING_STEPS", "2"]
+# After TINY, for a test of the object prior, which works with this backbone alone.
+REAL_BACKBONE = [
+    "SPDL.BACKBONE.WEIGHTS",
+    "facebook/dinov2-small",
+    "SPDL.FIRST_BOXES.HEAD_WEIGHTS",
+    str(list(DINOV2_SMALL_HEAD_WEIGHTS)),
+]
 
 
 def voc_xml(objects, width=96, height=72):
@@ -115,6 +128,22 @@ def write_tiny_sam(folder):
 def tiny_sam_settings(folder):
     weights = write_tiny_sam(folder)
     return ["SPDL.MASKS.WEIGHTS", weights, "SPDL.MASKS.INPUT_SIZE", 64, "SPDL.MASKS.POINTS", 4]
+
+
+@contextmanager
+def tiny_prior():
+    """Gives TINY's backbone a random object prior, whose objects the birds are inclined to take."""
+
+    def opinion(name, *_):
+        return ClassExtent(name, "whole", source="objects" if name == "bird" else "both")
+
+    torch.manual_seed(0)
+    prior = ObjectPrior(64).requires_grad_(False).eval()
+    with (
+        mock.patch("spdl_d2.seeding.objects.load_prior", return_value=prior),
+        mock.patch("spdl_d2.seeding.extents._from_evidence", opinion),
+    ):
+        yield
 
 
 def register_toy(root, split="trainval"):

@@ -25,6 +25,14 @@ _LIBRARIES, _SAVED = [], {}
 _COPIES = (aten._to_copy, aten.copy_, aten._copy_from)
 _INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
 _WAITS = (aten._local_scalar_dense, aten.nonzero, aten.masked_select, aten.equal)
+_PRODUCTS = (
+    aten.convolution,
+    aten.convolution_backward,
+    aten.mm,
+    aten.bmm,
+    aten.addmm,
+    aten.baddbmm,
+)
 _FACTORIES = """
     empty.memory_format empty_strided zeros ones full scalar_tensor arange arange.start
     arange.start_step eye eye.m rand rand.generator randn randn.generator randperm _to_copy
@@ -96,6 +104,16 @@ def _check(op, args, kwargs):
             )
 
 
+def _compute(op, args, kwargs):
+    """Products of bfloat16 go through float32, in which many CPUs are a hundred times faster."""
+    if op.overloadpacket in _PRODUCTS and not op._schema.is_mutable:
+        tensors = [x for x in args if isinstance(x, torch.Tensor)]
+        if all(x.dtype == torch.bfloat16 for x in tensors):
+            result = op(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **kwargs)
+            return tree_map_only(torch.Tensor, torch.Tensor.bfloat16, result)
+    return op(*args, **kwargs)
+
+
 def _run(op, *args, **kwargs):
     device = kwargs.get("device")
     leaving = device is not None and torch.device(device).type != "sim"
@@ -113,7 +131,7 @@ def _run(op, *args, **kwargs):
         kwargs = kwargs | {"device": torch.device("cpu")}
     hosts, options = tree_map_only(SimTensor, lambda x: x.host, (args, kwargs))
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        result = op(*hosts, **options)
+        result = _compute(op, hosts, options)
     if op._schema.is_mutable and isinstance(result, torch.Tensor):
         target = kwargs.get("out", args[0] if args else None)
         if isinstance(target, SimTensor) and target.shape != result.shape:

@@ -91,7 +91,7 @@ def test_a_stock_faster_rcnn_trains_on_exported_boxes(toy, toy_run, tmp_path, sp
     assert len(weights["roi_heads.box_predictor.cls_score.bias"]) == 3
 
 
-def test_a_wheel_ships_the_configs_and_the_template(toy, tmp_path):
+def test_a_wheel_ships_the_configs_the_weights_and_the_pages(toy, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in ("spdl_d2", "configs"):
         shutil.copytree(ROOT / name, source / name)
@@ -100,7 +100,12 @@ def test_a_wheel_ships_the_configs_and_the_template(toy, tmp_path):
     options = "--no-deps", "--no-build-isolation", "--no-index"
     assert python("-m", "pip", "install", *options, "--target", site, source).returncode == 0
     shutil.rmtree(source)
-    assert (site / "spdl_d2/report/report.html").is_file()
+    for pattern in ("modeling/shipped/*.safetensors", "report/*.[hc]*", "review/static/*"):
+        ours, theirs = (
+            {x.name: x.read_bytes() for x in (root / "spdl_d2").glob(pattern)}
+            for root in (ROOT, site)
+        )
+        assert ours and ours == theirs, pattern
     assert len(list(site.rglob("*.yaml"))) == len(list((ROOT / "configs").rglob("*.yaml")))
     result = python(
         site / "bin/spdl", "train", toy, "--out", "run", *TINY, cwd=tmp_path, PYTHONPATH=site

@@ -18,7 +18,7 @@ from spdl_d2.proposals.files import read_proposals
 from spdl_d2.runs.corrections import read_corrections
 from spdl_d2.runs.format1_values import FORMAT_1_VALUES
 from spdl_d2.runs.run import open_model
-from tests.helpers import ROOT, TINY, read_json, write
+from tests.helpers import FORMAT_1_TINY, ROOT, read_json, write
 
 STORED, SECOND = ROOT / "tests/stored/format1", ROOT / "tests/stored/release_0_2"
 PHOTOS = STORED / "interrupted/photos"
@@ -133,7 +133,7 @@ def test_an_interrupted_run_is_finished_by_the_command_that_began_it(
     monkeypatch.chdir(tmp_path)
     tags_with_declared_classes(tmp_path / "coco.json")
     run = shutil.copytree(stored, tmp_path / "run")
-    command = ["train", PHOTOS, "--out", run, *flags, *TINY]
+    command = ["train", PHOTOS, "--out", run, *flags, *FORMAT_1_TINY]
     # The second is the default recipe's own value, which makes it no less of an override.
     for key, value in [("SOLVER.BASE_LR", 0.123), ("SPDL.INIT.MIN_STEPS", 200)]:
         with pytest.raises(SystemExit, match=f"differs in: {key}"):

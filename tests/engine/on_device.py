@@ -14,8 +14,18 @@ import torch
 from detectron2.engine.hooks import CallbackHook
 
 from spdl_d2 import Predictor, SelfPacedTrainer, train
+from spdl_d2.runs.extents import read_extents
+from spdl_d2.runs.folder import ModelFolder
 from tests import simdevice
-from tests.helpers import TINY, tiny_sam_settings, toy_config, voc_xml, write, write_toy_set
+from tests.helpers import (
+    TINY,
+    tiny_prior,
+    tiny_sam_settings,
+    toy_config,
+    voc_xml,
+    write,
+    write_toy_set,
+)
 
 ON_DEVICE = ["SPDL.PRECISION", "bfloat16", "SPDL.ITERATIONS", 1]
 SHORT = ["SPDL.INIT.MIN_STEPS", 2, "SPDL.MIN_STEPS", 2, "SPDL.EPOCHS", 0, "SPDL.TEST_SUBSET", 2]
@@ -36,7 +46,9 @@ def recipe(config, settings, toy, out):
 
 
 def accurate(toy, out):
-    recipe("accurate", tiny_sam_settings(out / "sam"), toy, out)
+    extents = ["SPDL.OBJECTS.EXTENTS", [["bird", "whole"], ["cat", "part"]]]
+    recipe("accurate", [*tiny_sam_settings(out / "sam"), *extents], toy, out)
+    assert [x.takes_objects for x in read_extents(ModelFolder(out))] == [True, False]
 
 
 def zooming(toy, out):
@@ -93,7 +105,8 @@ if __name__ == "__main__":
     toy, failed = write_toy_set(out / "VOC2007"), []
     for name in names or CASES:
         try:
-            CASES[name](toy, out / name)
+            with tiny_prior():
+                CASES[name](toy, out / name)
         except Exception:
             traceback.print_exc()
             failed.append(name)

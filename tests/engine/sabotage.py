@@ -1,52 +1,70 @@
-"""`python -m tests.engine.sabotage TRAPS SIGNAL ARGUMENTS` runs train_net.py or `spdl train`, and
-sends itself SIGNAL on entering a function. A trap is MODULE:FUNCTION@CALL. Of several ranks, only
-rank 1 does so.
+"""Commands in processes of their own, which can be killed on entering a function.
 
-With several traps, between commas, it is run once for each, and then once left alone. Each run is a
-fork, which saves importing torch again.
+Each is a fork of one server that has imported torch, which would take longer than the command.
 """
 
+import multiprocessing
 import os
 import pkgutil
 import signal
-import sys
+import tempfile
 from itertools import count
+from multiprocessing import forkserver
+from pathlib import Path
+from subprocess import CompletedProcess
+from unittest import mock
 
 from spdl_d2.cli import main as command
 from spdl_d2.cli import train_net
 
-# A shell's background jobs inherit an ignored SIGINT; a terminal's do not.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+_TIMEOUT = 240
 
 
-def main(arguments):
-    (command if arguments[0] == "train" else train_net).main(arguments)
+def start_server(**environment):
+    """`environment` has the variables that are read on import."""
+    # Every optimiser imports torch._dynamo.
+    forkserver.set_forkserver_preload([__name__, "spdl_d2.engine.trainer", "torch._dynamo"])
+    with mock.patch.dict(os.environ, {key: str(x) for key, x in environment.items()}):
+        forkserver.ensure_running()
 
 
-def run_into(trap, sent, arguments):
-    target, _, fatal_call = trap.partition("@")
+def _set_trap(target, fatal_call, sent):
     module, _, path = target.partition(":")
     *owners, attribute = path.split(".")
     owner = pkgutil.resolve_name(f"{module}:{'.'.join(owners)}")
     real, calls = getattr(owner, attribute), count(1)
 
     def trapped(*args, **kwargs):
-        if next(calls) == int(fatal_call) and os.environ.get("RANK", "1") == "1":
+        if next(calls) == fatal_call:
             os.kill(os.getpid(), sent)
         return real(*args, **kwargs)
 
     setattr(owner, attribute, trapped)
-    main(arguments)
 
 
-if __name__ == "__main__":
-    traps, sent, arguments = sys.argv[1].split(","), signal.Signals[sys.argv[2]], sys.argv[3:]
-    if len(traps) == 1:
-        sys.exit(run_into(traps[0], sent, arguments))
-    import torch._dynamo  # noqa: F401  (Every optimiser imports it, which takes seconds.)
+def _main(arguments, trap, environment, outputs):
+    for stream, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), stream)
+    os.environ.update({key: str(x) for key, x in environment.items()})
+    # A shell's background jobs inherit an ignored SIGINT; a terminal's do not.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if trap:
+        _set_trap(*trap)
+    (command if arguments[0] == "train" else train_net).main(arguments)
 
-    for trap in traps:
-        if os.fork() == 0:
-            sys.exit(run_into(trap, sent, arguments))
-        assert os.waitstatus_to_exitcode(os.wait()[1]) == -sent, trap
-    main(arguments)
+
+def forked(*arguments, trap=None, **environment):
+    """Run train_net.py, or `spdl` if the first argument is "train".
+
+    Args:
+        trap: ("MODULE:FUNCTION", call, signal). It sends itself the signal on that call.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = Path(folder, "stdout"), Path(folder, "stderr")
+        process = multiprocessing.get_context("forkserver").Process(
+            target=_main, args=([*map(str, arguments)], trap, environment, outputs)
+        )
+        process.start()
+        process.join(_TIMEOUT)
+        process.kill()
+        return CompletedProcess(arguments, process.exitcode, *(x.read_text() for x in outputs))

@@ -7,30 +7,31 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+import torch
 
-from tests.helpers import TINY, assert_same_model, python, read_json
+from spdl_d2.modeling.pretrained import load_refiner
+from spdl_d2.runs.extents import read_extents
+from spdl_d2.runs.folder import ModelFolder
+from tests.engine.sabotage import forked, start_server
+from tests.helpers import REAL_BACKBONE, TINY, assert_same_model, python, read_json, voc_xml, write
 
-TRAIN_NET, SABOTAGE = ["tools/train_net.py"], ["-m", "tests.engine.sabotage"]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1"]
 VOC = ["DATASETS.TRAIN", ["voc_2007_trainval"], "DATASETS.TEST", ["voc_2007_test"]]
 STEP = "detectron2.engine:SimpleTrainer.run_step"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def environment(toy):
+    variables = {"DETECTRON2_DATASETS": toy.parent, "OMP_NUM_THREADS": 1}
+    start_server(**variables)
+    return variables
+
+
 @pytest.fixture
-def run(toy, tmp_path):
-    def run(start, out, *settings, config="sp_voc07", flags=(), **environment):
-        arguments = [
-            "--config-file",
-            config,
-            *flags,
-            *TINY,
-            *VOC,
-            "OUTPUT_DIR",
-            tmp_path / out,
-            *settings,
-        ]
-        environment |= {"DETECTRON2_DATASETS": toy.parent, "OMP_NUM_THREADS": 1}
-        return python(*start, *arguments, **environment)
+def run(tmp_path):
+    def run(out, *settings, config="sp_voc07", start=forked, **options):
+        arguments = [*TINY, *VOC, "OUTPUT_DIR", tmp_path / out, *settings]
+        return start("--config-file", config, *arguments, **options)
 
     return run
 
@@ -72,10 +73,11 @@ def assert_same_boxes(first, second, *names):
 )
 def test_a_run_killed_in_every_stage_ends_as_one_left_alone(run, tmp_path, config, deaths):
     run = partial(run, config=config)
-    succeeds(run(TRAIN_NET, "alone"))
-    traps = ",".join(f"{target}@{call}" for target, call in deaths)
-    killed = run([*SABOTAGE, traps, "SIGKILL"], "killed", SPDL_CACHE=tmp_path / "cache")
-    assert "Continuing" in succeeds(killed).stdout
+    succeeds(run("alone"))
+    killed = partial(run, "killed", SPDL_CACHE=tmp_path / "cache")
+    for death in deaths:
+        assert killed(trap=(*death, signal.SIGKILL)).returncode == -signal.SIGKILL, death
+    assert "Continuing" in succeeds(killed()).stdout
     assert_same_model(tmp_path / "alone", tmp_path / "killed")
     assert_same_boxes(
         tmp_path / "alone", tmp_path / "killed", "labels.json", "pseudo_boxes/W2.json"
@@ -84,19 +86,18 @@ def test_a_run_killed_in_every_stage_ends_as_one_left_alone(run, tmp_path, confi
 
 
 def test_ctrl_c_says_how_to_continue(run, tmp_path):
-    result = run([*SABOTAGE, f"{STEP}@3", "SIGINT"], "run")
+    result = run("run", trap=(STEP, 3, signal.SIGINT))
     assert re.search(r"departs from.*ablations/sp\.yaml", (tmp_path / "run/log.txt").read_text())
     assert result.returncode == 130
     assert "same command again" in result.stderr and "Traceback" not in result.stderr
 
 
-def test_two_ranks_select_what_one_does_from_the_same_weights(run, tmp_path):
+def test_two_ranks_select_what_one_does_from_the_same_weights(run, environment, tmp_path):
     """11 images in batches of 3, and one test image, which leaves rank 1 idle."""
-    flags = ["--num-gpus", 2, "--dist-url", "auto"]
-    succeeds(
-        run(TRAIN_NET, "two", "SPDL.TEST_SUBSET", 1, flags=flags, SPDL_CACHE=tmp_path / "cache")
-    )
-    succeeds(run(TRAIN_NET, "one", "SPDL.TEST_SUBSET", 1, "SPDL.INIT.FROM_RUN", tmp_path / "two"))
+    script = partial(python, "tools/train_net.py", "--num-gpus", 2, "--dist-url", "auto")
+    cache = tmp_path / "cache"
+    succeeds(run("two", "SPDL.TEST_SUBSET", 1, start=script, SPDL_CACHE=cache, **environment))
+    succeeds(run("one", "SPDL.TEST_SUBSET", 1, "SPDL.INIT.FROM_RUN", tmp_path / "two"))
     assert_same_boxes(
         tmp_path / "one", tmp_path / "two", "pseudo_boxes/W1.json", "top_boxes/W0.json"
     )
@@ -121,12 +122,24 @@ def test_the_command_under_torchrun_writes_what_one_process_does(toy, tmp_path, 
 
 
 def test_a_dead_machine_ends_the_job_and_one_process_finishes_it(toy, tmp_path, spdl):
+    """With the object prior, whose pass the ranks share, and a refiner that one of them tunes."""
     job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": 2, "LOCAL_RANK": 0}
-    command = ["train", toy / "JPEGImages", "--out", tmp_path / "run", *TINY]
+    boxes = write(tmp_path / "boxes/000.xml", voc_xml([("bird", (6, 7, 50, 60), 0)])).parent
+    flags = ["--boxes", boxes, *TINY, *REAL_BACKBONE, "SPDL.ITERATIONS", 0]
+    command = ["train", toy / "JPEGImages", "--out", tmp_path / "run", *flags]
     with ThreadPoolExecutor() as pool:
-        dying = pool.submit(python, *SABOTAGE, f"{STEP}@3", "SIGKILL", *command, RANK=1, **job)
+        dying = pool.submit(forked, *command, trap=(STEP, 3, signal.SIGKILL), RANK=1, **job)
         survivor = python("-m", "spdl_d2", *command, RANK=0, **job)
     assert dying.result().returncode == -signal.SIGKILL
     assert survivor.returncode == 1
     assert "processes ended" in survivor.stderr and "Traceback" not in survivor.stderr
     assert "Continuing at step 2 of Init" in spdl(*command)
+
+    spdl("train", toy / "JPEGImages", "--out", tmp_path / "alone", *flags)
+    shared, alone = ModelFolder(tmp_path / "run"), ModelFolder(tmp_path / "alone")
+    assert len(read_extents(shared)) == 2 and read_extents(shared) == read_extents(alone)
+    for ours, theirs in zip(shared.seeds().boxes, alone.seeds().boxes, strict=True):
+        torch.testing.assert_close(ours.boxes, theirs.boxes, rtol=0, atol=0.1)
+    tuned = shared.weights()["edges.predict.weight"]
+    assert not torch.equal(tuned, load_refiner(384, "").predict.weight)
+    torch.testing.assert_close(tuned, alone.weights()["edges.predict.weight"], rtol=0, atol=1e-5)

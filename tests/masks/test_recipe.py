@@ -8,8 +8,9 @@ import spdl_d2
 from spdl_d2.errors import SpdlError
 from spdl_d2.masks.sam import Sam
 from spdl_d2.masks.segmenter import Segmenter
+from spdl_d2.runs.extents import read_extents
 from spdl_d2.runs.folder import ModelFolder
-from tests.helpers import TINY, read_json, write
+from tests.helpers import TINY, read_json, tiny_prior, write
 
 
 def test_accurate_labels_have_masks_and_a_second_run_reuses_sams_work(
@@ -28,6 +29,8 @@ def test_accurate_labels_have_masks_and_a_second_run_reuses_sams_work(
         64,
         "SPDL.MASKS.POINTS",
         4,
+        "SPDL.OBJECTS.EXTENTS",
+        [["bird", "whole"], ["cat", "part"]],
     ]
     options = {
         "tags": toy / "tags.csv",
@@ -35,7 +38,10 @@ def test_accurate_labels_have_masks_and_a_second_run_reuses_sams_work(
         "config": "accurate",
         "settings": [*TINY, *masks, "SPDL.ITERATIONS", 0, "SPDL.INIT.MIN_STEPS", 2],
     }
-    spdl_d2.train(toy / "JPEGImages", tmp_path / "run", **options)
+    with tiny_prior():
+        spdl_d2.train(toy / "JPEGImages", tmp_path / "run", **options)
+    # SAM tightens the birds' seed boxes, and remakes the cats'.
+    assert [x.takes_objects for x in read_extents(ModelFolder(tmp_path / "run"))] == [True, False]
     spdl_d2.label(tmp_path / "run", tmp_path / "labels")
     exported = read_json(tmp_path / "labels/annotations.json")["annotations"]
     assert len(exported) >= 12 and all(item["segmentation"] for item in exported)
@@ -52,7 +58,8 @@ def test_accurate_labels_have_masks_and_a_second_run_reuses_sams_work(
 
     monkeypatch.delattr(Sam, "embed")
     monkeypatch.delattr(Sam, "from_points")
-    spdl_d2.train(toy / "JPEGImages", tmp_path / "again", **options)
+    with tiny_prior():
+        spdl_d2.train(toy / "JPEGImages", tmp_path / "again", **options)
     assert read_json(tmp_path / "again/labels.json") == read_json(tmp_path / "run/labels.json")
 
 

@@ -1,4 +1,3 @@
-import importlib
 import json
 
 import numpy as np
@@ -7,13 +6,7 @@ from PIL import Image
 
 from spdl_d2.readers.ground_truth import GroundTruth
 from spdl_d2.structures.boxes import ScoredBoxes
-from tests.helpers import ROOT, TINY, read_json, write
-
-
-@pytest.fixture
-def tool(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "tools")
-    return importlib.import_module
+from tests.helpers import TINY, read_json, write
 
 
 @pytest.fixture
