@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..runs.evidence import read_evidence
 from ..runs.folder import ModelFolder
 from ..structures.boxes import NO_BOXES, ScoredBoxes, area_xyxy, inside_xyxy, iou_xyxy
 from ..structures.records import ImageRecord
@@ -40,7 +41,12 @@ class TagSigns:
 
 @dataclass(frozen=True)
 class ImageSigns:
-    """`untagged` has the detector's top score for each class that the image is not tagged with."""
+    """
+    Attributes:
+        tags: of each class that the image is tagged or labelled with.
+        untagged: for the other classes, the detector's top score, or the held-out evidence that
+            the class is there, if that is stronger and training heeded it.
+    """
 
     record: ImageRecord
     tags: list[TagSigns]
@@ -86,10 +92,15 @@ def read_signs(run: ModelFolder) -> list[ImageSigns]:
     nothing = [NO_BOXES] * len(records)
     tops = run.top_boxes(run.results()["stages"][-1]["name"]) or nothing
     seeds = run.seeds().boxes if run.has_seeds() else nothing
-    signs = []
+    evidence, signs = read_evidence(run), []
     for index, record in enumerate(records):
         scores = dict(peaks[index].scores)
         sets = labels[index].sure(), tops[index], seeds[index].sure()
-        tags = [_tag_signs(record, label, scores.pop(label, 0.0), *sets) for label in record.tags]
+        shown = sorted({*record.tags, *sets[0].classes.tolist()})
+        tags = [_tag_signs(record, label, scores.pop(label, 0.0), *sets) for label in shown]
+        if evidence:
+            heeded = evidence.present[index] | evidence.unknown[index]
+            for label in np.setdiff1d(np.flatnonzero(heeded), shown).tolist():
+                scores[label] = max(scores.get(label, 0.0), float(evidence.doubts[index, label]))
         signs.append(ImageSigns(record, tags, untagged=scores))
     return signs

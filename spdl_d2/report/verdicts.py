@@ -97,7 +97,8 @@ def _model_labelled(signs: Sequence[ImageSigns], class_count: int) -> list[list[
     """By class, the signs of its tags in the images that nobody boxed."""
     by_class: list[list[TagSigns]] = [[] for _ in range(class_count)]
     for tag in (tag for image in signs if image.record.verified is None for tag in image.tags):
-        by_class[tag.label].append(tag)
+        if tag.boxes:  # A tag that was not believed has none.
+            by_class[tag.label].append(tag)
     return by_class
 
 

@@ -41,6 +41,7 @@ def test_a_run_audits_wrong_tags_leaves_them_out_and_learns_from_untagged_images
     wrong = [(x.image, x.name) for x in read_tag_audit(run) if x.problem == "wrong"]
     assert set(wrong[:2]) == set(WRONG.items())
     assert [x.tags for x in run.records()[:2]] == [[2], [0]]  # They stay as they were given.
+    assert "Training began without 2 tags" in spdl_d2.write_report(run.path).read_text()
     init = zip(run.records(), run.trained_on("W0"), strict=True)
     taught = {x.name: {COLOURS[label] for label in found.classes} for x, found in init}
     assert not any(name in taught[image] for image, name in WRONG.items())
