@@ -11,18 +11,19 @@ from .metrics import FALSE_ALARM, HIT, match
 _CANDIDATES = np.arange(0.05, 0.91, 0.05).round(2)
 _NEAR_BEST = 0.98
 _USUAL = 0.5
-# A new object scores less than one that was trained on, and the more so the less its class can be
+# A new object scores less than one that was trained on, and the more so the less the tags can be
 # told from the other images. So a threshold is between these shares of the training objects' score.
-_SHARE_IF_UNRECOGNISED, _SHARE_IF_RECOGNISED = 0.35, 0.7
+_SHARE_IF_UNRECOGNISED, _SHARE_IF_RECOGNISED = 0.1, 0.75
 _FEWEST_OBJECTS = 10  # Given boxes of a class, with fewer of which they say too little.
 
 
-def expected_thresholds(peaks: np.ndarray, tagged: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """(K,): what suits new images. The arguments are (N, K); `chances` are `TagEvidence`'s."""
-    typical = np.ma.median(np.ma.masked_array(peaks, ~tagged), axis=0)
-    recognised = np.ma.masked_array(chances, ~tagged).mean(axis=0)
-    share = _SHARE_IF_UNRECOGNISED + (_SHARE_IF_RECOGNISED - _SHARE_IF_UNRECOGNISED) * recognised
-    return (typical * share).filled(_USUAL).clip(max=_USUAL)
+def _expected_threshold(scores: np.ndarray, chances: np.ndarray) -> float:
+    """What suits new images, from each tag's top score and its held-out chance.
+
+    It is one for all classes. A weak class gains only false alarms from a lower one of its own.
+    """
+    share = np.interp(chances.mean(), [0, 1], [_SHARE_IF_UNRECOGNISED, _SHARE_IF_RECOGNISED])
+    return min(float(np.median(scores) * share), _USUAL)
 
 
 def _nearest_of_the_best(f1: np.ndarray, preferred: np.ndarray | float) -> np.ndarray:
@@ -46,7 +47,7 @@ def thresholds_from_tags(
     """
     found = (peaks >= _CANDIDATES[:, None, None]) & ~unknown
     f1 = 2 * (found & tagged).sum(axis=1) / np.maximum(found.sum(axis=1) + tagged.sum(axis=0), 1)
-    preferred = _USUAL if chances is None else expected_thresholds(peaks, tagged, chances)
+    preferred = _USUAL if chances is None else _expected_threshold(peaks[tagged], chances[tagged])
     return _nearest_of_the_best(f1, preferred).tolist()
 
 

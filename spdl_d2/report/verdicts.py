@@ -19,6 +19,9 @@ _GRADES = ((70, "Good", "good"), (40, "Fair", "fair"), (0, "Poor", "poor"))
 _TONES = ("poor", "fair", "unknown", "good")  # The weakest first.
 _STEADY = 0.6  # See `TagSigns.steadiness`.
 _CONFIDENT = 0.65  # A tag's top score. Training has seen the image, so a good class scores more.
+# Seed boxes often disagree in good classes too. With this mean score, more images must show it.
+_STRONG_CLASS = 0.7
+_SHARES_IF_STRONG = {"crowd": 0.5, "unsteady": 0.65}
 _FEW_OBJECTS = 10
 _FEWEST_CORRECTED = 5  # Objects of a class in corrected images, from which they give a verdict.
 _FEW_IMAGES = 20
@@ -112,6 +115,8 @@ def _symptoms(tags: Sequence[TagSigns]) -> dict[str, float]:
     }
     shares = {key: sum(values) / max(len(tags), 1) for key, values in shown.items()}
     told = {key: share for key, share in shares.items() if share >= _SYMPTOMS[key].share}
+    if tags and fmean(x.score for x in tags) >= _STRONG_CLASS:
+        told = {key: x for key, x in told.items() if x >= _SHARES_IF_STRONG.get(key, 0)}
     if len(told) > 1:  # The others say more.
         told.pop("unsteady", None)
     return told

@@ -83,8 +83,8 @@ def test_thresholds_separate_tagged_from_untagged_images():
     tagged, unknown = np.array([[True] * 3] * 2 + [[False] * 3]), np.zeros((3, 3), bool)
     assert thresholds_from_tags(peaks, tagged, unknown) == [0.5, 0.2, 0.75]
     assert thresholds_from_tags(peaks, tagged, ~tagged) == [0.5, 0.2, 0.5]
-    # A class that the other images never predict gets about a third of its typical score.
-    assert thresholds_from_tags(peaks, tagged, ~tagged, np.zeros((3, 3))) == [0.35, 0.1, 0.3]
+    # Tags that the other images half predict: 0.425 of their median score, which is 0.9.
+    assert thresholds_from_tags(peaks, tagged, ~tagged, np.full((3, 3), 0.5)) == [0.4, 0.2, 0.4]
 
 
 def test_given_boxes_move_a_threshold_only_as_far_as_they_must():
