@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from spdl_d2 import ScoredBoxes, SpdlError, export_onnx
-from spdl_d2.export.onnx import check
+from spdl_d2.export.onnx import check, tracing
 from spdl_d2.export.onnx.graph import DetectionGraph
 from spdl_d2.export.onnx.grid import grid_proposals
 from spdl_d2.export.onnx.loops import close_loops
@@ -24,6 +24,7 @@ from spdl_d2.export.onnx.tracing import quantize, trace
 from spdl_d2.inference.detector import Detector, load_detector
 from spdl_d2.modeling.inputs import InputResize
 from spdl_d2.modeling.meta_arch import SpdlDetector
+from spdl_d2.modeling.two_stage import model as two_stage
 from spdl_d2.modeling.two_stage import zooming
 from spdl_d2.readers.images import read_image
 from spdl_d2.structures.boxes import NO_BOXES, iou_xyxy
@@ -218,13 +219,37 @@ def two_stage_model(*settings):
     return model
 
 
-@pytest.mark.parametrize("tile_patches", [1000, 12])
-def test_the_two_stage_detector_is_exported_exactly_with_and_without_tiles(tile_patches):
-    graph = DetectionGraph(two_stage_model("SPDL.TILES.PATCHES", tile_patches), [0.01, 0.01])
+def exported_exactly(graph, images):
     content = close_loops(trace(graph)).SerializeToString()
-    images = [*check.made_up_images(), read_image(IMAGE)[:3], read_image(IMAGE)[:40, :40].copy()]
-    assert graph.grid is None and len(check.detect(check.open_session(content), images[0]))
     check.check(content, graph, images, check.Tolerance(iou=0.99, score=1e-4, share=0.99))
+    return check.open_session(content)
+
+
+def images_of_odd_sizes():
+    return [*check.made_up_images(), read_image(IMAGE)[:3], read_image(IMAGE)[:40, :40].copy()]
+
+
+def test_the_two_stage_detector_is_exported_exactly_with_tiles():
+    graph = DetectionGraph(two_stage_model("SPDL.TILES.PATCHES", 12), [0.01, 0.01])
+    images = images_of_odd_sizes()
+    assert graph.grid is None and len(check.detect(exported_exactly(graph, images), images[0]))
+
+
+def test_the_file_refines_edges_even_if_the_traced_image_had_no_box_to_refine(monkeypatch):
+    model, images = two_stage_model(), images_of_odd_sizes()
+    graph, refined = DetectionGraph(model, [0.01, 0.01]), []
+    monkeypatch.setattr(two_stage, "_LEAST_REFINED_SCORE", 1)
+    with torch.no_grad():
+        unrefined = [graph(torch.tensor(rgb)) for rgb in images]
+    best = [x.scores.max().item() for x in unrefined]
+    monkeypatch.setattr(two_stage, "_LEAST_REFINED_SCORE", np.median(best))
+    monkeypatch.setattr(tracing, "_TRACED_IMAGE", (14, 700, 3))  # Its boxes are small, and unsure.
+    model.edges.register_forward_hook(lambda _, inputs, boxes: refined.append(int(boxes.numel())))
+    session = exported_exactly(graph, images)
+    assert [size > 0 for size in refined] == [False, True, True]  # Two images have none either.
+    surest = np.argmax(best)
+    before = unrefined[surest].boxes[:1].numpy()
+    assert 0.4 < iou_xyxy(check.detect(session, images[surest]).boxes[:1], before).item() < 0.98
 
 
 @pytest.mark.parametrize("least_score", [0, 1], ids=["with windows", "without"])
