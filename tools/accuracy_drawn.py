@@ -88,9 +88,11 @@ def draw_splits(
         most_likeness: the highest correlation of a test image with a training image, however it is
             flipped or turned.
     """
-    draws, splits = random.Random(0), defaultdict(list)
+    draws = random.Random(0)
+    splits: Splits = defaultdict(list)
     pools = _pools(pairs, group, one_of_each, draws)
-    seen, trained_on = np.zeros((0, 256), bool), []
+    seen = np.zeros((0, 256), bool)
+    trained_on: list[np.ndarray] = []
     for split, size in _SIZES.items():
         pool = pools.get(split) or [x for x in pools["train"] if x not in splits["train"]]
         draws.shuffle(pool)
@@ -153,8 +155,8 @@ def tumour(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
     pairs = _with_boxes(_yolo_pairs(root, "y[0-9]*"), read)
     pairs += _with_boxes(_yolo_pairs(root, "no[0-9]*"), read, wanted=False)
     # Scans all look alike, and the set repeats each one flipped and turned.
-    options = {"one_of_each": True, "copy_bits": 40, "most_likeness": 0.6}
-    return draw_splits(pairs, _ROBOFLOW_PHOTO, **options), read
+    splits = draw_splits(pairs, _ROBOFLOW_PHOTO, one_of_each=True, copy_bits=40, most_likeness=0.6)
+    return splits, read
 
 
 def pcb(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
