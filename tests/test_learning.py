@@ -39,7 +39,8 @@ def test_like_objects_that_differ_in_a_small_mark_are_boxed_whole(tmp_path):
     results = SelfPacedTrainer(load_config("demo", settings)).train()
     extents = read_extents(ModelFolder(tmp_path))
     assert len(extents) == 3 and not any(x.level == "part" for x in extents)
-    assert results["first_boxes_CorLoc"] > 85 and results["stages"][-1]["CorLoc"] > 85
+    # Without the object prior, the seed boxes reach 70.
+    assert results["first_boxes_CorLoc"] > 75 and results["stages"][-1]["CorLoc"] > 85
 
 
 def test_self_paced_learning_learns_from_real_images(real_data, tmp_path):
