@@ -44,7 +44,9 @@ def training_digests(images: TaggedSet) -> dict[str, str]:
         for record in images.records
         if record.verdicts
     ]
+    settled = [[record.name, record.settled] for record in images.records if record.settled]
     return {
+        "the answers to the audit": value_digest(settled) if settled else "",
         "the verdicts on boxes": value_digest(verdicts) if verdicts else "",
         "the training images or their tags": images.digest(),
         "the given boxes": value_digest(given) if given else "",

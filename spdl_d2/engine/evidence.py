@@ -11,25 +11,20 @@ from ..data.source import ImageSource
 from ..methods.evidence.beliefs import weigh_tags
 from ..methods.evidence.segments import pool_segments
 from ..modeling.meta_arch import SpdlDetector
-from ..runs.correction_file import load_corrections
 from ..runs.evidence import read_evidence, write_evidence
 from ..runs.folder import ModelFolder
 from ..structures.evidence import TagEvidence, class_mask
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import gather_shards, map_batches, my_shard, on_main_rank
-from .continuing import continued_model
 
 logger = logging.getLogger(__name__)
 
 
-def _settled(cfg: CfgNode, images: TaggedSet) -> np.ndarray:
+def _settled(images: TaggedSet) -> np.ndarray:
     """(N, K): where a person has given boxes, confirmed one, or answered the audit."""
-    answers = load_corrections(continued_model(cfg)).tags if cfg.SPDL.CONTINUE.RUN else {}
-    settled = np.zeros((len(images.records), len(images.classes)), bool)
+    settled = class_mask([x.settled for x in images.records], len(images.classes))
     for row, record in zip(settled, images.records, strict=True):
-        row[:] = record.verified is not None
-        for answer in answers.get(record.name, ()):
-            row[[x for x in (answer.label, answer.instead) if x is not None]] = True
+        row |= record.verified is not None
         if record.verdicts:
             row[record.verdicts.confirmed.classes] = True
     return settled
@@ -67,7 +62,7 @@ def gather_evidence(
     run, options = ModelFolder(cfg.OUTPUT_DIR), cfg.SPDL.EVIDENCE
     if resuming:
         return on_main_rank(lambda: read_evidence(run))
-    settled = on_main_rank(lambda: _settled(cfg, images))
+    settled = _settled(images)
     if not options.ENABLED or settled.all() or not any(images.tags):
         on_main_rank(lambda: write_evidence(run, None))
         return None

@@ -89,7 +89,13 @@ def corrected_record(record: ImageRecord, said: Corrections, first_new_class: in
     judged = record.verdicts  # Those of the run that this one continues.
     if verdicts:
         judged = box_verdicts(verdicts).over(judged or BoxVerdicts())
-    return replace(record, tags=sorted(tags), unknown=tuple(sorted(unknown)), verdicts=judged)
+    return replace(
+        record,
+        tags=sorted(tags),
+        unknown=tuple(sorted(unknown)),
+        verdicts=judged,
+        settled=tuple(sorted({*record.settled, *added, *(x.label for x in decisions)})),
+    )
 
 
 def corrected_images(

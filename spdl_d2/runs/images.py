@@ -42,6 +42,8 @@ def to_entry(record: ImageRecord) -> dict[str, Any]:
     }
     if record.unknown:
         entry["unknown"] = list(record.unknown)
+    if record.settled:
+        entry["settled"] = list(record.settled)
     if record.verdicts:
         entry["verdicts"] = {
             verdict: {name: values.tolist() for name, values in boxes.as_arrays().items()}
@@ -67,6 +69,7 @@ def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRec
         tags=[int(tag) for tag in entry["tags"]],
         unknown=tuple(int(label) for label in entry.get("unknown", ())),
         verdicts=BoxVerdicts(**verdicts) if verdicts else None,
+        settled=tuple(int(label) for label in entry.get("settled", ())),
     )
 
 

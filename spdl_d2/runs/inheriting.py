@@ -136,7 +136,11 @@ class Inheritance:
         if old.verdicts:
             tags |= set(old.verdicts.confirmed.classes.tolist())
         return replace(
-            new, tags=sorted(tags), unknown=tuple(sorted(unknown - tags)), verdicts=old.verdicts
+            new,
+            tags=sorted(tags),
+            unknown=tuple(sorted(unknown - tags)),
+            verdicts=old.verdicts,
+            settled=tuple(x for x in old.settled if (x in tags) == (x in old.tags)),
         )
 
     def _carried(self, old: ImageRecord, added: range, incomplete: bool) -> ImageRecord:

@@ -26,6 +26,7 @@ class ImageRecord:
         unknown: the sorted indices of the classes of which nothing is known. A class that is in
             neither `tags` nor `unknown` is absent. An image with verified boxes has none.
         verdicts: what a person said of single boxes in it, if it is not fully boxed.
+        settled: the classes of which a person has answered the audit, so they are not doubted.
     """
 
     file_name: str
@@ -40,6 +41,7 @@ class ImageRecord:
     flipped: bool = False
     unknown: tuple[int, ...] | list[int] = ()
     verdicts: BoxVerdicts | None = None
+    settled: tuple[int, ...] = ()
 
     @property
     def is_negative(self) -> bool:

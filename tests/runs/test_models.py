@@ -9,6 +9,7 @@ import spdl_d2
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.cli.main import main
 from spdl_d2.engine.retraining import train_next_model
+from spdl_d2.runs.correction_file import TagDecision, changing_corrections
 from spdl_d2.runs.corrections import corrected_images
 from spdl_d2.runs.run import Run, open_model
 from tests.helpers import assert_same_model, read_json, write_image
@@ -65,6 +66,17 @@ def test_a_retrained_model_leaves_the_frozen_backbone_to_the_first(run):
 def test_a_retraining_that_would_change_nothing_says_so(run, toy_run, spdl):
     assert "would change nothing: model 1" in spdl("retrain", run)
     assert not spdl_d2.retrain(toy_run).is_new and not (toy_run / "retrained").exists()
+
+
+def test_standing_by_a_doubted_tag_is_something_new(run):
+    record = next(x for x in Run(run).first.records()[1:] if x.tags)
+    with changing_corrections(Run(run).first) as said:
+        said.tags[record.name] = [TagDecision(record.tags[0], "wrong", accepted=False)]
+    assert spdl_d2.retrain(run).model == 2
+    assert {x.name: x.settled for x in open_model(run).records() if x.settled} == {
+        record.name: (record.tags[0],)
+    }
+    assert not spdl_d2.retrain(run).is_new
 
 
 def test_a_stopped_retraining_is_unfinished_and_continues(run, tmp_path, spdl):
