@@ -40,6 +40,7 @@ COLUMNS = {
     "cpu_seconds": "CPU s",
     "peak_GB": "peak GB",
 }
+_WEAK_AP50, _STRONG_AP50 = 30, 70
 # By row and set, the figures of each seed and draw.
 Results = dict[str, dict[str, list[dict[str, Any]]]]
 
@@ -118,6 +119,23 @@ def table(results: Results) -> str:
     return tabulate(lines, headers, "github", disable_numparse=True)
 
 
+def warning_rates(results: Results) -> str:
+    """How often the report warned of weak classes and of strong ones, in the runs from tags."""
+    classes = [
+        (ap, name in run["warned"])
+        for runs in results.get("tags", {}).values()
+        for run in runs
+        for name, ap in run["AP50_by_class"].items()
+        if ap is not None
+    ]
+    weak = [warned for ap, warned in classes if ap < _WEAK_AP50]
+    strong = [warned for ap, warned in classes if ap > _STRONG_AP50]
+    return (
+        f"From tags, the report warns of {sum(weak)} of the {len(weak)} classes under "
+        f"{_WEAK_AP50} AP50, and of {sum(strong)} of the {len(strong)} over {_STRONG_AP50}."
+    )
+
+
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__,
@@ -174,8 +192,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     folder = recipe_folder(args)
     recipe = {key: getattr(args, key) for key in ("config", "settings", "split", "seeds", "cold")}
     write_json(folder / "table.json", recipe | {"results": results}, indent=1)
-    write_text(folder / "table.md", table(results) + "\n")
-    print(table(results))
+    text = table(results) + (f"\n\n{warning_rates(results)}" if "tags" in results else "")
+    write_text(folder / "table.md", text + "\n")
+    print(text)
     return 1 if failures else 0
 
 

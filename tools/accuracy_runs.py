@@ -23,8 +23,12 @@ from accuracy_tags import (
 )
 
 import spdl_d2
+from spdl_d2.evaluation.corrected import score_on_corrections
 from spdl_d2.evaluation.metrics import FALSE_ALARM, HIT, corloc, detection_scores, match
+from spdl_d2.evaluation.signs import read_signs
 from spdl_d2.readers.ground_truth import GroundTruth, read_boxed_folder
+from spdl_d2.report.verdicts import judge_classes
+from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.utils.files import read_json, write_json
 
@@ -234,6 +238,15 @@ def score_labels(path: Path, data: Path, boxed: set[str]) -> dict[str, float | N
     return label_figures([labels[index] for index in kept], [truths[index] for index in kept])
 
 
+def warned_classes(run: Path) -> list[str]:
+    """The classes whose boxes the report says to check, if it has no true boxes to go by."""
+    model = ModelFolder(run)
+    verdicts = judge_classes(
+        model.classes(), read_signs(model), {}, {}, score_on_corrections(model)
+    )
+    return [verdict.name for verdict in verdicts if verdict.symptoms]
+
+
 def _headline(scores: dict[str, Any]) -> dict[str, Any]:
     return {
         "AP50": scores["mAP"],
@@ -294,6 +307,8 @@ def run_job(job: Job) -> None:
             stages = read_json(run / "results.json")["stages"]
             figures |= _headline(read_json(run / "evaluations/val.json")["summary"])
             figures["stages"] = {stage["name"]: stage["mAP"] for stage in stages}
+        if job.mode == "tags":
+            figures["warned"] = warned_classes(run)
         if job.mode in ("main", "dirty") and (tags := given_tags(job, coco)):
             figures |= audit_figures(run / "tag_audit.csv", tags, true_tags(coco))
         if job.mode not in ("all", "few_alone", "fifth_alone"):

@@ -70,6 +70,13 @@ def test_the_table_has_the_mean_of_the_sets_and_the_spread_of_the_runs(tool):
     assert [row[4].strip() for row in rows] == ["15.0 ± 7.1", "45.0 ± 21.2", "30.0 ± 14.1"]
 
 
+def test_warnings_are_counted_among_the_weak_and_the_strong_classes(tool):
+    first = {"AP50_by_class": {"a": 5, "b": 29, "c": 50, "d": 90}, "warned": ["a", "c"]}
+    second = {"AP50_by_class": {"a": 71, "b": None, "e": 80}, "warned": ["b", "e"]}
+    text = tool("accuracy").warning_rates({"tags": {"one": [first], "two": [second]}})
+    assert "1 of the 2 classes under 30" in text and "1 of the 3 over 70" in text
+
+
 def test_a_run_is_scored_and_never_repeated(tool, bench, tmp_path, monkeypatch, capsys):
     accuracy = tool("accuracy")
     settings = [*TINY, "SPDL.ITERATIONS", "0", "SPDL.INIT.MIN_STEPS", "2"]
