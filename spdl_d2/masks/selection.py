@@ -1,5 +1,6 @@
 """Which of SAM's masks are the tagged objects."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -107,3 +108,24 @@ def choose_objects(
         others = ScoredBoxes(candidates.boxes, np.full(len(tag_scores), tag), tag_scores)
         found += [masked, _runners_up(others, masked.sure())]
     return ScoredBoxes.join(found)
+
+
+def poorly_masked_classes(
+    seeds: Sequence[ScoredBoxes], chosen: Sequence[ScoredBoxes], trusted_score: float
+) -> list[int]:
+    """The classes in which SAM sees no whole objects, as when it outlines the plates on a table.
+
+    Whole classes are judged, since one image's poor mask is often still better than its seed box.
+
+    Args:
+        seeds: each image's boxes from the class maps alone.
+        chosen: what `choose_objects` made of them.
+        trusted_score: what the best mask of a class must score in its median image.
+    """
+    best_scores = defaultdict(list)
+    for before, after in zip(seeds, chosen, strict=True):
+        for label in np.unique(after.classes).tolist():
+            old, new = before[before.classes == label], after[after.classes == label]
+            if len(old) != len(new) or not np.allclose(old.scores, new.scores):  # They are masks'.
+                best_scores[label].append(new.without_candidates().scores.max())
+    return sorted(label for label, x in best_scores.items() if np.median(x) < trusted_score)

@@ -1,5 +1,6 @@
 """Remaking a run's seed boxes from SAM's masks."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 from ..masks.candidates import measure_candidates
 from ..masks.features import SamFeatures
 from ..masks.prompts import best_answers, on_grid, propose_masks
-from ..masks.selection import choose_objects
+from ..masks.selection import choose_objects, poorly_masked_classes
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import value_digest
@@ -16,6 +17,7 @@ from ..utils.passes import gather_shards, map_network, my_shard
 from .base import Seeder
 from .class_maps import ClassMapSeeder
 
+logger = logging.getLogger(__name__)
 _VERSION = 3  # Part of the cache key: raise it with any change to the boxes.
 
 
@@ -69,4 +71,12 @@ def refine_seeds(
         key = value_digest([record.digest, made_from])
         return ScoredBoxes.from_arrays(stored.fetch(key, lambda: compute().as_arrays()))
 
-    return gather_shards(map_network(refine, my_shard(range(len(records))), "Masks", device))
+    chosen = gather_shards(map_network(refine, my_shard(range(len(records))), "Masks", device))
+    poor = poorly_masked_classes(seeds, chosen, seeder.cfg.SPDL.MASKS.TRUSTED_SCORE)
+    if poor:
+        names = ", ".join(images.classes[label] for label in poor)
+        logger.info(f"SAM finds no clear outline for these, so they keep their boxes: {names}.")
+    return [
+        ScoredBoxes.join([new[~np.isin(new.classes, poor)], old[np.isin(old.classes, poor)]])
+        for old, new in zip(seeds, chosen, strict=True)
+    ]

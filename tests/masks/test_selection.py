@@ -5,7 +5,7 @@ from spdl_d2.engine.mask_labels import mask_labels
 from spdl_d2.masks.candidates import measure_candidates
 from spdl_d2.masks.prompts import GRID, Answer, propose_masks
 from spdl_d2.masks.sam import Masks
-from spdl_d2.masks.selection import choose_objects
+from spdl_d2.masks.selection import choose_objects, poorly_masked_classes
 from spdl_d2.structures.boxes import ScoredBoxes, iou_xyxy
 from spdl_d2.structures.records import ImageRecord
 
@@ -73,6 +73,25 @@ def test_one_mask_is_not_given_two_classes_and_a_tag_without_a_mask_keeps_its_se
     seeds = ScoredBoxes.join([seed([2, 2, 9, 9], 0), seed([1, 1, 12, 12], 1)])
     found = choose_objects(candidates, np.stack([paint(thing), 0.9 * paint(thing)]), [0, 1], seeds)
     assert objects(found) == [(0, thing), (1, [1, 1, 12, 12])]
+
+
+def test_a_class_whose_masks_are_only_things_on_it_is_poorly_masked():
+    table, plate, cat = [1, 6, 15, 14], [6, 8, 9, 10], [1, 1, 5, 5]
+    candidates = measure_candidates(answers([plate], [cat]), features_of(paint(plate), paint(cat)))
+    class_maps = np.stack([paint(table) - 0.6 * paint(plate), paint(cat)])
+    seeds = ScoredBoxes.join([seed(table, 0), seed([1, 1, 6, 6], 1)])
+    found = choose_objects(candidates, class_maps, [0, 1], seeds)
+    assert objects(found) == [(0, plate), (1, cat)]
+    assert poorly_masked_classes([seeds], [found], 0.6) == [0]
+    assert poorly_masked_classes([seeds], [found], 0) == []
+
+
+def test_a_class_is_judged_by_its_median_image_and_only_where_it_got_masks():
+    before = ScoredBoxes([0, 0, 1, 1], 0, 0.1)
+    poor, good = (ScoredBoxes([0, 0, 0.5, 0.5], 0, score) for score in (0.4, 0.9))
+    assert poorly_masked_classes([before] * 3, [poor, poor, good], 0.6) == [0]
+    assert poorly_masked_classes([before] * 3, [poor, good, good], 0.6) == []
+    assert poorly_masked_classes([before] * 3, [before, before, good], 0.6) == []
 
 
 def test_empty_or_distrusted_masks_are_no_candidates():
