@@ -17,6 +17,9 @@ _HOLDER_RATIO = 1.5  # A holder has at least so many times the area of what it h
 _HOLDER_OBJECTNESS = 0.5
 _MATCH_IOU = 0.55  # Two sources' boxes that overlap so much are averaged, as they err differently.
 _SURE_NAMED_SCORE = 0.19  # A clear object that fits its class well.
+# An object corrects a map's boxes only with this share of the image's best fit to the class.
+# Otherwise clutter with a clear outline would pass for one of the class.
+_ALIKE_FIT_SHARE = 0.6
 _STRAY_SHARE = 0.5  # A map's box with under this share of such an object's objectness gives way.
 _TOUCHING_MARGIN = 0.05  # Of a box's sides.
 
@@ -78,12 +81,19 @@ class Sighting:
         priority = seeds.scores - seeds.ignore  # Of two that became one, the sure one stays.
         return replace(seeds, boxes=boxes)[nms_xyxy(boxes, priority, _SAME_IOU)]
 
+    def _alike(self, named: ScoredBoxes) -> ScoredBoxes:
+        """Those of the prior's objects that look about as much like the class as any other here."""
+        fits = self.objects.fits[self.tag]
+        rows = iou_xyxy(named.boxes, self.objects.boxes).argmax(1)
+        return named[fits[rows] >= _ALIKE_FIT_SHARE * fits.max()]
+
     def _both(self) -> ScoredBoxes:
         """The class map's boxes, corrected and completed by the named objects that are sure."""
         named, own, evidence = self.named.sure(), self.first, self.evidence()
-        sure = named[named.scores >= _SURE_NAMED_SCORE]
+        alike = self._alike(self.named)
+        sure = alike[~alike.ignore & (alike.scores >= _SURE_NAMED_SCORE)]
         if len(sure) and evidence.map_objectness < _STRAY_SHARE * evidence.named_objectness:
-            return self.named
+            return alike
         ious = iou_xyxy(own.boxes, named.boxes)
         means = (own.boxes + named.boxes[ious.argmax(1)]) / 2
         own = replace(own, boxes=np.where(ious.max(1)[:, None] > _MATCH_IOU, means, own.boxes))

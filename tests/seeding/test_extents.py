@@ -88,6 +88,10 @@ def test_a_box_that_is_an_object_already_is_averaged_with_the_priors_and_joined_
     assert (boxes, extent.source) == ([[31, 31, 60, 60], BESIDE], "both")
 
 
+def test_clutter_is_no_second_object_however_clear_its_outline():
+    assert choose(THING, [(THING, 0.75, 1), (BESIDE, 0.85, 0.5)])[0] == [THING]
+
+
 def test_a_texture_keeps_its_box_where_the_prior_sees_nothing_clearly():
     assert choose(MARK, [(THING, 0.4, 1)])[0] == [MARK]
 
