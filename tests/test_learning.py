@@ -29,6 +29,7 @@ def test_like_objects_that_differ_in_a_small_mark_are_boxed_whole(tmp_path):
         "DATASETS.TRAIN": ["spdl_marked_train"],
         "DATASETS.TEST": [],
         "SPDL.TRAIN_SUBSET": 36,
+        "SPDL.PRECISION": "float32",  # With so few images, rounding moves the seed boxes.
         "SPDL.PATCHES": 300,
         "SPDL.TILES.MAX_IMAGE_PATCHES": 0,
         "SPDL.FIRST_BOXES.ZOOM_PATCHES": 0,
@@ -39,7 +40,7 @@ def test_like_objects_that_differ_in_a_small_mark_are_boxed_whole(tmp_path):
     results = SelfPacedTrainer(load_config("demo", settings)).train()
     extents = read_extents(ModelFolder(tmp_path))
     assert len(extents) == 3 and not any(x.level == "part" for x in extents)
-    # Without the object prior, the seed boxes reach 70.
+    # Without the object prior, the seed boxes reach 73.
     assert results["first_boxes_CorLoc"] > 75 and results["stages"][-1]["CorLoc"] > 85
 
 

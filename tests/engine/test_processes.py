@@ -117,7 +117,10 @@ def test_the_command_under_torchrun_writes_what_one_process_does(toy, tmp_path, 
     spdl("train", images, "--out", one, *flags)
     files = [{x.relative_to(run) for x in run.rglob("[!e]*")} for run in (one, two)]
     assert files[0] == files[1]
-    assert_same_boxes(one, two, "run.json", "validation.json", "pseudo_boxes/W0.json")
+    assert_same_boxes(one, two, "run.json", "validation.json")
+    # A rank has fewer threads than a lone process, which can change a score's last bit.
+    alone, both = (read_json(run / "pseudo_boxes/W0.json")["annotations"] for run in (one, two))
+    assert both == [x | {"score": pytest.approx(x["score"], rel=1e-5)} for x in alone]
     assert "is finished" in spdl("train", images, "--out", two, *flags)
 
 
