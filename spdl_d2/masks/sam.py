@@ -111,6 +111,11 @@ class Sam:
         self._model = _load_model(weights, input_size).eval().requires_grad_(False).to(device)
         self._model.vision_encoder.to(dtype)
         self._model.mask_decoder.to(dtype)
+        # The position embedding leaves the first blocks' input in a layout that each would copy.
+        self._model.to(memory_format=torch.channels_last)
+        self._model.vision_encoder.backbone.blocks[0].register_forward_pre_hook(
+            lambda _, inputs: (inputs[0].contiguous(),)
+        )
         self._positions = self._fast(self._model.get_image_wide_positional_embeddings())
 
     @classmethod

@@ -19,6 +19,9 @@ from .packed_linear import PackedLinear
 
 MIXED_LAYERS = "mixed_layers"
 _MIXED_DEPTHS = (0.5, 0.75, 1.0)  # As shares of the backbone's depth.
+# Torch's fused attention uses a CPU's bfloat16 units only if they are Intel's AMX. Elsewhere, plain
+# products are faster.
+_HAS_AMX = getattr(torch.cpu, "_is_amx_tile_supported", bool)()
 
 
 class _Block(nn.Module):
@@ -40,13 +43,12 @@ class _Block(nn.Module):
             tokens.shape[0], -1, 3, self.heads, self.head_width
         )
         query, key, value = qkv.permute(2, 0, 3, 1, 4).unbind(0)
-        if query.is_cpu and query.dtype == torch.bfloat16 and mask is None:
-            # Plain products reach the CPU's bfloat16 units, which the fused kernel may not.
+        if query.is_cpu and query.dtype == torch.bfloat16 and mask is None and not _HAS_AMX:
             attended = ((query * self.head_width**-0.5) @ key.transpose(2, 3)).softmax(-1) @ value
         else:
             attended = attend(query, key, value, mask)
         tokens = tokens.addcmul(self.scale1, self.proj(attended.transpose(1, 2).flatten(2)))
-        tokens = tokens.addcmul(self.scale2, self.fc2(F.gelu(self.fc1(self.norm2(tokens)))))
+        tokens = tokens.addcmul(self.scale2, self.fc2(self.fc1(self.norm2(tokens), gelu=True)))
         return tokens, query, key
 
 
