@@ -75,11 +75,17 @@ class Cost(NamedTuple):
     peak_gb: float
 
 
+def cost_of(child: subprocess.Popen[Any], began: float) -> tuple[int, Cost]:
+    """Wait for its end. Returns its status, and its cost since `time.perf_counter` was `began`."""
+    _, status, usage = os.wait4(child.pid, 0)
+    return status, Cost(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9)
+
+
 def run_python(*arguments: Any, **environment: str) -> Cost:
     began = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
     child = subprocess.Popen(command, env=os.environ | environment, stdout=sys.stderr)
-    _, status, usage = os.wait4(child.pid, 0)
+    status, cost = cost_of(child, began)
     if status:
         raise SpdlError(f"{' '.join(command)} failed.")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9)
+    return cost

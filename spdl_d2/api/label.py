@@ -1,7 +1,6 @@
 """`spdl label`: the boxes that training found for its own images."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -12,20 +11,20 @@ from ..export.exporter import Exporter, ExportResult
 from ..export.folder import ExportFolder
 from ..export.labelled import LabelledImage, LabelledSet
 from ..export.names import Stems
-from ..export.spool import Spool
 from ..review.hardest import rank_images
 from ..runs.corrections import class_names
 from ..runs.folder import ModelFolder
 from ..runs.images import has_changed
 from ..runs.run import open_model
 from ..runs.streaming import stream_corrected
+from ..utils.spool import Spool
 from ..utils.threads import read_ahead
 
 _CHANGED = "it has changed since the run saw it, so it is left out with its boxes"
 
 
 def _read_images(
-    run: ModelFolder, images: Path | None, masks: bool, spool: Spool
+    run: ModelFolder, images: Path | None, masks: bool, spool: Spool[LabelledImage]
 ) -> tuple[list[str], set[str]]:
     """Put the run's images, without stems, into `spool`. Returns all names, and the changed."""
     names, changed = [], set()
@@ -45,8 +44,6 @@ def _read_images(
                 digest=record.digest,
             )
         )
-    if not names:
-        raise SpdlError(f"{run.path} is damaged: it lists no training image.")
     if images and not any((images / name).is_file() for name in names):
         raise SpdlError(f"{images} holds none of the images of {run.path}, such as '{names[0]}'.")
     if len(changed) == len(names):
@@ -90,8 +87,9 @@ def label(
     if hardest is not None and hardest < 1:
         raise SpdlError(f"--hardest is {hardest}; it must be at least 1.")
     run_folder = open_model(run, model)
-    with ExportFolder(Path(out)) as folder, tempfile.TemporaryFile(dir=folder.path) as file:
-        exporter, spool = Exporter(folder, format, draw, crops, keep_gps), Spool(file)
+    with ExportFolder(Path(out)) as folder:
+        exporter = Exporter(folder, format, draw, crops, keep_gps)
+        spool: Spool[LabelledImage] = Spool()
         moved = None if images is None else Path(images)
         names, changed = _read_images(run_folder, moved, masks, spool)
         ranked = (x.index for x in rank_images(run_folder)) if hardest else range(len(names))

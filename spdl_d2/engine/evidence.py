@@ -5,11 +5,10 @@ import logging
 import numpy as np
 from detectron2.config import CfgNode
 from detectron2.evaluation import inference_context
-from torch import Tensor, stack
 
 from ..data.source import ImageSource
 from ..methods.evidence.beliefs import weigh_tags
-from ..methods.evidence.segments import pool_segments
+from ..methods.evidence.segments import Segments, pool_segments
 from ..modeling.meta_arch import SpdlDetector
 from ..runs.evidence import read_evidence, write_evidence
 from ..runs.folder import ModelFolder
@@ -30,11 +29,11 @@ def _settled(images: TaggedSet) -> np.ndarray:
     return settled
 
 
-def _segments(model: SpdlDetector, source: ImageSource, images: TaggedSet) -> list[Tensor]:
+def _segments(model: SpdlDetector, source: ImageSource, images: TaggedSet) -> Segments:
     # The coarsest map has the most meaning. Of equal ones, the first is the backbone's output.
     level = max(model.strides, key=model.strides.__getitem__)
 
-    def pool(batch: list[ImageRecord]) -> list[Tensor]:
+    def pool(batch: list[ImageRecord]) -> list[np.ndarray]:
         return [pool_segments(maps[level]) for maps in source.features(model, batch)]
 
     with inference_context(model):
@@ -72,7 +71,7 @@ def gather_evidence(
         # A continued detector finds the objects itself, which spares seeding them.
         add_tags = not cfg.SPDL.CONTINUE.RUN
         evidence = weigh_tags(
-            stack(segments), images.records, settled, overrule=options.OVERRULE, add_tags=add_tags
+            segments, images.records, settled, overrule=options.OVERRULE, add_tags=add_tags
         )
         write_evidence(run, evidence)
         _log(evidence, images)

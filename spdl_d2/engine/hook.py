@@ -17,13 +17,14 @@ from torch.nn.parallel import DistributedDataParallel
 from .. import registration  # noqa: F401  (A spawned rank gets its config without making one.)
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
-from ..methods.base import Phase, Selection, build_method
+from ..methods.base import Mined, Phase, Selection, build_method
 from ..modeling.meta_arch import SpdlDetector
 from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..structures.packing import pack, unpack
 from ..utils.memory import release_freed_memory
 from ..utils.passes import on_main_rank
+from ..utils.spool import Spool
 from ..utils.threads import progress
 from .continuing import warm_start
 from .datasets import RunData
@@ -236,7 +237,7 @@ class SelfPacedHook(HookBase):
             chosen = self._method.select(
                 [stage.mined[index].boxes for index in tagged],
                 [prepared.samples[index] for index in tagged],
-                [prepared.seeds[index] for index in tagged],
+                Spool(prepared.seeds[index] for index in tagged),
                 next_phase,
                 self._random(_SELECTION, 0),
             )
@@ -251,11 +252,11 @@ class SelfPacedHook(HookBase):
         outcomes = mine_samples(
             self._prepared, self._method, phase, seed_of, with_findings=is_scored
         )
-        mined = [x for x, _ in outcomes]
+        mined: Sequence[Mined] = Spool(x for x, _ in outcomes)
         if phase.is_last:
             mined = final_labels(self._prepared, mined)
         self._prepared.model.make_room_for(max(len(x.boxes.sure()) for x in mined))
-        findings = [found for _, found in outcomes if found] if is_scored else None
+        findings = Spool(found for _, found in outcomes if found) if is_scored else None
         stage = Stage(name, phase.is_last, self.selection, mined, findings)
         taught = np.unique(ScoredBoxes.join(list(self.selection.values())).sure().classes)
         stage.figures |= {

@@ -9,6 +9,7 @@ import numpy as np
 from ..masks.features import SamFeatures
 from ..masks.geometry import encode_mask
 from ..masks.prompts import Answer, best_answers
+from ..methods.base import Mined
 from ..structures.boxes import ScoredBoxes, iou_xyxy
 from ..structures.records import ImageRecord
 from ..utils.passes import gather_shards, map_network, my_shard
@@ -61,14 +62,17 @@ class MaskLabelsHook(StageHook):
         given = [record.verified for record in records if record.verified is not None]
         boxed_classes = set(ScoredBoxes.join(given).classes.tolist())
 
-        def add_masks(index: int) -> ScoredBoxes:
-            record, labels = records[index], stage.mined[index].boxes
-            prompts = np.clip(labels.boxes / record.scale, 0, 1)
+        def add_masks(index: int) -> Mined:
+            mined = stage.mined[index]
+            if index >= len(records) or not len(mined.boxes):  # Flipped copies follow the images.
+                return mined
+            record, seeds = records[index], prepared.seeds[index]
+            prompts = np.clip(mined.boxes.boxes / record.scale, 0, 1)
             answers = best_answers(sam_features.sam, sam_features(record), prompts)
-            return mask_labels(record, labels, answers, prepared.seeds[index], boxed_classes)
+            masked = mask_labels(record, mined.boxes, answers, seeds, boxed_classes)
+            return replace(mined, boxes=masked)
 
-        labelled = [index for index in range(len(records)) if len(stage.mined[index].boxes)]
-        sam_features.announce([records[index] for index in labelled])
-        masked = gather_shards(map_network(add_masks, my_shard(labelled), "Label masks", device))
-        for index, boxes in zip(labelled, masked, strict=True):
-            stage.mined[index] = replace(stage.mined[index], boxes=boxes)
+        pairs = zip(records, stage.mined, strict=False)
+        sam_features.announce([record for record, mined in pairs if len(mined.boxes)])
+        samples = my_shard(range(len(stage.mined)))
+        stage.mined = gather_shards(map_network(add_masks, samples, "Label masks", device))

@@ -42,7 +42,7 @@ def mine_samples(
     random_seed: Callable[[int], int],
     *,
     with_findings: bool,
-) -> list[tuple[Mined, Findings | None]]:
+) -> Sequence[tuple[Mined, Findings | None]]:
     """One pass both mines with the network that `phase` left and, if asked, notes what it sees.
 
     A verified image's boxes are its given ones, whatever the method finds in it.

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from detectron2.config import CfgNode
 
@@ -20,6 +21,7 @@ from ..structures.boxes import ScoredBoxes
 from ..structures.evidence import TagEvidence
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import map_batches, my_shard, on_main_rank
+from ..utils.spool import Spool
 from .continuing import continued_model
 from .datasets import RunData
 from .evidence import gather_evidence
@@ -47,7 +49,7 @@ class Prepared:
     source: ImageSource
     test_sources: dict[str, ImageSource]
     samples: list[ImageRecord]
-    seeds: list[ScoredBoxes]
+    seeds: Sequence[ScoredBoxes]
     seconds: dict[str, float]
     evidence: TagEvidence | None = None
 
@@ -192,7 +194,8 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
         "first_boxes": time.perf_counter() - cached,
     }
     if cfg.SPDL.MIRRORED_MEMBERS:
-        seeds += [boxes.flipped(x.width) for boxes, x in zip(seeds, samples, strict=True)]
+        flipped = (boxes.flipped(x.width) for boxes, x in zip(seeds, samples, strict=True))
+        seeds = Spool(chain(seeds, flipped))
         samples += [
             replace(x, flipped=True, verdicts=x.verdicts and x.verdicts.flipped(x.width))
             for x in samples

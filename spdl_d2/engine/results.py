@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ class ResultsHook(StageHook):
         boxes = list(stage.trained_on.values())
         run.write_trained_on(stage.name, samples, boxes, images.classes)
         if stage.findings:
-            top = [findings.top_boxes for findings in stage.findings[: len(images.records)]]
+            top = (x.top_boxes for x in islice(stage.findings, len(images.records)))
             run.write_top_boxes(stage.name, images.records, top, images.classes)
         run.write_results(results)
         for key in (*_MEASURES, "selected_images"):
@@ -109,17 +110,16 @@ class ResultsHook(StageHook):
         records, classes = images.records, images.classes
         assert stage.findings is not None
         mined = stage.mined[: len(records)]
-        found = [findings.found for findings in stage.findings[: len(records)]]
-        labels = [
+        labels = (
             x.boxes.plain("agreement", "masks") if record.verified is None else x.boxes
             for x, record in zip(mined, records, strict=True)
-        ]
+        )
         run.write_labels(records, labels, classes)
         if any(x.samples for x in mined):
-            run.write_samples(records, [x.samples or NO_BOXES for x in mined], classes)
+            run.write_samples(records, (x.samples or NO_BOXES for x in mined), classes)
 
         run.write_classes(classes, thresholds)
-        run.write_records(records, list(map(_peaks, found)))
+        run.write_records(records, (_peaks(x.found) for x in islice(stage.findings, len(records))))
         if prepared.evidence:
             write_tag_audit(run, audit_tags(images, prepared.evidence, peaks))
         run.write_resolved_settings(prepared.model.resolved_settings())

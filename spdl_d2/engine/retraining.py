@@ -175,7 +175,7 @@ def train_next_model(run: Run, images: TaggedSet, progress: Progress | None = No
     return folder
 
 
-def detect_cached(cfg: CfgNode, model: SpdlDetector, images: TaggedSet) -> list[ScoredBoxes]:
+def detect_cached(cfg: CfgNode, model: SpdlDetector, images: TaggedSet) -> Sequence[ScoredBoxes]:
     """A model's detections in some of a run's training images, from their cached features."""
     cfg = cfg.clone()
     cfg.defrost()
@@ -195,7 +195,7 @@ def trial_detections(
     settings: Mapping[str, Any],
     wanted: Sequence[ImageRecord],
     progress: Progress | None = None,
-) -> list[ScoredBoxes]:
+) -> Sequence[ScoredBoxes]:
     """What a model that is retrained on `images` detects in `wanted`. The model is not kept."""
 
     def stop_when_trained(_: object) -> None:

@@ -1,7 +1,9 @@
 """Scoring a run's stages. This is where it meets true boxes, and nothing flows back to training."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from ..readers.ground_truth import GroundTruth
 from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..utils.passes import on_main_rank
+from ..utils.spool import Spool
 from .datasets import OWN_VALIDATION, RunData
 from .prepare import Prepared
 from .stages import Stage, StageHook
@@ -29,7 +32,7 @@ _UNSCORED: dict[str, Any] = {"mAP": None, "AP75": None, "AP": {}}
 
 def detect_test_sets(
     model: SpdlDetector, data: RunData, sources: dict[str, ImageSource]
-) -> dict[str, list[ScoredBoxes]]:
+) -> dict[str, Sequence[ScoredBoxes]]:
     return {
         name: map_scorers(
             model, sources[name], x.records, lambda _, scorer: scorer.detect(), "Testing"
@@ -39,7 +42,7 @@ def detect_test_sets(
 
 
 def score_test_sets(
-    data: RunData, detections: dict[str, list[ScoredBoxes]], out: Path
+    data: RunData, detections: dict[str, Sequence[ScoredBoxes]], out: Path
 ) -> dict[str, Any]:
     """The first test set's figures; with several sets, all of them under "test_sets" too."""
 
@@ -72,8 +75,8 @@ class ScoringHook(StageHook):
 
     def _score_seeds(self, prepared: Prepared) -> dict[str, float | None]:
         truths, records = self._training_truth(prepared), prepared.data.train.records
-        seeds = prepared.seeds[: len(records)]
-        top = [found.without_candidates().sure().best_per_class() for found in seeds]
+        seeds = islice(prepared.seeds, len(records))
+        top = Spool(found.without_candidates().sure().best_per_class() for found in seeds)
         figures = {"proposal_recall": None, "first_boxes_CorLoc": corloc(top, truths)}
         if find := prepared.source.find_proposals:
             proposals = (
@@ -100,7 +103,7 @@ class ScoringHook(StageHook):
             sample = prepared.samples[index]
             selected.append((boxes.flipped(sample.width) if sample.flipped else boxes).sure())
             selected_truths.append(truths[index % len(truths)])
-        top = [findings.top_boxes for findings in (stage.findings or [])[: len(truths)]]
+        top = Spool(x.top_boxes for x in islice(stage.findings or (), len(truths)))
         return {
             "CorLoc": corloc(top, truths) if top else None,
             "precision": precision(selected, selected_truths),

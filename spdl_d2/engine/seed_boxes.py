@@ -1,7 +1,7 @@
 """A run's seed boxes: made from its tags, or taken from another run."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +24,7 @@ from ..seeding.resolution import typical_side
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import on_main_rank
+from ..utils.spool import Spool
 from .continuing import asked_extents, continued_model, inherited_seeds
 from .datasets import RunData
 from .edge_tuning import tune_edges
@@ -36,7 +37,7 @@ def _backbone_digest(model: SpdlDetector) -> str:
     return model.pretrained_digest if model.frozen else ""
 
 
-def _share_init(cfg: CfgNode, model: SpdlDetector, data: RunData) -> list[ScoredBoxes]:
+def _share_init(cfg: CfgNode, model: SpdlDetector, data: RunData) -> Sequence[ScoredBoxes]:
     """The seed boxes of SPDL.INIT.FROM_RUN. Unless Init is retrained, this loads its W0 too."""
     origin, theirs = ModelFolder(cfg.SPDL.INIT.FROM_RUN), data.train
     stored = on_main_rank(origin.seeds)
@@ -102,7 +103,7 @@ def _origin_has_masks(cfg: CfgNode) -> bool:
 
 def _seed_from_tags(
     cfg: CfgNode, model: SpdlDetector, data: RunData, images: TaggedSet, source: ImageSource
-) -> list[ScoredBoxes]:
+) -> Sequence[ScoredBoxes]:
     """Sources of boxes, the choice among them, and then a refiner.
 
     A continued run passes its labels on as seeds. Verified images get seeds too, for comparing
@@ -135,19 +136,23 @@ def _seed_from_tags(
     else:  # Without rounds, as in a quick retraining, refining the final labels is enough.
         is_new = cfg.SPDL.ITERATIONS > 0 and any(record.verified for record in images.records)
     rough = [index for index, x in seeds.items() if is_new or x is not inherited.get(index)]
-    records, found = [images.records[index] for index in rough], [seeds[index] for index in rough]
+    records = [images.records[index] for index in rough]
+    found = [seeds[index] for index in rough]
     if rough and has_masks:
         whole = {images.classes.index(x.name) for x in extents if x.takes_objects}
         found = refine_seeds(seeder, images, records, found, whole)
     elif rough and isinstance(model, SpdlTwoStage) and model.edges:
         found = _refine_edges(model, source, records, found)
     seeds |= zip(rough, found, strict=True)
-    return [seeds.get(index, NO_BOXES) for index in range(len(images.records))]
+    return Spool(seeds.get(index, NO_BOXES) for index in range(len(images.records)))
 
 
 def _refine_edges(
-    model: SpdlDetector, source: ImageSource, records: list[ImageRecord], seeds: list[ScoredBoxes]
-) -> list[ScoredBoxes]:
+    model: SpdlDetector,
+    source: ImageSource,
+    records: list[ImageRecord],
+    seeds: Sequence[ScoredBoxes],
+) -> Sequence[ScoredBoxes]:
     def visit(indices: list[int], scorer: Scorer) -> list[ScoredBoxes]:
         own = [seeds[index] for index in indices]
         return scorer.refine_boxes(own, [~(x.candidate | x.ignore) for x in own])
@@ -155,7 +160,7 @@ def _refine_edges(
     return map_scorers(model, source, records, visit, "Edges")
 
 
-def _apply_verified(seeds: list[ScoredBoxes], images: TaggedSet) -> list[ScoredBoxes]:
+def _apply_verified(seeds: Sequence[ScoredBoxes], images: TaggedSet) -> Sequence[ScoredBoxes]:
     """Given boxes replace their images' seeds, and correct those of the other images."""
     if all(record.verified is None for record in images.records):
         return seeds
@@ -166,15 +171,15 @@ def _apply_verified(seeds: list[ScoredBoxes], images: TaggedSet) -> list[ScoredB
                 f"Most boxes found from the tags of '{name}' disagree with the given ones, so "
                 "Init learns this class from the given boxes alone."
             )
-    return [
+    return Spool(
         calibration.apply(found, record) if record.verified is None else record.verified
         for found, record in zip(seeds, images.records, strict=True)
-    ]
+    )
 
 
 def make_seed_boxes(
     cfg: CfgNode, model: SpdlDetector, data: RunData, believed: TaggedSet, source: ImageSource
-) -> list[ScoredBoxes]:
+) -> Sequence[ScoredBoxes]:
     """Each training image's seed boxes, which are also stored in the run folder.
 
     `believed` is the training set with the tags that the evidence leaves it.
@@ -190,11 +195,11 @@ def make_seed_boxes(
         seeds = _seed_from_tags(cfg, model, data, believed, source)
     seeds = _apply_verified(seeds, data.train)
     pairs = zip(seeds, data.train.records, strict=True)
-    seeds = [x.verdicts.apply(found) if x.verdicts else found for found, x in pairs]
+    seeds = Spool(x.verdicts.apply(found) if x.verdicts else found for found, x in pairs)
     stored = Seeds(seeds, data.train.digest(), _backbone_digest(model), model.resize.patches)
     on_main_rank(partial(ModelFolder(cfg.OUTPUT_DIR).save_seeds, stored))
     return seeds
 
 
-def load_seed_boxes(cfg: CfgNode) -> list[ScoredBoxes]:
+def load_seed_boxes(cfg: CfgNode) -> Sequence[ScoredBoxes]:
     return on_main_rank(lambda: ModelFolder(cfg.OUTPUT_DIR).seeds().boxes)

@@ -1,5 +1,6 @@
 """The events of a run that other hooks can follow: its start, its stages and its phases."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,10 +25,10 @@ class Stage:
     name: str
     is_last: bool
     trained_on: Selection
-    mined: list[Mined]
-    findings: list[Findings] | None
+    mined: Sequence[Mined]
+    findings: Sequence[Findings] | None
     figures: dict[str, Any] = field(default_factory=dict)
-    detections: dict[str, list[ScoredBoxes]] = field(default_factory=dict)
+    detections: dict[str, Sequence[ScoredBoxes]] = field(default_factory=dict)
 
 
 class StageHook:

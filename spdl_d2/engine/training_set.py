@@ -12,6 +12,7 @@ from ..methods.evidence.guesses import LEAST_SCORE, admission_bars, reaching
 from ..methods.selfpaced.init_set import cap_class
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import ImageRecord
+from ..utils.spool import Spool
 from .prepare import Prepared
 
 _MOST_REPEATS = 20  # Of a verified image in one pass; beyond that, it is only memorised.
@@ -30,7 +31,7 @@ def _believed_seeds(prepared: Prepared, index: int) -> ScoredBoxes:
 
 
 def _bars(prepared: Prepared, mined: Sequence[Mined], ratio: float) -> np.ndarray:
-    tagged = [mined[index].boxes for index in tagged_samples(prepared.samples)]
+    tagged = (mined[index].boxes for index in tagged_samples(prepared.samples))
     return admission_bars(tagged, ratio, len(prepared.data.classes))
 
 
@@ -49,9 +50,10 @@ def with_guesses(
     return selection
 
 
-def final_labels(prepared: Prepared, mined: Sequence[Mined]) -> list[Mined]:
+def final_labels(prepared: Prepared, mined: Sequence[Mined]) -> Sequence[Mined]:
     """The last stage's boxes. A tag that was given and believed gets one at any score."""
-    bars, labels = _bars(prepared, mined, prepared.cfg.SPDL.LAST_RATIO), []
+    bars = _bars(prepared, mined, prepared.cfg.SPDL.LAST_RATIO)
+    labels: Spool[Mined] = Spool()
     for index, found in enumerate(mined):
         if prepared.samples[index].verified is None:
             is_given = np.isin(np.arange(len(bars)), prepared.given_tags(index))

@@ -18,14 +18,17 @@ def score_on_corrections(run: ModelFolder) -> list[dict[str, Any]]:
     The model's labels are scored, or where it has learnt from the correction, the detections of the
     trial model that did not, if there was one.
     """
-    offered = dict(zip((record.name for record in run.records()), run.labels(), strict=True))
-    taught, class_count = given_names(run), len(class_names(run))
+    corrections, class_count = read_corrections(run), len(class_names(run))
+    offered = {}
+    if untaught := corrections.keys() and corrections.keys() - given_names(run):
+        pairs = zip(run.records(), run.labels(), strict=True)
+        offered = {record.name: found for record, found in pairs if record.name in untaught}
     trials = (Run(run.path).retraining_notes(run) or {}).get("unseen", {}) if run.number else {}
     outcomes = []
-    for name, boxes in read_corrections(run).items():
+    for name, boxes in corrections.items():
         no = np.zeros(len(boxes), bool)
         truth = GroundTruth(boxes.boxes, boxes.classes, no, no)
-        if name in offered and name not in taught:
+        if name in offered:
             outcomes.append(judge(offered[name].sure(), truth, [0] * class_count))
         elif name in trials:
             outcomes.append(judge(ScoredBoxes(**trials[name]), truth, run.thresholds()))

@@ -1,5 +1,6 @@
 """What gives bad labels away when there are no true boxes, from the files of a run alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from ..runs.evidence import read_evidence
 from ..runs.folder import ModelFolder
 from ..structures.boxes import NO_BOXES, ScoredBoxes, area_xyxy, inside_xyxy, iou_xyxy
 from ..structures.records import ImageRecord
+from ..utils.spool import Spool
 
 FILLING_SHARE = 0.6  # A box over this share of the image fills most of it.
 _PART_INSIDE = 0.8  # A part lies this much inside its box,
@@ -86,13 +88,14 @@ def _tag_signs(record: ImageRecord, label: int, score: float, *sets: ScoredBoxes
     )
 
 
-def read_signs(run: ModelFolder) -> list[ImageSigns]:
+def read_signs(run: ModelFolder) -> Sequence[ImageSigns]:
     """The signs of every training image, in the order of `run.records()`."""
     records, peaks, labels = run.records(), run.peaks(), run.labels()
     nothing = [NO_BOXES] * len(records)
     tops = run.top_boxes(run.results()["stages"][-1]["name"]) or nothing
     seeds = run.seeds().boxes if run.has_seeds() else nothing
-    evidence, signs = read_evidence(run), []
+    evidence = read_evidence(run)
+    signs: Spool[ImageSigns] = Spool()
     for index, record in enumerate(records):
         scores = dict(peaks[index].scores)
         sets = labels[index].sure(), tops[index], seeds[index].sure()

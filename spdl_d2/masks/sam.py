@@ -57,9 +57,21 @@ def find_weights(source: str) -> Path:
     return folder / _FILES[-1]
 
 
+def _decoder_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, *, scaling: float, **_: Any
+) -> tuple[Tensor, None]:
+    """(N, L, heads, D), for (N, heads, L, D) inputs. On a CPU, torch's own is four times as slow
+    where the image's many cells attend to a prompt's few tokens."""
+    if query.is_cpu and key.shape[2] < query.shape[2]:
+        attended = ((key * scaling) @ query.mT).softmax(2).mT @ value
+    else:
+        attended = F.scaled_dot_product_attention(query, key, value, scale=scaling)
+    return attended.transpose(1, 2), None
+
+
 def _load_model(source: str, input_size: int) -> Any:
     try:
-        from transformers import Sam2Config, Sam2Model
+        from transformers import AttentionInterface, Sam2Config, Sam2Model
         from transformers.utils.versions import require_version
 
         require_version("transformers>=4.57.1")  # 4.56 loads, but gives wrong masks for boxes.
@@ -86,6 +98,8 @@ def _load_model(source: str, input_size: int) -> Any:
             raise ValueError(f"they lack {min(report['missing_keys'])}.")
     except Exception as error:  # Nor do those of transformers and safetensors.
         raise _unusable(source, error) from error
+    AttentionInterface.register("spdl_sam_decoder", _decoder_attention)
+    model.config.mask_decoder_config._attn_implementation = "spdl_sam_decoder"
     return model
 
 

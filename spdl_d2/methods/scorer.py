@@ -139,7 +139,7 @@ def map_scorers(
     records: Sequence[ImageRecord],
     visit: Callable[[list[int], Scorer], Sequence[Result]],
     label: str,
-) -> list[Result]:
+) -> Sequence[Result]:
     """A result for every record, from `visit(indices, scorer)` on batches. Ranks share the work."""
 
     def load_and_visit(indices: list[int]) -> Sequence[Result]:

@@ -95,7 +95,8 @@ class TrainingGalleries:
 
     def _boxes(self, index: int, label: int) -> list[Overlay]:
         """The model's labels of one class, and a person's if there are any."""
-        own = self._labels[index][self._labels[index].classes == label].sure()
+        own = self._labels[index].sure()
+        own = own[own.classes == label]
         true = self._corrections.get(self._records[index].name, own[own.verified])
         model = own[~own.verified]
         return overlays(true.boxes[true.classes == label], "true") + overlays(model.boxes, "model")
@@ -104,8 +105,8 @@ class TrainingGalleries:
         """A fair sample of the model's labels, from more confident to less."""
         tagged = [index for index, record in enumerate(self._records) if label in record.tags]
         own = [index for index in tagged if self._records[index].verified is None] or tagged
-        labels = {index: self._labels[index] for index in own}
-        scores = {x: y.scores[y.classes == label].max(initial=0) for x, y in labels.items()}
+        labels = ((index, self._labels[index]) for index in own)
+        scores = {x: y.scores[y.classes == label].max(initial=0) for x, y in labels}
         ranked = sorted(own, key=scores.__getitem__, reverse=True)
         return [
             Figure(
@@ -171,7 +172,7 @@ class TrainingGalleries:
         """Of a DISC run: the images on which its samples agree least."""
         if not (samples := self._run.samples()):
             return []
-        own = [found[~found.verified] for found in self._labels]
+        own = (found[~found.verified] for found in self._labels)
         lowest = [(np.min(found.agreement), index) for index, found in enumerate(own) if len(found)]
         return [
             Figure(

@@ -32,7 +32,7 @@ _CONFUSIONS = 10
 _CHANGED_NAMES = 20
 
 
-def _advice_on_corrections(run: ModelFolder) -> Iterator[Advice]:
+def _advice_on_corrections(run: ModelFolder, given: set[str]) -> Iterator[Advice]:
     current = Run(run.path).current()
     if current.number != run.number:
         yield Advice(
@@ -40,7 +40,7 @@ def _advice_on_corrections(run: ModelFolder) -> Iterator[Advice]:
             f"This report is about model {run.number}, and the commands use model "
             f"{current.number}. `spdl models RUN --use {run.number}` makes this one current.",
         )
-    elif unused := read_box_lists(run).keys() - given_names(run):
+    elif unused := read_box_lists(run).keys() - given:
         yield Advice(
             "Corrections that this model has not learnt from",
             f"{len(unused)} corrected images came later. To use them, run `spdl retrain RUN`.",
@@ -97,7 +97,7 @@ def _overruled_tags(evidence: TagEvidence | None, records: Sequence[ImageRecord]
 def render_report(run: ModelFolder, images: Path | None = None) -> str:
     """The page of a finished run. `images` holds its training images now, if they have moved."""
     records, signs = run.records(images), read_signs(run)
-    classes, thresholds = run.classes(), run.thresholds()
+    classes, thresholds, given = run.classes(), run.thresholds(), given_names(run)
     stages, training = Stages(run, records), TrainingGalleries(run, records, signs)
 
     # A run on a registered data set has no evaluation file, but its last stage was scored.
@@ -117,7 +117,7 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
         title=f"{name}, model {run.number}" if len(Run(run.path).models()) > 1 else name,
         synthetic=any("synthetic" in name for name in run.config().DATASETS.TRAIN),
         image_count=len(records),
-        given_count=len(given_names(run)),
+        given_count=len(given),
         classes=classes,
         thresholds=thresholds,
         scores=scores,
@@ -125,7 +125,7 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
         verdicts=verdicts,
         advice=[
             *find_advice(verdicts, signs),
-            *_advice_on_corrections(run),
+            *_advice_on_corrections(run, given),
             *_advice_on_changed_files(records),
         ],
         examples=_examples(verdicts, measured, training),

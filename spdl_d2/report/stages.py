@@ -48,8 +48,8 @@ class Stages:
         self._owners = np.repeat(np.arange(len(records)), [len(x.tags) for x in records])
 
     def _read_each(
-        self, read: Callable[[str], list[ScoredBoxes] | None]
-    ) -> dict[str, list[ScoredBoxes]]:
+        self, read: Callable[[str], Sequence[ScoredBoxes] | None]
+    ) -> dict[str, Sequence[ScoredBoxes]]:
         return {x["name"]: found for x in self.rows if (found := read(x["name"])) is not None}
 
     def charts(self) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """A verdict on each class, and warnings that say what to do."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -153,10 +154,10 @@ def judge_classes(
         details: an evaluation's counts by class name, if there is one.
         corrected: each class's counts against the corrections.
     """
-    ranked = []
+    ranked, tagged = [], Counter(tag for image in signs for tag in image.record.tags)
     for label, tags in enumerate(_model_labelled(signs, len(classes))):
         name, ap, own = classes[label], aps.get(classes[label]), corrected[label]
-        images, symptoms = sum(label in x.record.tags for x in signs), _symptoms(tags)
+        images, symptoms = tagged[label], _symptoms(tags)
         findings = list(_measured_findings(details[name])) if ap is not None and details else []
         if own["objects"]:
             findings.append(

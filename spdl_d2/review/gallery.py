@@ -85,7 +85,7 @@ class Gallery:
 
         def card(index: int) -> dict[str, Any]:
             about, problem = workspace.about(index), workspace.problem(index)
-            signs = None if problem else labels.signs.get(index)
+            signs = None if problem else labels.signs(index)
             return about | {
                 "problem": problem,
                 "tags": list(workspace.known(index, said).tags),

@@ -16,7 +16,6 @@ import numpy as np
 from ..evaluation.signs import FILLING_SHARE, ImageSigns, TagSigns, read_signs
 from ..runs.corrections import verified_names
 from ..runs.folder import ModelFolder
-from ..structures.records import ImageRecord
 
 # Each kind of mistake, and how the review page says it of a class.
 _KINDS = {
@@ -94,13 +93,13 @@ def doubts(signs: ImageSigns) -> list[float]:
 
 
 def _discount_copies(
-    novelty: np.ndarray, records: list[ImageRecord], digests: np.ndarray, chosen: int
+    novelty: np.ndarray, signs: Sequence[ImageSigns], digests: np.ndarray, chosen: int
 ) -> None:
     """Lower, in place, the (N,) `novelty` of the images that probably look like the chosen one."""
-    for index in range(max(chosen - _NEIGHBOURS, 0), min(chosen + _NEIGHBOURS + 1, len(records))):
-        if records[index].tags == records[chosen].tags:
+    for index in range(max(chosen - _NEIGHBOURS, 0), min(chosen + _NEIGHBOURS + 1, len(signs))):
+        if signs[index].record.tags == signs[chosen].record.tags:
             novelty[index] *= _NEIGHBOUR_WORTH
-    if digest := records[chosen].digest:
+    if digest := digests[chosen]:
         novelty[digests == digest] = 0
 
 
@@ -119,11 +118,10 @@ def rank_images(run: ModelFolder, signs: Sequence[ImageSigns] | None = None) -> 
     worths = np.array([lesson.worth for lesson in lessons], float)
     tagged = np.array([lesson.kind != "untagged" for lesson in lessons], bool)
 
-    records, novelty = [x.record for x in signs], np.ones(len(signs))
-    digests = np.array([record.digest for record in records])
-    taken = np.array([record.name in verified for record in records])
+    novelty, digests = np.ones(len(signs)), np.array([x.record.digest for x in signs], bytes)
+    taken = np.array([x.record.name in verified for x in signs])
     for index in np.flatnonzero(taken).tolist():
-        _discount_copies(novelty, records, digests, index)
+        _discount_copies(novelty, signs, digests, index)
     while not taken.all():
         learnt = taken[images]
         by_class = np.bincount(labels[learnt & tagged], minlength=len(classes))
@@ -134,7 +132,7 @@ def rank_images(run: ModelFolder, signs: Sequence[ImageSigns] | None = None) -> 
         totals = novelty * np.bincount(images, gains, minlength=len(signs))
         best = int(np.where(taken, -1, totals).argmax())
         taken[best] = True
-        _discount_copies(novelty, records, digests, best)
+        _discount_copies(novelty, signs, digests, best)
         yield Choice(best, reason(signs[best], classes) or _NO_SIGN)
 
 

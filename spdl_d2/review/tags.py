@@ -61,11 +61,7 @@ class TagReview:
                 continue
             record, found = workspace.records[index], labels.by_image[index].sure()
             found = found[found.classes == label]
-            if (
-                not len(found)
-                and index in labels.peaks
-                and (box := labels.peaks[index].boxes.get(label))
-            ):
+            if not len(found) and (box := labels.top_box(index, label)):
                 found = ScoredBoxes([box], [label], [1])
             boxes = to_box_list(inside(found, record.width, record.height))
             question = {"label": label, "problem": problem, "tags": list(record.tags)}

@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
@@ -22,6 +22,7 @@ from ..runs.images import Peaks, has_changed
 from ..runs.run import Run
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
+from ..utils.spool import Spool
 from .hardest import DOUBTS, doubts, rank_images
 
 logger = logging.getLogger(__name__)
@@ -42,36 +43,46 @@ class ModelLabels:
     Attributes:
         by_image: each image's labels, by its index in the workspace.
         boxes, images: all labels that are not to be ignored, and the index of each one's image.
-        signs: by an image's index; empty until `read_doubts` has been called.
     """
 
     def __init__(self, model: ModelFolder, indices: dict[str, int]) -> None:
         self.model, self._indices = model, indices
         labels = model_labels(model)
-        self.by_image = [labels[name] for name in indices]
-        every = ScoredBoxes.join([x.plain("ignore", "verified") for x in self.by_image])
-        images = np.repeat(np.arange(len(indices)), list(map(len, self.by_image)))
+        self.by_image = Spool(labels[name] for name in indices)
+        every = ScoredBoxes.join(labels[name].plain("ignore", "verified") for name in indices)
+        images = np.repeat(np.arange(len(indices)), [len(labels[name]) for name in indices])
         self.boxes, self.images = every.sure(), images[~every.ignore]
-        self.signs: dict[int, ImageSigns] = {}
+        self._signs: Sequence[ImageSigns] = ()
         self._doubts = np.zeros((len(indices), len(DOUBTS)))
         self._ranked: list[int] = []
         self._lock = threading.Lock()
 
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        """From an image's index in the workspace to that in the model's own files."""
+        return {self._indices[x.name]: row for row, x in enumerate(self.model.records())}
+
+    @cached_property
+    def _peaks(self) -> Sequence[Peaks]:
+        return self.model.peaks()
+
     def read_doubts(self) -> np.ndarray:
         """(images, kinds of `DOUBTS`): how strong each sign of a mistake is."""
         with self._lock:
-            if not self.signs:
-                signs = read_signs(self.model)
-                places = [self._indices[x.record.name] for x in signs]
+            if not self._signs:
+                signs, places = read_signs(self.model), list(self._rows)
                 self._doubts[places] = list(map(doubts, signs))
                 self._ranking = (places[x.index] for x in rank_images(self.model, signs))
-                self.signs = dict(zip(places, signs, strict=True))
+                self._signs = signs
         return self._doubts
 
-    @cached_property
-    def peaks(self) -> dict[int, Peaks]:
-        places = (self._indices[record.name] for record in self.model.records())
-        return dict(zip(places, self.model.peaks(), strict=True))
+    def signs(self, index: int) -> ImageSigns | None:
+        """None until `read_doubts` has been called, and for an image that the model lacks."""
+        return self._signs[self._rows[index]] if self._signs and index in self._rows else None
+
+    def top_box(self, index: int, label: int) -> list[float] | None:
+        """Where the model sees most of a class in an image, if it sees any."""
+        return self._peaks[self._rows[index]].boxes.get(label) if index in self._rows else None
 
     def hardest(self) -> Iterator[int]:
         """Image indices, the one most worth correcting first. The order stays as it is."""

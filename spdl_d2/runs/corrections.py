@@ -158,8 +158,8 @@ def corrected_labels(run: ModelFolder) -> list[ScoredBoxes]:
 
 def given_names(run: ModelFolder) -> set[str]:
     """The images whose boxes the model was given to train on."""
-    pairs = zip(run.records(), run.labels(), strict=True)
-    return {x.name for x, found in pairs if x.verified is not None or found.verified.any()}
+    pairs = zip(run.stored_records(), run.labels(), strict=True)
+    return {x.name for (x, is_boxed), found in pairs if is_boxed or found.verified.any()}
 
 
 def verified_names(run: ModelFolder) -> set[str]:

@@ -1,20 +1,24 @@
 """Reading and writing the files of a run: atomically, and with their format's version."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import ijson
 import torch
 
 from ..errors import SpdlError
 from ..modeling.weights import load_tensors
 from ..structures.boxes import ScoredBoxes
-from ..structures.coco_boxes import from_coco, to_coco
+from ..structures.coco_boxes import coco_annotations, coco_header, coco_images, from_coco
 from ..structures.records import ImageRecord
-from ..utils.files import atomic_write, read_json, write_json
+from ..utils.files import atomic_write, json_object, read_json, write_json
 from .migrations import FORMAT, migrate
+
+_ITEMS_AT_A_TIME = 1000
 
 
 def _on_cpu(value: Any) -> Any:
@@ -80,17 +84,44 @@ class StoredFiles:
         with atomic_write(self.path / name) as file:
             file.write(data.getbuffer())
 
-    def read_boxes(self, name: str) -> list[ScoredBoxes]:
+    def write_lists(
+        self, name: str, head: dict[str, Any], lists: Mapping[str, Iterable[Any]]
+    ) -> None:
+        with atomic_write(self.path / name) as file:
+            file.writelines(piece.encode() for piece in json_object(head, lists))
+
+    def _coco_list(self, name: str, key: str) -> Iterator[dict[str, Any]]:
+        """The items of one list in a file of boxes, in today's format, some at a time."""
+        path = self.path / name
+        try:
+            with path.open("rb") as file:
+                stored_format = next(ijson.items(file, "info.format"), None)
+                self._migrated(name, {key: []}, stored_format)  # Refuses a format that it lacks.
+                file.seek(0)
+                items, is_empty = ijson.items(file, f"{key}.item", use_float=True), True
+                while batch := list(islice(items, _ITEMS_AT_A_TIME)):
+                    is_empty = False
+                    yield from self._migrated(name, {key: batch}, stored_format)[key]
+                file.seek(0)
+                if is_empty and next(ijson.items(file, key), None) != []:
+                    raise KeyError(key)
+        except ijson.JSONError as error:
+            raise SpdlError(f"{path} is not valid JSON. Restore it from a copy.") from error
+        except OSError as error:
+            raise SpdlError(f"Cannot read {path}: {error.strerror}.") from error
+
+    def read_boxes(self, name: str) -> Iterator[ScoredBoxes]:
         with self.parsing(name):
-            content = read_json(self.path / name)
-            return from_coco(self._migrated(name, content, content["info"]["format"]))
+            yield from from_coco(*(self._coco_list(name, x) for x in ("images", "annotations")))
 
     def write_boxes(
         self,
         name: str,
         records: Sequence[ImageRecord],
-        found: Sequence[ScoredBoxes],
+        found: Iterable[ScoredBoxes],
         classes: Sequence[str],
     ) -> None:
-        content = to_coco(records, found, classes)
-        write_json(self.path / name, content | {"info": content["info"] | {"format": FORMAT}})
+        head = coco_header(classes)
+        head["info"]["format"] = FORMAT
+        lists = {"images": coco_images(records), "annotations": coco_annotations(found)}
+        self.write_lists(name, head, lists)

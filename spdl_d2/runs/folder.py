@@ -1,6 +1,6 @@
 """The folder of one model, with a typed accessor for each file. docs/runs.md describes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from ..modeling.weights import load_tensors
 from ..structures.boxes import ScoredBoxes
 from ..structures.packing import pack, unpack
 from ..structures.records import ImageRecord
-from ..utils.files import file_digest, value_digest, write_text
+from ..utils.files import file_digest, read_json, value_digest, write_text
+from ..utils.spool import Spool
 from .files import StoredFiles
 from .images import HeldOut, Peaks, from_entry, to_entry
 from .migrations import FORMAT
@@ -45,7 +46,7 @@ class Seeds:
         patches: the resolution that the run chose.
     """
 
-    boxes: list[ScoredBoxes]
+    boxes: Sequence[ScoredBoxes]
     images_digest: str = ""
     backbone_digest: str = ""
     patches: int = 0
@@ -323,19 +324,43 @@ class ModelFolder(StoredFiles):
         """False for a folder that was stripped to its weights, config and classes."""
         return self.has(IMAGES)
 
+    def _image_entries(self) -> Sequence[dict[str, Any]]:
+        """Each is spooled as it is parsed. `ijson` could not read paths that are not UTF-8."""
+        entries: Spool[dict[str, Any]] = Spool()
+
+        def spooled(found: dict[str, Any]) -> dict[str, Any] | None:
+            if "file_name" not in found:
+                return found
+            entries.append(found)
+            return None
+
+        with self.parsing(IMAGES):
+            content = self._versioned(IMAGES, read_json(self.path / IMAGES, spooled))
+            if len(content["pictures"]) != len(entries):
+                raise KeyError("file_name")
+        return entries
+
+    def stored_records(self, images: Path | None = None) -> Iterator[tuple[ImageRecord, bool]]:
+        """`records()` one by one and without given boxes, and whether each had any given."""
+        entries, class_count = self._image_entries(), len(self.classes())
+        with self.parsing(IMAGES):
+            if not entries:
+                raise ValueError("it has no image")
+            for entry in entries:
+                record = from_entry(entry, images)
+                if not all(0 <= tag < class_count for tag in record.tags):
+                    raise ValueError("it has a tag that is not a class")
+                yield record, bool(entry.get("verified"))
+
     def records(self, images: Path | None = None) -> list[ImageRecord]:
         """The training images, with their tags and the boxes that were given for them.
 
         Args:
             images: the folder that holds them now, if they have moved.
         """
-        with self.parsing(IMAGES):
-            stored = self.read(IMAGES)["pictures"]
-            records = [from_entry(entry, images) for entry in stored]
-            class_count = len(self.classes())
-            if not records or any(not 0 <= x < class_count for y in records for x in y.tags):
-                raise ValueError("it has no image, or a tag that is not a class")
-            boxed = [index for index, entry in enumerate(stored) if entry.get("verified")]
+        stored = list(self.stored_records(images))
+        records = [record for record, _ in stored]
+        boxed = [index for index, (_, is_boxed) in enumerate(stored) if is_boxed]
         labels = self.labels() if boxed else []
         for index in boxed:
             given = labels[index][labels[index].verified].plain("verified", "ignore")
@@ -356,49 +381,51 @@ class ModelFolder(StoredFiles):
         if tags and tags != self.stated_tags():
             self.write(STATED_TAGS, {"tags": dict(tags)})
 
-    def peaks(self) -> list[Peaks]:
+    def peaks(self) -> Sequence[Peaks]:
         with self.parsing(IMAGES):
-            return [
+            return Spool(
                 Peaks(
                     {int(label): float(x) for label, x in entry["scores"].items()},
                     {int(label): list(x) for label, x in entry.get("top_boxes", {}).items()},
                 )
-                for entry in self.read(IMAGES)["pictures"]
-            ]
+                for entry in self._image_entries()
+            )
 
-    def write_records(self, records: Sequence[ImageRecord], peaks: Sequence[Peaks]) -> None:
-        entries = [
+    def write_records(self, records: Sequence[ImageRecord], peaks: Iterable[Peaks]) -> None:
+        entries = (
             to_entry(record)
             | {"verified": record.verified is not None, "scores": x.scores, "top_boxes": x.boxes}
             for record, x in zip(records, peaks, strict=True)
-        ]
-        self.write(IMAGES, {"pictures": entries})
+        )
+        self.write_lists(IMAGES, {"format": FORMAT}, {"pictures": entries})
 
-    def _boxes_of_every_image(self, name: str) -> list[ScoredBoxes]:
-        found = self.read_boxes(name)
-        with self.parsing(IMAGES):
-            count = len(self.read(IMAGES)["pictures"])
+    def _boxes_of_every_image(self, name: str) -> Sequence[ScoredBoxes]:
+        found: Spool[ScoredBoxes] = Spool()
+        seen: set[int] = set()
+        for boxes in self.read_boxes(name):
+            found.append(boxes)
+            seen.update(boxes.classes.tolist())
+        count, labels = len(self._image_entries()), range(len(self.classes()))
         with self.parsing(name):
-            classes = ScoredBoxes.join(found).classes
-            if len(found) != count or ((classes < 0) | (classes >= len(self.classes()))).any():
+            if len(found) != count or not seen.issubset(labels):
                 raise ValueError(f"its images or classes are not those of {IMAGES} and {CLASSES}")
         return found
 
-    def labels(self) -> list[ScoredBoxes]:
+    def labels(self) -> Sequence[ScoredBoxes]:
         """The model's boxes for each training image, or the given ones. See `corrected_labels`."""
         return self._boxes_of_every_image(LABELS)
 
     def write_labels(
-        self, records: Sequence[ImageRecord], labels: Sequence[ScoredBoxes], classes: Sequence[str]
+        self, records: Sequence[ImageRecord], labels: Iterable[ScoredBoxes], classes: Sequence[str]
     ) -> None:
         self.write_boxes(LABELS, records, labels, classes)
 
-    def samples(self) -> list[ScoredBoxes] | None:
+    def samples(self) -> Sequence[ScoredBoxes] | None:
         """DISC's last samples."""
         return self._boxes_of_every_image(SAMPLES) if self.has(SAMPLES) else None
 
     def write_samples(
-        self, records: Sequence[ImageRecord], found: Sequence[ScoredBoxes], classes: Sequence[str]
+        self, records: Sequence[ImageRecord], found: Iterable[ScoredBoxes], classes: Sequence[str]
     ) -> None:
         self.write_boxes(SAMPLES, records, found, classes)
 
@@ -419,21 +446,21 @@ class ModelFolder(StoredFiles):
     def write_results(self, results: dict[str, Any]) -> None:
         self.write(RESULTS, results, indent=1)
 
-    def trained_on(self, stage: str) -> list[ScoredBoxes] | None:
+    def trained_on(self, stage: str) -> Sequence[ScoredBoxes] | None:
         """The boxes of each image that was selected to train the stage."""
         name = f"{TRAINED_ON}/{stage}.json"
-        return self.read_boxes(name) if self.has(name) else None
+        return Spool(self.read_boxes(name)) if self.has(name) else None
 
     def write_trained_on(
         self,
         stage: str,
         records: Sequence[ImageRecord],
-        found: Sequence[ScoredBoxes],
+        found: Iterable[ScoredBoxes],
         classes: Sequence[str],
     ) -> None:
         self.write_boxes(f"{TRAINED_ON}/{stage}.json", records, found, classes)
 
-    def top_boxes(self, stage: str) -> list[ScoredBoxes] | None:
+    def top_boxes(self, stage: str) -> Sequence[ScoredBoxes] | None:
         """Each image's top box for every tag; None if the stage was not scored."""
         name = f"{TOP_BOXES}/{stage}.json"
         return self._boxes_of_every_image(name) if self.has(name) else None
@@ -442,7 +469,7 @@ class ModelFolder(StoredFiles):
         self,
         stage: str,
         records: Sequence[ImageRecord],
-        found: Sequence[ScoredBoxes],
+        found: Iterable[ScoredBoxes],
         classes: Sequence[str],
     ) -> None:
         self.write_boxes(f"{TOP_BOXES}/{stage}.json", records, found, classes)

@@ -62,7 +62,7 @@ def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRec
     return ImageRecord(
         file_name=str(place),
         name=str(entry["name"]),
-        image_id=entry.get("image_id", image_id(entry["name"])),
+        image_id=entry["image_id"] if "image_id" in entry else image_id(entry["name"]),
         width=int(entry["width"]),
         height=int(entry["height"]),
         digest=entry.get("digest", ""),

@@ -19,7 +19,7 @@ class Seeder:
         self.cfg, self.model, self.source, self.cache = cfg, model, source, cache
         self.random_seed = max(cfg.SEED, 0)
 
-    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> list[ScoredBoxes]:
+    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> Sequence[ScoredBoxes]:
         """Learn from all `images`, and return the seed boxes of the `wanted` ones among them."""
         raise NotImplementedError
 
@@ -29,7 +29,7 @@ class Seeder:
         stored: CacheNamespace,
         key_of: Callable[[ImageRecord], str],
         seed_batch: Callable[[list[ImageRecord]], list[ScoredBoxes]],
-    ) -> list[ScoredBoxes]:
+    ) -> Sequence[ScoredBoxes]:
         """`seed_batch`'s boxes for all records. Those under their key in `stored` are reused."""
 
         def fetch(record: ImageRecord) -> ScoredBoxes:

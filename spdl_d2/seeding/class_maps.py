@@ -108,7 +108,7 @@ class ClassMapSeeder(Seeder):
             classifier, self._head_weights = on_main_rank(lambda: self._learn(images))
             self._classifier, self._has_learnt = classifier.to(self.model.device), True
 
-    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> list[ScoredBoxes]:
+    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> Sequence[ScoredBoxes]:
         self.learn(images)
         settings = [
             _VERSION,

@@ -47,7 +47,7 @@ def map_classes(
 
 
 class CropSeeder(Seeder):
-    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> list[ScoredBoxes]:
+    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> Sequence[ScoredBoxes]:
         options, model = self.cfg.SPDL.CLASSIFIER, self.model
         training_set = load_tagged_set(options.DATASETS) if options.DATASETS else images
         outputs = map_classes(images.classes, training_set.classes, options.CLASS_MAP)

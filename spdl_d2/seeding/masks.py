@@ -14,6 +14,7 @@ from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import value_digest
 from ..utils.passes import gather_shards, map_network, my_shard
+from ..utils.spool import Spool
 from .base import Seeder
 from .class_maps import ClassMapSeeder
 
@@ -27,7 +28,7 @@ def refine_seeds(
     records: Sequence[ImageRecord],
     seeds: Sequence[ScoredBoxes],
     whole_classes: Collection[int],
-) -> list[ScoredBoxes]:
+) -> Sequence[ScoredBoxes]:
     """Seed boxes around SAM's masks, in place of the `seeds` of `records`, which are of `images`.
 
     Args:
@@ -76,7 +77,7 @@ def refine_seeds(
     if poor:
         names = ", ".join(images.classes[label] for label in poor)
         logger.info(f"SAM finds no clear outline for these, so they keep their boxes: {names}.")
-    return [
+    return Spool(
         ScoredBoxes.join([new[~np.isin(new.classes, poor)], old[np.isin(old.classes, poor)]])
         for old, new in zip(seeds, chosen, strict=True)
-    ]
+    )

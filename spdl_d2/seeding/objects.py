@@ -108,7 +108,7 @@ class ObjectFinder:
 
     def _map(
         self, records: Sequence[ImageRecord], use: Callable[[ImageRecord, Objects], Result]
-    ) -> list[Result]:
+    ) -> Sequence[Result]:
         def visit(record: ImageRecord) -> Result:
             return use(
                 record, Objects(**self._stored.fetch(record.digest, lambda: self._find(record)))
@@ -118,7 +118,7 @@ class ObjectFinder:
 
     def __call__(self, images: TaggedSet, random_seed: int) -> FoundObjects:
         sample = sample_by_class(images, np.random.default_rng(random_seed))
-        found = self._map(sample, lambda _, objects: objects)
+        found = list(self._map(sample, lambda _, objects: objects))
         namer = train_namer(sample, found, len(images.classes))
 
         def name(record: ImageRecord, objects: Objects) -> NamedObjects:

@@ -4,7 +4,7 @@ All of it is NumPy, and importing it loads no torch, so the readers of label fil
 Boxes are (N, 4) arrays of x1, y1, x2, y2.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -163,8 +163,9 @@ class ScoredBoxes:
         return ScoredBoxes(self.boxes[keep], self.classes[keep], self.scores[keep], extras)
 
     @staticmethod
-    def join(parts: "Sequence[ScoredBoxes]") -> "ScoredBoxes":
+    def join(parts: "Iterable[ScoredBoxes]") -> "ScoredBoxes":
         """All parts' boxes. A field that a part lacks has its default there, and an extra is 0."""
+        parts = list(parts)
         names = sorted({name for part in parts for name in part.extras})
         return ScoredBoxes(
             np.concatenate([np.zeros((0, 4)), *(part.boxes for part in parts)]),

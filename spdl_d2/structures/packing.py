@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from ..utils.spool import Spool
 from .boxes import ScoredBoxes
 
 
@@ -17,8 +18,8 @@ def pack(found: Sequence[ScoredBoxes]) -> dict[str, torch.Tensor]:
     return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
-def unpack(packed: Mapping[str, torch.Tensor]) -> list[ScoredBoxes]:
+def unpack(packed: Mapping[str, torch.Tensor]) -> Sequence[ScoredBoxes]:
     arrays = {name: tensor.cpu().numpy() for name, tensor in packed.items()}
     ends = [0, *arrays.pop("counts").cumsum()]
     joined = ScoredBoxes.from_arrays(arrays)
-    return [joined[start:end] for start, end in pairwise(ends)]
+    return Spool(joined[start:end] for start, end in pairwise(ends))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -48,6 +48,23 @@ def write_json(path: Path, value: Any, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
 
 
+def json_list(items: Iterable[Any]) -> Iterator[str]:
+    """JSON text in pieces, with an item on each line, so that the list is never in memory."""
+    yield "["
+    for index, item in enumerate(items):
+        yield ("," if index else "") + "\n" + json.dumps(item, allow_nan=False)
+    yield "\n]"
+
+
+def json_object(head: Mapping[str, Any], lists: Mapping[str, Iterable[Any]]) -> Iterator[str]:
+    """The same for an object that has the values of `head`, one at least, and then long lists."""
+    yield json.dumps(head, allow_nan=False).removesuffix("}")
+    for key, items in lists.items():
+        yield f",\n{json.dumps(key)}: "
+        yield from json_list(items)
+    yield "}\n"
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
@@ -62,9 +79,9 @@ def read_text(path: Path) -> str:
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(read_text(path), object_hook=object_hook)
     except (json.JSONDecodeError, RecursionError) as error:
         raise SpdlError(f"{path} is not valid JSON: {error}.") from error
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -13,6 +14,7 @@ from detectron2.utils import comm
 
 from ..errors import SpdlError
 from .memory import release_freed_memory
+from .spool import Spool
 from .threads import progress, read_ahead, usable_cores
 
 Item = TypeVar("Item")
@@ -23,6 +25,7 @@ Result = TypeVar("Result")
 RANK_TIMEOUT = timedelta(hours=24)
 _ACCELERATOR_BATCH = 8
 _GPU_THREADS = 8  # At most. Each holds its own batch on the GPU, however many cores there are.
+_GATHERED_AT_A_TIME = 1024  # Results of each rank.
 
 
 def stream_network(
@@ -62,9 +65,9 @@ def stream_network(
 
 def map_network(
     function: Callable[[Item], Result], items: Sequence[Item], label: str, device: torch.device
-) -> list[Result]:
-    """All of `stream_network`'s results, with a progress bar."""
-    return list(progress(stream_network(function, items, device), label, len(items)))
+) -> Sequence[Result]:
+    """All of `stream_network`'s results, on disk, with a progress bar."""
+    return Spool(progress(stream_network(function, items, device), label, len(items)))
 
 
 def map_batches(
@@ -73,7 +76,7 @@ def map_batches(
     shape_of: Callable[[Item], Hashable],
     label: str,
     device: torch.device,
-) -> list[Result]:
+) -> Sequence[Result]:
     """`map_network` for a `function` that takes a batch of items that all have one shape.
 
     On a CPU a batch is one item. That is as fast there, and keeps every result independent of
@@ -87,12 +90,14 @@ def map_batches(
         x[start : start + size] for x in by_shape.values() for start in range(0, len(x), size)
     ]
     outputs = stream_network(lambda batch: function([items[i] for i in batch]), batches, device)
-    results: dict[int, Result] = {}
-    with progress(None, label, len(items)) as bar:
-        for batch, output in zip(batches, outputs, strict=True):
-            results.update(zip(batch, output, strict=True))
-            bar.update(len(batch))
-    return [results[index] for index in range(len(items))]
+
+    def placed() -> Iterator[tuple[int, Result]]:
+        with progress(None, label, len(items)) as bar:
+            for batch, output in zip(batches, outputs, strict=True):
+                yield from zip(batch, output, strict=True)
+                bar.update(len(batch))
+
+    return Spool.in_order(placed())
 
 
 def my_shard(items: Sequence[Item]) -> Sequence[Item]:
@@ -119,11 +124,16 @@ def all_gather(value: Result) -> list[Result]:
     return comm.all_gather(value, _patient_group(dist.group.WORLD))
 
 
-def gather_shards(mine: list[Result]) -> list[Result]:
+def gather_shards(mine: Sequence[Result]) -> Sequence[Result]:
     """Undo `my_shard` on the results: every rank gets them all, in the items' order."""
-    shards = all_gather(mine)
-    total = sum(map(len, shards))
-    return [shards[index % len(shards)][index // len(shards)] for index in range(total)]
+    if (ranks := comm.get_world_size()) == 1:
+        return mine
+    gathered: Spool[Result] = Spool()
+    remaining = iter(mine)
+    while any(shards := all_gather(list(islice(remaining, _GATHERED_AT_A_TIME)))):
+        total = sum(map(len, shards))
+        gathered.extend(shards[index % ranks][index // ranks] for index in range(total))
+    return gathered
 
 
 def on_main_rank(function: Callable[[], Result]) -> Result:

@@ -32,7 +32,8 @@ def test_apples_device_gets_batches_of_one_shape_on_the_callers_thread():
         seen.append((batch, threading.current_thread()))
         return [2 * item for item in batch]
 
-    assert map_batches(double, [1, 2, 3], lambda x: x % 2, "", torch.device("mps")) == [2, 4, 6]
+    doubled = map_batches(double, [1, 2, 3], lambda x: x % 2, "", torch.device("mps"))
+    assert list(doubled) == [2, 4, 6]
     assert seen == [([1, 3], threading.current_thread()), ([2], threading.current_thread())]
 
 

@@ -12,7 +12,7 @@ from spdl_d2.evaluation.metrics import average_precisions, detection_scores
 from spdl_d2.evaluation.outcomes import confusion_matrix, judge
 from spdl_d2.evaluation.record import record_evaluation
 from spdl_d2.structures.boxes import ScoredBoxes
-from spdl_d2.structures.coco_boxes import to_coco
+from spdl_d2.structures.coco_boxes import coco_annotations, coco_header, coco_images
 from spdl_d2.structures.records import ImageRecord
 from tests.evaluation.test_metrics import truth
 from tests.helpers import box_arrays
@@ -46,11 +46,12 @@ def test_coco_ap_is_what_pycocotools_gives_for_the_exported_files():
     records = [ImageRecord("", str(index), index, 130, 130, "") for index in range(10)]
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCO()
-        coco.dataset = to_coco(records, true, CLASSES)
+        coco.dataset = coco_header(CLASSES) | {
+            "images": list(coco_images(records)),
+            "annotations": list(coco_annotations(true)),
+        }
         coco.createIndex()
-        stock = COCOeval(
-            coco, coco.loadRes(to_coco(records, found, CLASSES)["annotations"]), "bbox"
-        )
+        stock = COCOeval(coco, coco.loadRes(list(coco_annotations(found))), "bbox")
         stock.evaluate()
         stock.accumulate()
         stock.summarize()

@@ -20,7 +20,7 @@ def segments_of(shown):
     segments = torch.randn(len(shown), 8, 64, generator=torch.Generator().manual_seed(0))
     for own, labels in zip(segments, shown, strict=True):
         own[range(len(labels)), labels] += 12
-    return F.normalize(segments, dim=2)
+    return F.normalize(segments, dim=2).numpy()
 
 
 def weigh(shown, records, settled=(), overrule=True):
@@ -88,3 +88,15 @@ def test_an_unknown_class_counts_as_background_in_a_softmax():
     logits = torch.tensor([0.1, 0.2, 0.3, 0.4]).log()
     pooled = pool_into_background(logits, torch.tensor([False, True, False]))
     torch.testing.assert_close(pooled.softmax(0), torch.tensor([0.1, 0, 0.3, 0.6]))
+
+
+def test_a_large_set_is_judged_in_parts_and_from_a_sample(monkeypatch):
+    segments, tagged = segments_of(MAIN), F.one_hot(torch.tensor(MAIN)[:, 0]).bool()
+    everyone = torch.ones(len(MAIN), dtype=torch.bool)
+    at_once = whole_image_scores(segments, tagged, everyone)
+    for module in ("segments", "probes"):
+        monkeypatch.setattr(f"spdl_d2.methods.evidence.{module}.IMAGES_AT_ONCE", 7)
+    monkeypatch.setattr("spdl_d2.methods.evidence.probes._MOST_EXAMPLES", 10)
+    torch.testing.assert_close(whole_image_scores(segments, tagged, everyone), at_once)
+    scores = SegmentProbe.fit(segments, tagged).scores(tagged)
+    assert torch.equal(scores.argmax(1), torch.tensor(MAIN)[:, 0])

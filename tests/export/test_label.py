@@ -52,7 +52,7 @@ def test_a_changed_image_is_left_out_and_the_last_copy_of_a_gone_one_stays(moved
 
 @pytest.mark.parametrize(("number", "withdrawn"), [(0, False), (1, False), (1, True)])
 def test_streamed_labels_equal_those_in_memory(tmp_path, monkeypatch, number, withdrawn):
-    monkeypatch.setattr("spdl_d2.runs.streaming._ITEMS_AT_A_TIME", 2)
+    monkeypatch.setattr("spdl_d2.runs.files._ITEMS_AT_A_TIME", 2)
     run = shutil.copytree(ROOT / "tests/stored/release_0_2/run", tmp_path / "run")
     if withdrawn:
         (run / "corrections.json").unlink()
@@ -84,3 +84,17 @@ def test_only_the_hardest_images_are_exported(moved, tmp_path):
     assert result.images == 2 and sorted(names) == files_in(result.out / "drawn")
     with pytest.raises(SpdlError, match="at least 1"):
         label(run, tmp_path / "out", hardest=0)
+
+
+def test_images_may_lie_in_a_folder_whose_name_is_not_utf8(tmp_path):
+    run = shutil.copytree(STORED_RUN, tmp_path / "run")
+    write(run / "pictures.json", (run / "pictures.json").read_text().replace("/toy", r"/j\udce9"))
+    names = [x.record.file_name for x in stream_corrected(open_model(run))]
+    assert names[0] == "/j\udce9/JPEGImages/000.jpg"
+
+
+def test_labels_without_their_list_of_boxes_are_damaged(tmp_path):
+    run = shutil.copytree(STORED_RUN, tmp_path / "run")
+    write(run / "labels.json", (run / "labels.json").read_text().replace("annotations", "x"))
+    with pytest.raises(SpdlError, match=r"labels\.json is damaged: it lacks 'annotations'"):
+        open_model(run).labels()

@@ -46,7 +46,7 @@ def test_accurate_labels_have_masks_and_a_second_run_reuses_sams_work(
     exported = read_json(tmp_path / "labels/annotations.json")["annotations"]
     assert len(exported) >= 12 and all(item["segmentation"] for item in exported)
     assert [item["bbox"] for item in exported if item["image_id"] == 1] == [given]
-    labels = ModelFolder(tmp_path / "run").read_boxes("labels.json")
+    labels = list(ModelFolder(tmp_path / "run").read_boxes("labels.json"))
     for found in labels:
         x, y, width, height = coco_mask.toBbox(list(found.masks)).T
         assert (np.c_[x, y] >= found.boxes[:, :2] - 1).all()

@@ -14,6 +14,7 @@ def test_our_decoding_equals_that_of_transformers(tiny_weights, kind):
     ours = getattr(sam, f"from_{kind}")(features, prompts)
     pixels = torch.tensor(prompts * 64 - 0.5).float()[None]
     given = {"input_boxes": pixels} if kind == "boxes" else {"input_points": pixels[:, :, None]}
+    sam._model.config.mask_decoder_config._attn_implementation = "eager"
     theirs = sam._model(image_embeddings=[x.contiguous() for x in features], **given)
     assert ours.logits.shape == (11, 4, 16, 16)
     assert ours.logits.std(axis=0).mean() > 0.01  # The prompts matter.

@@ -146,4 +146,6 @@ def test_a_packed_layer_follows_its_weights():
     for _ in range(2):
         expected = rows @ layer.weight.float().T + layer.bias
         torch.testing.assert_close(layer(rows.bfloat16()).float(), expected, atol=0.03, rtol=0)
+        activated = layer(rows.bfloat16(), gelu=True).float()
+        torch.testing.assert_close(activated, torch.nn.GELU()(expected), atol=0.03, rtol=0)
         layer.load_state_dict(torch.nn.Linear(32, 48).state_dict())

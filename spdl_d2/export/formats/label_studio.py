@@ -8,11 +8,12 @@ from urllib.parse import quote
 import numpy as np
 
 from ...inference.draw import class_colour
+from ...utils.files import json_list
 from ..folder import ExportFolder
 from ..images import image_file
 from ..labelled import LabelledImage, LabelledSet
 from ..names import is_replaced
-from .text import write_json_list, xml_text
+from .text import xml_text
 
 _TASKS, _INTERFACE = "tasks.json", "label_config.xml"
 FILES = (_TASKS, _INTERFACE)
@@ -62,5 +63,5 @@ def _task(folder: ExportFolder, image: LabelledImage, classes: Sequence[str]) ->
 
 def write(folder: ExportFolder, labelled: LabelledSet) -> None:
     with folder.open_text(_TASKS) as file:
-        write_json_list(file, (_task(folder, x, labelled.classes) for x in labelled.images()))
+        file.writelines(json_list(_task(folder, x, labelled.classes) for x in labelled.images()))
     folder.write_text(_INTERFACE, xml_text(_interface(labelled.classes)))

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ...structures.evidence import TagEvidence, class_mask
 from ...structures.records import ImageRecord
 from .chances import ChanceModel, describe
 from .probes import SegmentProbe, whole_image_scores
-from .segments import whiten
+from .segments import Segments, whiten
 
 _FEWEST_TO_GUESS = 2  # Images with a class and without, below which it stays unknown.
 _FEWEST_TO_DOUBT = 5  # Tags of a class, below which nothing that was said of it is overruled.
@@ -69,7 +68,7 @@ def _likeness(scores: np.ndarray, believed: np.ndarray) -> np.ndarray:
 
 
 def _judge(
-    segments: Tensor, tagged: np.ndarray, teaches: np.ndarray, questioned: np.ndarray
+    segments: Segments, tagged: np.ndarray, teaches: np.ndarray, questioned: np.ndarray
 ) -> _Judgement:
     """`teaches` is (N,), whether anything is known of an image."""
     segments, tags = whiten(segments), torch.from_numpy(tagged)
@@ -105,7 +104,7 @@ def _is_incomplete(judged: _Judgement, tagged: np.ndarray, questioned: np.ndarra
 
 
 def weigh_tags(
-    segments: Tensor,
+    segments: Segments,
     records: Sequence[ImageRecord],
     settled: np.ndarray,
     *,
@@ -114,7 +113,7 @@ def weigh_tags(
 ) -> TagEvidence:
     """
     Args:
-        segments: (N, S, C), from `pool_segments`.
+        segments: from `pool_segments`.
         records: the N images, with the tags that they were given. One at least has a tag.
         settled: (N, K), where a person has looked, so that nothing is doubted.
         overrule: whether training may disbelieve a tag, or the lack of one.

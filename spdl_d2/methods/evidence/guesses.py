@@ -4,7 +4,7 @@ The detector was taught nothing about such a class in that image, so its score t
 evidence. It is compared with the scores of the same class where it is tagged.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def find_guesses(
     return ScoredBoxes.join(guesses)
 
 
-def admission_bars(mined: Sequence[ScoredBoxes], ratio: float, num_classes: int) -> np.ndarray:
+def admission_bars(mined: Iterable[ScoredBoxes], ratio: float, num_classes: int) -> np.ndarray:
     """(K,): the score that the easiest share `ratio` of each class's tags reach."""
     best = ScoredBoxes.join([found.sure().best_per_class() for found in mined])
     bars = np.zeros(num_classes)

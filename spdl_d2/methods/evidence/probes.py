@@ -2,38 +2,47 @@
 
 The first reads the whole image, and tells like classes apart. The second looks for one segment,
 so it finds small objects, and it learns from tagged images alone, so missing tags do not fool it.
-Both read whitened segments, (N, S, C), and an (N, K) mask of the tags.
+Both read whitened segments, and an (N, K) mask of the tags.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .segments import in_parts
+from .segments import IMAGES_AT_ONCE, Segments, in_parts
 
 _RIDGE = 1.0
 _FOLDS = 8
 _REFITS = 3
+_MOST_EXAMPLES = 2048  # Images that make a class's prototype.
 _SHARPNESS = 14.0  # Of the softmax over similarities by which an image's segments are chosen.
 _CLAIMED_SHARE = 0.5  # Of a tag's best score in an image: the segments that show its object.
 _LOOKALIKE = 0.4  # The similarity of prototypes from which one class sets off the other's probe.
 
 
-def whole_image_scores(segments: Tensor, tagged: Tensor, teaches: Tensor) -> Tensor:
+def whole_image_scores(segments: Segments, tagged: Tensor, teaches: Tensor) -> Tensor:
     """(N, K): ridge regression from the mean segment to the tags, each image left out in turn.
 
     Args:
         teaches: (N,), False for an image of which nothing is known.
     """
-    means = torch.cat([F.normalize(part.mean(1), dim=1) for part in in_parts(segments)])
-    inputs, targets = F.pad(means, (0, 1), value=1), tagged.float()
-    known = inputs * teaches[:, None]
-    inverse = torch.linalg.inv(known.T @ known + _RIDGE * torch.eye(inputs.shape[1]))
-    fitted = inputs @ (inverse @ (known.T @ targets))
-    leverage = ((known @ inverse) * known).sum(1, keepdim=True)
-    return (fitted - leverage * targets) / (1 - leverage)
+    means = (F.normalize(part.mean(1), dim=1) for part in in_parts(segments))
+    parts = [F.pad(x, (0, 1), value=1) for x in means]
+    gram = _RIDGE * torch.eye(parts[0].shape[1])
+    products = torch.zeros(len(gram), tagged.shape[1])
+    by_part = parts, tagged.float().split(IMAGES_AT_ONCE), teaches[:, None].split(IMAGES_AT_ONCE)
+    for inputs, targets, is_known in zip(*by_part, strict=True):
+        gram += (inputs * is_known).T @ inputs
+        products += (inputs * is_known).T @ targets
+    inverse, scores = torch.linalg.inv(gram), []
+    for inputs, targets, is_known in zip(*by_part, strict=True):
+        leverage = ((inputs @ inverse) * inputs).sum(1, keepdim=True) * is_known
+        scores.append((inputs @ (inverse @ products) - leverage * targets) / (1 - leverage))
+    return torch.cat(scores)
 
 
 def _prototype(segments: Tensor) -> Tensor:
@@ -56,23 +65,32 @@ class SegmentProbe:
         held_out: (T, S), each tag's segments against a prototype made without its image.
     """
 
-    segments: Tensor
+    segments: Segments
     prototypes: Tensor
     images: Tensor
     labels: Tensor
     held_out: Tensor
 
     @staticmethod
-    def fit(segments: Tensor, tagged: Tensor) -> "SegmentProbe":
+    def fit(segments: Segments, tagged: Tensor) -> "SegmentProbe":
         labels, images = tagged.T.nonzero(as_tuple=True)
-        prototypes = torch.zeros(tagged.shape[1], segments.shape[2])
-        held_out = torch.zeros(len(labels), segments.shape[1])
+        count, channels = segments[0].shape
+        prototypes = torch.zeros(tagged.shape[1], channels)
+        held_out = torch.zeros(len(labels), count)
+
+        def of_tags(rows: Tensor) -> Iterator[Tensor]:
+            return in_parts(segments[index] for index in images[rows].tolist())
+
         for label in labels.unique().tolist():
-            (rows,) = (labels == label).nonzero(as_tuple=True)
-            own, folds = segments[images[rows]].float(), torch.arange(len(rows)) % _FOLDS
+            (every,) = (labels == label).nonzero(as_tuple=True)
+            is_example = torch.arange(len(every)) % math.ceil(len(every) / _MOST_EXAMPLES) == 0
+            rows, others = every[is_example], every[~is_example]
+            own, folds = torch.cat(list(of_tags(rows))), torch.arange(len(rows)) % _FOLDS
             prototypes[label] = _prototype(own)
             for fold in folds.unique():
                 held_out[rows[folds == fold]] = own[folds == fold] @ _prototype(own[folds != fold])
+            if len(others):
+                held_out[others] = torch.cat([x @ prototypes[label] for x in of_tags(others)])
         return SegmentProbe(segments, prototypes, images, labels, held_out)
 
     def scores(self, claiming: Tensor | None = None) -> Tensor:
@@ -83,7 +101,7 @@ class SegmentProbe:
                 the image is not tagged with, since one object is not of two classes. Nor does
                 the image count for their lookalikes.
         """
-        claims = torch.zeros(self.segments.shape[:2])
+        claims = torch.zeros(len(self.segments), self.held_out.shape[1])
         best = self.held_out.amax(1)
         if claiming is not None:
             shows = self.held_out >= _CLAIMED_SHARE * best[:, None]
@@ -92,7 +110,9 @@ class SegmentProbe:
         scores = torch.cat(
             [
                 ((part @ self.prototypes.T) * (claimed == 0)[..., None]).amax(1)
-                for part, claimed in zip(in_parts(self.segments), in_parts(claims), strict=True)
+                for part, claimed in zip(
+                    in_parts(self.segments), claims.split(IMAGES_AT_ONCE), strict=True
+                )
             ]
         )
         if claiming is not None:

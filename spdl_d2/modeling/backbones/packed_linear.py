@@ -30,5 +30,7 @@ class PackedLinear(nn.Linear):
         if packed is None or packed[0] != version:
             packed = version, torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
             _PACKED[self] = packed
-        activation = ("gelu", [], "none") if gelu else ("none", [], "")
-        return torch.ops.mkldnn._linear_pointwise(input, packed[1], self.bias, *activation)
+        activation, variant = ("gelu", "none") if gelu else ("none", "")
+        return torch.ops.mkldnn._linear_pointwise(
+            input, packed[1], self.bias, activation, [], variant
+        )
