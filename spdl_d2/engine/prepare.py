@@ -3,9 +3,11 @@
 import logging
 import time
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import chain
 
+import numpy as np
 from detectron2.config import CfgNode
 
 from ..data.features import FeatureStore
@@ -16,6 +18,7 @@ from ..modeling.two_stage.model import SpdlTwoStage
 from ..readers.images import find_white_level
 from ..runs.folder import ModelFolder
 from ..seeding.handedness import find_handed
+from ..seeding.objects import sample_by_class
 from ..seeding.resolution import can_enlarge, patches_for, useful_patches
 from ..structures.boxes import ScoredBoxes
 from ..structures.evidence import TagEvidence
@@ -28,6 +31,8 @@ from .evidence import gather_evidence
 from .seed_boxes import load_seed_boxes, make_seed_boxes, object_sides
 
 logger = logging.getLogger(__name__)
+# Of more images, a sample tells the objects' size. Its features are lost if the resolution rises.
+_MOST_MEASURED_WHOLE = 1000
 
 
 @dataclass(frozen=True)
@@ -139,6 +144,10 @@ def _choose_patches(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resumin
     limit = min(spdl.TILES.MAX_IMAGE_PATCHES, useful_patches(data.train.records, model.resize.unit))
     if not can_enlarge(patches, limit):
         return patches
+    if len(data.train.records) > _MOST_MEASURED_WHOLE:
+        sample = sample_by_class(data.train, np.random.default_rng(max(cfg.SEED, 0)))
+        data = copy(data)
+        data.train = TaggedSet(data.classes, sample)
     source, _ = open_sources(cfg, model, data, with_tests=False)
     chosen = patches_for(object_sides(cfg, model, data, source), patches, limit)
     if chosen > patches:

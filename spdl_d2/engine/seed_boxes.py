@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from detectron2.config import CfgNode
 
 from ..data.source import ImageSource
@@ -138,11 +139,12 @@ def _seed_from_tags(
     rough = [index for index, x in seeds.items() if is_new or x is not inherited.get(index)]
     records = [images.records[index] for index in rough]
     found = [seeds[index] for index in rough]
+    unmasked = list(range(len(images.classes)))
     if rough and has_masks:
         whole = {images.classes.index(x.name) for x in extents if x.takes_objects}
-        found = refine_seeds(seeder, images, records, found, whole)
-    elif rough and isinstance(model, SpdlTwoStage) and model.edges:
-        found = _refine_edges(model, source, records, found)
+        found, unmasked = refine_seeds(seeder, images, records, found, whole)
+    if rough and unmasked and isinstance(model, SpdlTwoStage) and model.edges:
+        found = _refine_edges(model, source, records, found, unmasked)
     seeds |= zip(rough, found, strict=True)
     return Spool(seeds.get(index, NO_BOXES) for index in range(len(images.records)))
 
@@ -152,10 +154,12 @@ def _refine_edges(
     source: ImageSource,
     records: list[ImageRecord],
     seeds: Sequence[ScoredBoxes],
+    classes: list[int],
 ) -> Sequence[ScoredBoxes]:
     def visit(indices: list[int], scorer: Scorer) -> list[ScoredBoxes]:
         own = [seeds[index] for index in indices]
-        return scorer.refine_boxes(own, [~(x.candidate | x.ignore) for x in own])
+        chosen = [np.isin(x.classes, classes) & ~(x.candidate | x.ignore) for x in own]
+        return scorer.refine_boxes(own, chosen)
 
     return map_scorers(model, source, records, visit, "Edges")
 

@@ -16,6 +16,7 @@ from ..structures.boxes import ScoredBoxes
 from ..structures.coco_boxes import coco_annotations, coco_header, coco_images, from_coco
 from ..structures.records import ImageRecord
 from ..utils.files import atomic_write, json_object, read_json, write_json
+from ..utils.spool import Spool
 from .migrations import FORMAT, migrate
 
 _ITEMS_AT_A_TIME = 1000
@@ -110,9 +111,9 @@ class StoredFiles:
         except OSError as error:
             raise SpdlError(f"Cannot read {path}: {error.strerror}.") from error
 
-    def read_boxes(self, name: str) -> Iterator[ScoredBoxes]:
+    def read_boxes(self, name: str) -> Sequence[ScoredBoxes]:
         with self.parsing(name):
-            yield from from_coco(*(self._coco_list(name, x) for x in ("images", "annotations")))
+            return Spool(from_coco(*(self._coco_list(name, x) for x in ("images", "annotations"))))
 
     def write_boxes(
         self,

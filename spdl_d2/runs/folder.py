@@ -400,11 +400,8 @@ class ModelFolder(StoredFiles):
         self.write_lists(IMAGES, {"format": FORMAT}, {"pictures": entries})
 
     def _boxes_of_every_image(self, name: str) -> Sequence[ScoredBoxes]:
-        found: Spool[ScoredBoxes] = Spool()
-        seen: set[int] = set()
-        for boxes in self.read_boxes(name):
-            found.append(boxes)
-            seen.update(boxes.classes.tolist())
+        found = self.read_boxes(name)
+        seen = {label for boxes in found for label in boxes.classes.tolist()}
         count, labels = len(self._image_entries()), range(len(self.classes()))
         with self.parsing(name):
             if len(found) != count or not seen.issubset(labels):
@@ -449,7 +446,7 @@ class ModelFolder(StoredFiles):
     def trained_on(self, stage: str) -> Sequence[ScoredBoxes] | None:
         """The boxes of each image that was selected to train the stage."""
         name = f"{TRAINED_ON}/{stage}.json"
-        return Spool(self.read_boxes(name)) if self.has(name) else None
+        return self.read_boxes(name) if self.has(name) else None
 
     def write_trained_on(
         self,

@@ -28,12 +28,15 @@ def refine_seeds(
     records: Sequence[ImageRecord],
     seeds: Sequence[ScoredBoxes],
     whole_classes: Collection[int],
-) -> Sequence[ScoredBoxes]:
+) -> tuple[Sequence[ScoredBoxes], list[int]]:
     """Seed boxes around SAM's masks, in place of the `seeds` of `records`, which are of `images`.
 
     Args:
         whole_classes: those whose seeds are whole objects already. Their class maps show a part
             at best, so SAM only tightens their boxes.
+
+    Returns:
+        The new seeds, and the classes that keep their old ones because their masks are poor.
     """
     assert isinstance(seeder, ClassMapSeeder)
     seeder.learn(images)
@@ -77,7 +80,8 @@ def refine_seeds(
     if poor:
         names = ", ".join(images.classes[label] for label in poor)
         logger.info(f"SAM finds no clear outline for these, so they keep their boxes: {names}.")
-    return Spool(
+    joined = Spool(
         ScoredBoxes.join([new[~np.isin(new.classes, poor)], old[np.isin(old.classes, poor)]])
         for old, new in zip(seeds, chosen, strict=True)
     )
+    return joined, poor
