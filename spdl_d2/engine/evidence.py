@@ -8,13 +8,17 @@ from detectron2.evaluation import inference_context
 
 from ..data.source import ImageSource
 from ..methods.evidence.beliefs import weigh_tags
+from ..methods.evidence.clusters import with_untagged_named
 from ..methods.evidence.segments import Segments, pool_segments
 from ..modeling.meta_arch import SpdlDetector
 from ..runs.evidence import read_evidence, write_evidence
 from ..runs.folder import ModelFolder
+from ..seeding.objects import object_finder
 from ..structures.evidence import TagEvidence, class_mask
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import gather_shards, map_batches, my_shard, on_main_rank
+from ..utils.spool import Spool
+from .datasets import RunData
 
 logger = logging.getLogger(__name__)
 
@@ -55,10 +59,10 @@ def _log(evidence: TagEvidence, images: TaggedSet) -> None:
 
 
 def gather_evidence(
-    cfg: CfgNode, model: SpdlDetector, source: ImageSource, images: TaggedSet, *, resuming: bool
+    cfg: CfgNode, model: SpdlDetector, source: ImageSource, data: RunData, *, resuming: bool
 ) -> TagEvidence | None:
     """None if it is turned off, or there is nothing to weigh. It is stored in the run folder."""
-    run, options = ModelFolder(cfg.OUTPUT_DIR), cfg.SPDL.EVIDENCE
+    run, options, images = ModelFolder(cfg.OUTPUT_DIR), cfg.SPDL.EVIDENCE, data.train
     if resuming:
         return on_main_rank(lambda: read_evidence(run))
     settled = _settled(images)
@@ -66,13 +70,19 @@ def gather_evidence(
         on_main_rank(lambda: write_evidence(run, None))
         return None
     segments = _segments(model, source, images)
+    # A continued detector finds the objects itself, which spares seeding them.
+    add_tags, views = not cfg.SPDL.CONTINUE.RUN, None
+    has_untagged = any(len(x.unknown) == len(images.classes) for x in images.records)
+    if add_tags and has_untagged and (finder := object_finder(cfg, model, source, data.cache)):
+        pairs = zip(segments, finder.main_looks(images.records), strict=True)
+        views = Spool(np.vstack([whole.mean(axis=0), looks]) for whole, looks in pairs)
 
     def weigh() -> TagEvidence:
-        # A continued detector finds the objects itself, which spares seeding them.
-        add_tags = not cfg.SPDL.CONTINUE.RUN
         evidence = weigh_tags(
             segments, images.records, settled, overrule=options.OVERRULE, add_tags=add_tags
         )
+        if views:
+            evidence = with_untagged_named(evidence, images.records, views)
         write_evidence(run, evidence)
         _log(evidence, images)
         return evidence

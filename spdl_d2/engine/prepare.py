@@ -189,7 +189,7 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
     model.resize = replace(model.resize, patches=patches)
     source, test_sources = open_sources(cfg, model, data)
     cached = time.perf_counter()
-    evidence = gather_evidence(cfg, model, source, data.train, resuming=resuming)
+    evidence = gather_evidence(cfg, model, source, data, resuming=resuming)
     samples = evidence.believed(data.train.records) if evidence else list(data.train.records)
     believed = TaggedSet(data.classes, list(samples))
     seeds = (

@@ -29,6 +29,7 @@ _DISTINCT_IOU, _VOTE_IOU = 0.5, 0.7
 _LEAST_OBJECTNESS = 0.1
 _PATCHES_AN_OBJECT = 20  # An image keeps one object for so many of its patches, at most.
 _CENTRE_WEIGHTS = (0.25, 0.5, 0.25)  # Across a box. Its corners are often background.
+_MAIN_OBJECT_POWER = 6  # Of the objectness, so that only the clearest objects count.
 # The namer learns from a sample with up to so many images of each class, and of the negatives.
 _IMAGES_A_CLASS = 200
 # The shares of a tag's best score that make a box an object, and keep it out of the background.
@@ -115,6 +116,20 @@ class ObjectFinder:
             )
 
         return gather_shards(map_network(visit, my_shard(records), "Objects", self._model.device))
+
+    def main_looks(self, records: Sequence[ImageRecord]) -> Sequence[np.ndarray]:
+        """For each image, (2, C): the look of its clearest objects, and of the best one's centre.
+
+        Like objects often differ only in a mark there, which the middle layers show best.
+        """
+
+        def describe(record: ImageRecord, objects: Objects) -> np.ndarray:
+            maps = self._source.features(self._model, [record])[0][MIXED_LAYERS]
+            centre = pool_looks(maps, objects.boxes[:1] / record.scale)[0, 1, 1]
+            weights = (objects.objectness / objects.objectness.max()) ** _MAIN_OBJECT_POWER
+            return np.stack([weights @ objects.looks, centre]).astype(np.float16)
+
+        return self._map(records, describe)
 
     def __call__(self, images: TaggedSet, random_seed: int) -> FoundObjects:
         sample = sample_by_class(images, np.random.default_rng(random_seed))

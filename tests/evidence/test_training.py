@@ -3,9 +3,10 @@ import pytest
 from PIL import Image, ImageDraw
 
 import spdl_d2
+from spdl_d2.runs.evidence import read_evidence
 from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.runs.tag_audit import TagDoubt, read_tag_audit, write_tag_audit
-from tests.helpers import TINY, write
+from tests.helpers import TINY, tiny_prior, write
 
 COLOURS = ["blue", "green", "red"]
 WRONG = {"00.png": "red", "01.png": "blue"}
@@ -63,3 +64,11 @@ def test_names_in_the_audit_stay_text(tmp_path):
     write_tag_audit(run, doubts)
     assert read_tag_audit(run) == doubts
     assert "\"'=a,b.jpg\",'-x,wrong,0.5,'@y" in (tmp_path / "tag_audit.csv").read_text()
+
+
+def test_with_the_prior_the_untagged_images_are_clustered_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("spdl_d2.methods.evidence.beliefs._FEWEST_TO_GUESS", 100)
+    with tiny_prior():
+        run = train(write_squares(tmp_path), tmp_path / "run", "SPDL.ITERATIONS", 0)
+    rows, labels = read_evidence(run).present[42:].nonzero()
+    assert len(rows) and (labels == rows % 3).all()
