@@ -123,6 +123,15 @@ def open_sources(
     return train, tests
 
 
+def _for_seeding(
+    cfg: CfgNode, model: SpdlDetector, data: RunData, source: ImageSource
+) -> ImageSource:
+    """Class maps read each image many times, and no backbone learns meanwhile, so any is cached."""
+    if source.store or cfg.SPDL.FIRST_BOXES.METHOD != "class_maps" or cfg.SPDL.INIT.FROM_RUN:
+        return source
+    return replace(source, store=FeatureStore(model, data.cache))
+
+
 def _choose_white_level(cfg: CfgNode, data: RunData) -> float:
     """SPDL.WHITE_LEVEL, or else that of the run that this continues, or else the images' own."""
     level = cfg.SPDL.WHITE_LEVEL
@@ -149,7 +158,8 @@ def _choose_patches(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resumin
         data = copy(data)
         data.train = TaggedSet(data.classes, sample)
     source, _ = open_sources(cfg, model, data, with_tests=False)
-    chosen = patches_for(object_sides(cfg, model, data, source), patches, limit)
+    sides = object_sides(cfg, model, data, _for_seeding(cfg, model, data, source))
+    chosen = patches_for(sides, patches, limit)
     if chosen > patches:
         logger.info(
             f"The objects are small, so each image gets {chosen} patches instead of {patches}. "
@@ -167,6 +177,7 @@ def _choose_handed(
         origin = continued_model(cfg)
         handed |= set(origin.config().SPDL.OBJECTS.HANDED)
         unseen = unseen[len(origin.classes()) :]
+    # A backbone that learns could answer otherwise when the run is resumed.
     if cfg.SPDL.OBJECTS.PRIOR and model.frozen:
         handed |= set(find_handed(model, images.records, seeds, unseen))
     if names := [name for label, name in enumerate(images.classes) if label in handed]:
@@ -189,11 +200,12 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
     model.resize = replace(model.resize, patches=patches)
     source, test_sources = open_sources(cfg, model, data)
     cached = time.perf_counter()
-    evidence = gather_evidence(cfg, model, source, data, resuming=resuming)
+    seeding = source if resuming else _for_seeding(cfg, model, data, source)
+    evidence = gather_evidence(cfg, model, seeding, data, resuming=resuming)
     samples = evidence.believed(data.train.records) if evidence else list(data.train.records)
     believed = TaggedSet(data.classes, list(samples))
     seeds = (
-        load_seed_boxes(cfg) if resuming else make_seed_boxes(cfg, model, data, believed, source)
+        load_seed_boxes(cfg) if resuming else make_seed_boxes(cfg, model, data, believed, seeding)
     )
     if isinstance(model, SpdlTwoStage):
         model.handed = on_main_rank(lambda: _choose_handed(cfg, model, believed, seeds))

@@ -16,6 +16,8 @@ from spdl_d2 import (
     register_protocol,
 )
 from spdl_d2.data import proposals as source
+from spdl_d2.engine.datasets import RunData
+from spdl_d2.engine.prepare import prepare
 from spdl_d2.engine.trainer import evaluate_only
 from spdl_d2.modeling.backbones.dinov2 import DinoV2
 from spdl_d2.runs.folder import ModelFolder
@@ -199,6 +201,20 @@ def test_workers_serve_only_this_rounds_boxes_for_as_long_as_its_set_asks(toy, t
     trainer.train()
     assert seen[8:] == [(1, {1})] + [(2, {2})] * 2 + [(3, {3})] * 3
     assert not torch.equal(before, trainer.model.backbone.patches.weight)
+
+
+@pytest.mark.parametrize("config", ["sp_voc07", "sp_voc07_two_stage"])
+def test_a_backbone_that_will_learn_embeds_each_image_once_for_the_seed_boxes(
+    toy, tmp_path, monkeypatch, config
+):
+    monkeypatch.setenv("SPDL_CACHE", str(tmp_path / "cache"))
+    settings = ["SPDL.BACKBONE.FROZEN", False, "SPDL.FIRST_BOXES.ZOOM_PATCHES", 0]
+    cfg = toy_config(toy, tmp_path / "run", *settings, config=config)
+    model, data, passes = SelfPacedTrainer(cfg).model, RunData(cfg), []
+    model.backbone.register_forward_pre_hook(lambda _, inputs: passes.append(len(inputs[0])))
+    prepared = prepare(cfg, model, data, resuming=False)
+    assert sum(passes) == len(data.train.records)
+    assert prepared.source.store is None
 
 
 def test_flipped_samples_get_flipped_boxes(toy, tmp_path):
