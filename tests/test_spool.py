@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spdl_d2 import SpdlError
-from spdl_d2.utils.spool import Spool
+from spdl_d2.utils.spool import Spool, SpooledDict
 
 
 @given(st.lists(st.text(), max_size=20), st.data())
@@ -21,6 +21,13 @@ def test_a_spool_reads_like_a_list(items, data):
         assert spool[np.int64(index)] == items[index]
     with pytest.raises(IndexError):
         spool[len(items)]
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.text()), max_size=20), st.integers(0, 9))
+def test_a_spooled_dict_reads_like_a_dict(pairs, key):
+    spooled, plain = pickle.loads(pickle.dumps(SpooledDict(pairs))), dict(pairs)
+    assert (key in spooled, spooled.pop(key, None)) == (key in plain, plain.pop(key, None))
+    assert (len(spooled), list(spooled.items())) == (len(plain), list(plain.items()))
 
 
 def test_threads_share_a_spool_that_has_gone_to_disk():

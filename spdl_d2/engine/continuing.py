@@ -14,6 +14,7 @@ from ..runs.images import HeldOut, changed_names, match_images, missing_names
 from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import TaggedSet
+from ..utils.spool import SpooledDict
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def asked_extents(cfg: CfgNode) -> dict[str, str]:
     return dict(cfg.SPDL.OBJECTS.EXTENTS)
 
 
-def inherited_seeds(cfg: CfgNode, images: TaggedSet) -> dict[int, ScoredBoxes]:
+def inherited_seeds(cfg: CfgNode, images: TaggedSet) -> SpooledDict[ScoredBoxes]:
     """Seed boxes by index into `images`, for those that the continued model labelled by itself.
 
     Its labels become the seeds, its own seeds stay as candidates, and a new tag gets its top box.
@@ -72,7 +73,7 @@ def inherited_seeds(cfg: CfgNode, images: TaggedSet) -> dict[int, ScoredBoxes]:
     peaks = origin.peaks()
     before, now = asked_extents(origin.asked_config()), asked_extents(cfg)
     resized = {x for x, name in enumerate(images.classes) if before.get(name) != now.get(name)}
-    seeds = {}
+    seeds: SpooledDict[ScoredBoxes] = SpooledDict()
     for index, place in match_images(earlier, images.records).items():
         record, old, peak = images.records[index], earlier_seeds[place], peaks[place]
         if earlier[place].verified is not None or resized.intersection(record.tags):

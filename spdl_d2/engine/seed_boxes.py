@@ -1,7 +1,7 @@
 """A run's seed boxes: made from its tags, or taken from another run."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,7 +25,7 @@ from ..seeding.resolution import typical_side
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import on_main_rank
-from ..utils.spool import Spool
+from ..utils.spool import Spool, SpooledDict
 from .continuing import asked_extents, continued_model, inherited_seeds
 from .datasets import RunData
 from .edge_tuning import tune_edges
@@ -52,8 +52,8 @@ def _share_init(cfg: CfgNode, model: SpdlDetector, data: RunData) -> Sequence[Sc
     if not cfg.SPDL.INIT.RETRAIN:
         model.restore(on_main_rank(origin.init_weights), origin.path)
     names = (record.file_name for record in theirs.records)
-    found = dict(zip(names, stored.boxes, strict=True))
-    return [found[record.file_name] for record in data.train.records]
+    places = {name: place for place, name in enumerate(names)}
+    return Spool(stored.boxes[places[record.file_name]] for record in data.train.records)
 
 
 def object_sides(
@@ -64,7 +64,8 @@ def object_sides(
     A small mark on a large object does not make that object small, so extents are chosen first.
     """
     seeder, images = ClassMapSeeder(cfg, model, source, data.cache), data.train
-    found = peaks = on_main_rank(lambda: seeder.quick_look(images))
+    peaks = on_main_rank(lambda: seeder.quick_look(images))
+    found: Mapping[int, ScoredBoxes] = peaks
     if finder := object_finder(cfg, model, source, data.cache):
         objects = finder(images, seeder.random_seed)
         found, _ = choose_extents(images, peaks, (), objects, asked_extents(cfg))
@@ -75,9 +76,9 @@ def _choose_extents(
     cfg: CfgNode,
     finder: ObjectFinder,
     images: TaggedSet,
-    first: dict[int, ScoredBoxes],
+    first: Mapping[int, ScoredBoxes],
     inherited: Collection[int],
-) -> tuple[dict[int, ScoredBoxes], list[ClassExtent]]:
+) -> tuple[Mapping[int, ScoredBoxes], list[ClassExtent]]:
     asked, earlier = asked_extents(cfg), []
     if cfg.SPDL.CONTINUE.RUN:  # Its classes come first, and may have new names.
         origin = continued_model(cfg)
@@ -110,23 +111,26 @@ def _seed_from_tags(
     A continued run passes its labels on as seeds. Verified images get seeds too, for comparing
     with their boxes, but only if the seeder has to run anyway.
     """
-    inherited = {}
+    seeds: SpooledDict[ScoredBoxes] = SpooledDict()
     if cfg.SPDL.CONTINUE.RUN:
-        inherited = on_main_rank(lambda: inherited_seeds(cfg, images))
+        seeds = on_main_rank(lambda: inherited_seeds(cfg, images))
+    inherited = set(seeds)
     latent = {index for index, x in enumerate(images.records) if x.tags and x.verified is None}
     if not latent:
         return [NO_BOXES] * len(images.records)
 
     seeder = SEEDERS[cfg.SPDL.FIRST_BOXES.METHOD](cfg, model, source, data.cache)
-    seeds = dict(inherited)
     missing = [index for index, x in enumerate(images.records) if x.tags and index not in seeds]
     if latent.intersection(missing):
         found = seeder(images, [images.records[index] for index in missing])
-        seeds |= zip(missing, found, strict=True)
+        seeds.update(zip(missing, found, strict=True))
 
     extents: list[ClassExtent] = []
+    unchanged = inherited
     if finder := object_finder(cfg, model, source, data.cache):
-        seeds, extents = _choose_extents(cfg, finder, images, seeds, inherited)
+        chosen, extents = _choose_extents(cfg, finder, images, seeds, inherited)
+        seeds.update(chosen)
+        unchanged = inherited.difference(chosen)
     elif asked_extents(cfg):
         logger.warning("SPDL.OBJECTS.EXTENTS has no effect: this run has no object prior.")
 
@@ -136,16 +140,16 @@ def _seed_from_tags(
         is_new = bool(inherited) and not _origin_has_masks(cfg)
     else:  # Without rounds, as in a quick retraining, refining the final labels is enough.
         is_new = cfg.SPDL.ITERATIONS > 0 and any(record.verified for record in images.records)
-    rough = [index for index, x in seeds.items() if is_new or x is not inherited.get(index)]
+    rough = [index for index in seeds if is_new or index not in unchanged]
     records = [images.records[index] for index in rough]
-    found = [seeds[index] for index in rough]
+    found = Spool(seeds[index] for index in rough)
     unmasked = list(range(len(images.classes)))
     if rough and has_masks:
         whole = {images.classes.index(x.name) for x in extents if x.takes_objects}
         found, unmasked = refine_seeds(seeder, images, records, found, whole)
     if rough and unmasked and isinstance(model, SpdlTwoStage) and model.edges:
         found = _refine_edges(model, source, records, found, unmasked)
-    seeds |= zip(rough, found, strict=True)
+    seeds.update(zip(rough, found, strict=True))
     return Spool(seeds.get(index, NO_BOXES) for index in range(len(images.records)))
 
 

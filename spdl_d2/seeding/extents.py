@@ -1,6 +1,6 @@
 """The one place that chooses each class's seed boxes: its class maps', or the prior's objects."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from ..runs.extents import ClassExtent, ExtentExample, Level, Source
 from ..structures.boxes import NO_BOXES, ScoredBoxes
-from ..structures.records import TaggedSet
+from ..structures.records import ImageRecord, TaggedSet
+from ..utils.spool import SpooledDict
 from .objects import FoundObjects
 from .sightings import Evidence, Sighting
 
@@ -24,10 +25,13 @@ _MOST_SIGHTINGS = 300  # Of a class, that are looked at.
 _EXAMPLES = 6
 
 
-def _sample(sightings: Sequence[Sighting]) -> list[Sighting]:
-    """Enough of them to judge a class by, the boxed images first."""
-    ranked = sorted(sightings, key=lambda x: (x.record.verified is None, x.record.digest))
-    return ranked[:_MOST_SIGHTINGS]
+def _samples(records: Sequence[ImageRecord], indices: Iterable[int]) -> dict[int, list[int]]:
+    """By tag, enough of the images at `indices` to judge the class by, the boxed ones first."""
+    by_tag: dict[int, list[int]] = {}
+    for index in sorted(indices, key=lambda x: (records[x].verified is None, records[x].digest)):
+        for tag in records[index].tags:
+            by_tag.setdefault(tag, []).append(index)
+    return {tag: own[:_MOST_SIGHTINGS] for tag, own in sorted(by_tag.items())}
 
 
 def _mean_evidence(sightings: Sequence[Sighting]) -> np.ndarray | None:
@@ -122,8 +126,8 @@ def choose_extents(
     objects: FoundObjects,
     asked: Mapping[str, str],
     earlier: Sequence[ClassExtent] = (),
-) -> tuple[dict[int, ScoredBoxes], list[ClassExtent]]:
-    """The seed boxes by image index, and what each class that has a tag was taken to be.
+) -> tuple[Mapping[int, ScoredBoxes], list[ClassExtent]]:
+    """By image index, the seed boxes that replace `first`; and what each tagged class is taken for.
 
     Args:
         first: by image index, the seed boxes of the class maps or of the model that is continued.
@@ -133,17 +137,20 @@ def choose_extents(
         asked: by class name, "part" or "whole".
         earlier: what that model decided.
     """
-    by_class: dict[int, list[Sighting]] = {}
-    for index, found in objects.by_image.items():
+
+    def sighting(index: int, tag: int) -> Sighting:
         record, own = images.records[index], first.get(index, NO_BOXES)
-        for tag in record.tags:
-            sighting = Sighting(index, record, tag, own, index in inherited, found)
-            by_class.setdefault(tag, []).append(sighting)
-    samples = {tag: _sample(own) for tag, own in sorted(by_class.items())}
-    evidence = {tag: x for tag, own in samples.items() if (x := _mean_evidence(own)) is not None}
+        return Sighting(record, tag, own, index in inherited, objects.by_image[index])
+
+    samples = _samples(images.records, objects.by_image)
+
+    def sample(tag: int) -> list[Sighting]:
+        return [sighting(index, tag) for index in samples[tag]]
+
+    evidence = {tag: x for tag in samples if (x := _mean_evidence(sample(tag))) is not None}
     before = {extent.name: extent for extent in earlier}
-    seeds, extents = dict(first), []
-    for tag, sample in samples.items():
+    extents, changed = {}, set()
+    for tag in samples:
         name = images.classes[tag]
         opinion = before.get(name, ClassExtent(name, "whole", reason="It kept its earlier boxes."))
         if name not in before and tag in evidence:
@@ -151,10 +158,17 @@ def choose_extents(
             opinion = _from_evidence(
                 name, Evidence(*evidence[tag]), of_set, objects.in_negatives[tag]
             )
-        extents.append(extent := _decide(opinion, sample, asked.get(name)))
-        for sighting in by_class[tag]:
-            if not (sighting.is_inherited and extent.source == opinion.source):
-                others = seeds.get(sighting.index, NO_BOXES)
-                own = sighting.seeds(extent.source)
-                seeds[sighting.index] = ScoredBoxes.join([others[others.classes != tag], own])
-    return seeds, extents
+        extents[tag] = _decide(opinion, sample(tag), asked.get(name))
+        if extents[tag].source != opinion.source:
+            changed.add(tag)
+
+    seeds: SpooledDict[ScoredBoxes] = SpooledDict()
+    for index in objects.by_image:
+        tags = sorted(
+            x for x in images.records[index].tags if x in changed or index not in inherited
+        )
+        if tags:
+            own = first.get(index, NO_BOXES)
+            made = [sighting(index, tag).seeds(extents[tag].source) for tag in tags]
+            seeds[index] = ScoredBoxes.join([own[~np.isin(own.classes, tags)], *made])
+    return seeds, list(extents.values())

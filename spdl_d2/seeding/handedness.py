@@ -45,8 +45,8 @@ def find_handed(
     """Those of `labels` whose objects, as the `seeds` box them, all face the same way."""
     boxes: dict[int, list[tuple[ImageRecord, np.ndarray]]] = {label: [] for label in labels}
     # In the order of their digests, since neighbouring files often show one scene.
-    for record, own in sorted(zip(records, seeds, strict=True), key=lambda x: x[0].digest):
-        best = own.without_candidates().sure().best_per_class()
+    for index, record in sorted(enumerate(records), key=lambda x: x[1].digest):
+        best = seeds[index].without_candidates().sure().best_per_class()
         best = best[area_xyxy(best.boxes) > 0]
         for label, box in zip(best.classes.tolist(), best.boxes, strict=True):
             if label in boxes and len(boxes[label]) < _MOST_CROPS:

@@ -1,6 +1,6 @@
 """Seed boxes from the object prior: it finds the objects, and the tags name them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +21,7 @@ from ..structures.boxes import ScoredBoxes, drop_nested, nms_xyxy, vote_xyxy
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.cache import Arrays, Cache
 from ..utils.passes import gather_shards, map_network, my_shard
+from ..utils.spool import SpooledDict
 from .naming import Objects, named_scores, share_among_tags, shares_of_negatives, train_namer
 
 Result = TypeVar("Result")
@@ -69,7 +70,7 @@ class NamedObjects:
 
 
 class FoundObjects(NamedTuple):
-    by_image: dict[int, NamedObjects]  # By the index of each tagged image.
+    by_image: Mapping[int, NamedObjects]  # By the index of each tagged image.
     in_negatives: np.ndarray  # (K,), from `shares_of_negatives`.
 
 
@@ -142,7 +143,7 @@ class ObjectFinder:
             return NamedObjects(objects.boxes, objects.objectness, by_tag)
 
         tagged = {index: record for index, record in enumerate(images.records) if record.tags}
-        by_image = dict(zip(tagged, self._map(list(tagged.values()), name), strict=True))
+        by_image = SpooledDict(zip(tagged, self._map(list(tagged.values()), name), strict=True))
         return FoundObjects(by_image, shares_of_negatives(sample, found, namer))
 
 

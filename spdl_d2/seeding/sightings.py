@@ -41,12 +41,10 @@ def _best(seeds: ScoredBoxes) -> np.ndarray:
 class Sighting:
     """
     Attributes:
-        index: the image's, in its set.
         image_seeds: all tags' seed boxes from the class maps, or from the model that is continued.
         is_inherited: whether they are that model's.
     """
 
-    index: int
     record: ImageRecord
     tag: int
     image_seeds: ScoredBoxes

@@ -1,10 +1,10 @@
-"""A list that lies on disk, for what is known of each image of a set of any size."""
+"""A list and a dict that lie on disk, for what is known of each image of a set of any size."""
 
 import pickle
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from typing import Any, TypeVar, overload
 
 from ..errors import SpdlError
@@ -84,3 +84,31 @@ class Spool(Sequence[Item]):
     def __reduce__(self) -> tuple[Any, ...]:
         """Ranks send each other spools."""
         return Spool, (), None, iter(self)
+
+
+class SpooledDict(MutableMapping[int, Item]):
+    """For items that only some images have, by their index. Only the keys stay in memory."""
+
+    def __init__(self, pairs: Iterable[tuple[int, Item]] = ()) -> None:
+        self._items: Spool[Item] = Spool()
+        self._places: dict[int, int] = {}
+        self.update(pairs)
+
+    def __setitem__(self, key: int, item: Item) -> None:
+        self._places[key] = len(self._items)
+        self._items.append(item)
+
+    def __getitem__(self, key: int) -> Item:
+        return self._items[self._places[key]]
+
+    def __delitem__(self, key: int) -> None:
+        del self._places[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._places
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)

@@ -64,15 +64,16 @@ def choose(maps, prior, *, given=None, asked=None, in_negatives=0.0, earlier=Non
         records[0] = replace(records[0], verified=ScoredBoxes([given], [0], [1], verified=True))
     boxes, objectness, fits = (np.array(column, float) for column in zip(*prior, strict=True))
     by_image = dict.fromkeys(range(6), NamedObjects(boxes, objectness, {0: fits}))
+    first = dict.fromkeys(range(6), ScoredBoxes([maps], [0], [1]))
     seeds, (extent,) = choose_extents(
         TaggedSet(["a"], records),
-        dict.fromkeys(range(6), ScoredBoxes([maps], [0], [1])),
+        first,
         range(6) if earlier else (),
         FoundObjects(by_image, np.array([in_negatives])),
         {"a": asked} if asked else {},
         [earlier] if earlier else [],
     )
-    return seeds[5].sure().boxes.tolist(), extent
+    return seeds.get(5, first[5]).sure().boxes.tolist(), extent
 
 
 def test_a_mark_gives_way_to_the_object_that_bears_it(tmp_path):
