@@ -12,7 +12,9 @@ from ..structures.boxes import ScoredBoxes, area_xyxy
 from ..structures.records import ImageRecord
 from ..utils.passes import stream_network
 
-_FEWEST_CROPS, _MOST_CROPS = 3, 5  # Of a class.
+_FEWEST_CROPS = 3  # Of a class.
+# A first look is quick. Five animals may well face one way by chance, so a longer one confirms it.
+_CROPS_BY_LOOK = (5, 24)
 _CELLS = 6  # On each side of a crop.
 _DECODED_SIDE = 400
 _LEAST_GAP = 0.05  # In the cosine of the crops' features.
@@ -49,17 +51,20 @@ def find_handed(
         best = seeds[index].without_candidates().sure().best_per_class()
         best = best[area_xyxy(best.boxes) > 0]
         for label, box in zip(best.classes.tolist(), best.boxes, strict=True):
-            if label in boxes and len(boxes[label]) < _MOST_CROPS:
+            if label in boxes and len(boxes[label]) < _CROPS_BY_LOOK[-1]:
                 boxes[label].append((record, box))
-    crops = [(k, *x) for k, own in boxes.items() if len(own) >= _FEWEST_CROPS for x in own]
-    if not crops:
-        return []
-    views = np.stack([*stream_network(lambda x: _both_views(model, *x[1:]), crops, model.device)])
-    # What all crops share, such as the positions' embeddings, says nothing about a class.
-    views = F.normalize(torch.tensor(views - views.mean((0, 1))), dim=2).numpy()
-    classes = np.array([label for label, *_ in crops])
-    return [
-        x
-        for x in np.unique(classes).tolist()
-        if mirror_gap(*views[classes == x].swapaxes(0, 1)) > _LEAST_GAP
-    ]
+    views: dict[int, list[np.ndarray]] = {
+        k: [] for k, x in boxes.items() if len(x) >= _FEWEST_CROPS
+    }
+    usual = None
+    for count in _CROPS_BY_LOOK:
+        crops = [(k, *x) for k, own in views.items() for x in boxes[k][len(own) : count]]
+        if not crops:
+            break
+        found = [*stream_network(lambda x: _both_views(model, *x[1:]), crops, model.device)]
+        # What all classes share, such as the positions' embeddings, says nothing about one.
+        usual = np.mean(found, (0, 1)) if usual is None else usual
+        for (label, *_), pair in zip(crops, found, strict=True):
+            views[label].append(F.normalize(torch.tensor(pair - usual), dim=1).numpy())
+        views = {k: x for k, x in views.items() if mirror_gap(*np.stack(x, axis=1)) > _LEAST_GAP}
+    return sorted(views)
