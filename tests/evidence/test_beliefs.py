@@ -15,11 +15,11 @@ MAIN = [[index % CLASSES] for index in range(IMAGES)]
 BOTH = [[*own, (own[0] + 1) % CLASSES] if index < 30 else own for index, own in enumerate(MAIN)]
 
 
-def segments_of(shown):
+def segments_of(shown, strength=12):
     """Noise, in which one segment for each class that an image shows points that class's way."""
     segments = torch.randn(len(shown), 8, 64, generator=torch.Generator().manual_seed(0))
     for own, labels in zip(segments, shown, strict=True):
-        own[range(len(labels)), labels] += 12
+        own[range(len(labels)), labels] += strength
     return F.normalize(segments, dim=2).numpy()
 
 
@@ -59,6 +59,23 @@ def test_wrong_tags_become_unknown_unless_a_person_has_looked():
         assert MAIN[index][0] in [*believed[index].tags, *believed[index].unknown]
     assert [x.tags for x in believed[5:]] == [x.tags for x in records[5:]]
     assert weigh(MAIN, records, overrule=False)[1] == records
+
+
+@pytest.mark.parametrize(("strength", "least", "most"), [(4.4, 25, 35), (3.5, 0, 0)])
+def test_wrong_tags_do_not_make_the_probes_seem_too_weak_to_overrule_them(strength, least, most):
+    shown = np.arange(240) % 20
+    is_wrong = np.arange(240) % 7 == 0  # 35 of them.
+    given = (shown + is_wrong * (1 + np.arange(240) // 20)) % 20
+    evidence = weigh_tags(
+        segments_of(shown[:, None].tolist(), strength),
+        [record([x]) for x in given.tolist()],
+        np.zeros((240, 20), bool),
+        overrule=True,
+        add_tags=True,
+    )
+    left_out = ~evidence.present[np.arange(240), given]
+    assert least <= left_out[is_wrong].sum() <= most
+    assert left_out[~is_wrong].sum() <= left_out[is_wrong].sum() / 2
 
 
 def test_a_second_object_without_a_tag_is_not_background():

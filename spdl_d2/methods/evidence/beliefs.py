@@ -20,7 +20,7 @@ from .segments import Segments, whiten
 _FEWEST_TO_GUESS = 2  # Images with a class and without, below which it stays unknown.
 _FEWEST_TO_DOUBT = 5  # Tags of a class, below which nothing that was said of it is overruled.
 _FEWEST_IMAGES = 30  # With fewer, no tag is overruled.
-_LEAST_SKILL = 0.45  # The median chance of the tags, below which none is overruled either.
+_LEAST_SKILL = 0.45  # The median chance of the believable tags, below which none is overruled.
 _LEAST_SEGMENT_SHARE = 0.5  # Of the model's weights. With less, likeness says too little.
 
 _WRONG_SHARE = 0.01  # Of all tags, from which the set counts as having wrong ones.
@@ -45,6 +45,7 @@ class _Judgement:
         wrong: the tags that cannot be believed.
         others, likeness: the chance and the likeness of a class, in what the other tags leave over.
         is_glimpsed: some segment is a little like the class, even if likeness counts for nothing.
+        is_skilled: whether they predict the tags well enough to overrule any.
     """
 
     chances: np.ndarray
@@ -53,6 +54,7 @@ class _Judgement:
     others: np.ndarray
     likeness: np.ndarray
     is_glimpsed: np.ndarray
+    is_skilled: bool
 
 
 def _medians(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -82,14 +84,16 @@ def _judge(
     wrongness = 1 / (1 + chances / (_UNBELIEVABLE * rates))
     wrong = tagged & questioned & (wrongness > 0.5) & (chances < _medians(chances, tagged))
     wrong &= model.wrong_share(inputs[tagged & questioned]) >= _WRONG_SHARE
-    wrong &= np.median(chances[tagged]) >= _LEAST_SKILL
+    # Wrong tags have low chances however skilled the probes are, so they do not count against them.
+    is_skilled = bool(np.median(chances[tagged & ~wrong]) >= _LEAST_SKILL)
+    wrong &= is_skilled
 
     unclaimed = probe.scores(torch.from_numpy(tagged & ~wrong)).numpy()
     likeness = _likeness(unclaimed, tagged & ~wrong)
     is_glimpsed = likeness >= _POSSIBLE_LIKENESS
     likeness *= model.segment_share >= _LEAST_SEGMENT_SHARE
     others = model.chances(describe(unclaimed, whole, rates))
-    return _Judgement(chances, wrongness, wrong, others, likeness, is_glimpsed)
+    return _Judgement(chances, wrongness, wrong, others, likeness, is_glimpsed, is_skilled)
 
 
 def _is_incomplete(judged: _Judgement, tagged: np.ndarray, questioned: np.ndarray) -> bool:
@@ -125,8 +129,7 @@ def weigh_tags(
     questioned = ~settled & ~unknown & (counts >= _FEWEST_TO_DOUBT)
     questioned &= teaches.sum() >= _FEWEST_IMAGES
     judged = _judge(segments, tagged, teaches, questioned)
-    is_skilled = np.median(judged.chances[tagged]) >= _LEAST_SKILL
-    is_incomplete = bool(is_skilled) and _is_incomplete(judged, tagged, questioned)
+    is_incomplete = judged.is_skilled and _is_incomplete(judged, tagged, questioned)
 
     # The open questions are those that the evidence may decide.
     is_open = unknown & (np.minimum(counts, teaches.sum() - counts) >= _FEWEST_TO_GUESS)
