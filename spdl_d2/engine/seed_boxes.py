@@ -52,7 +52,7 @@ def _share_init(cfg: CfgNode, model: SpdlDetector, data: RunData) -> Sequence[Sc
     if not cfg.SPDL.INIT.RETRAIN:
         model.restore(on_main_rank(origin.init_weights), origin.path)
     names = (record.file_name for record in theirs.records)
-    places = {name: place for place, name in enumerate(names)}
+    places = dict(zip(names, range(len(stored.boxes)), strict=True))
     return Spool(stored.boxes[places[record.file_name]] for record in data.train.records)
 
 

@@ -46,8 +46,9 @@ def find_handed(
 ) -> list[int]:
     """Those of `labels` whose objects, as the `seeds` box them, all face the same way."""
     boxes: dict[int, list[tuple[ImageRecord, np.ndarray]]] = {label: [] for label in labels}
+    places = zip(records, range(len(seeds)), strict=True)
     # In the order of their digests, since neighbouring files often show one scene.
-    for index, record in sorted(enumerate(records), key=lambda x: x[1].digest):
+    for record, index in sorted(places, key=lambda x: x[0].digest):
         best = seeds[index].without_candidates().sure().best_per_class()
         best = best[area_xyxy(best.boxes) > 0]
         for label, box in zip(best.classes.tolist(), best.boxes, strict=True):
