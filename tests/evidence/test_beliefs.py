@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from spdl_d2.methods.evidence.beliefs import weigh_tags
+from spdl_d2.methods.evidence.beliefs import _is_incomplete, _Judgement, weigh_tags
 from spdl_d2.methods.evidence.guesses import admission_bars, find_guesses, reaching
 from spdl_d2.methods.evidence.probes import SegmentProbe, whole_image_scores
 from spdl_d2.modeling.unknown_classes import pool_into_background
@@ -83,6 +83,18 @@ def test_a_second_object_without_a_tag_is_not_background():
     assert evidence.is_incomplete
     assert all(set(x) <= {*y.tags, *y.unknown} for x, y in zip(BOTH, believed, strict=True))
     assert all(set(y.tags) <= set(x) for x, y in zip(BOTH, believed, strict=True))
+
+
+@pytest.mark.parametrize(("chance", "is_incomplete"), [(0.9, True), (0.2, False)])
+def test_only_a_class_whose_own_tags_are_predicted_shows_that_tags_are_missing(
+    chance, is_incomplete
+):
+    tagged = np.eye(CLASSES, dtype=bool)[np.ravel(MAIN)]
+    likeness, chances = tagged.astype(float), tagged * np.array([chance, 0.9, 0.9, 0.9, 0.9])
+    likeness[:30, 0] = 1  # 24 of these images lack the first class's tag.
+    none = np.zeros_like(tagged)
+    judged = _Judgement(chances, none, none, chances, likeness, none, is_skilled=True)
+    assert _is_incomplete(judged, tagged, questioned=~none) == is_incomplete
 
 
 def test_untagged_images_get_the_classes_that_they_plainly_show_and_are_never_negatives():

@@ -101,7 +101,9 @@ def _is_incomplete(judged: _Judgement, tagged: np.ndarray, questioned: np.ndarra
     is_clear = (tagged & ((judged.chances > 0.5) | (judged.likeness >= _CLEAR_LIKENESS))).any(
         axis=1, keepdims=True
     )
-    typical = tagged[(judged.likeness >= 1) & is_clear & questioned]
+    # A probe that does not predict its own class's tags finds lookalikes and backdrops instead.
+    is_learnt = _medians(judged.chances, tagged & ~judged.wrong) >= _LEAST_SKILL
+    typical = tagged[(judged.likeness >= 1) & is_clear & is_learnt & questioned]
     has_one_tag = tagged.sum() <= _ONE_TAG * tagged.any(axis=1).sum()
     signs = int(has_one_tag) + int(judged.wrong.any())
     return bool(len(typical) and 1 - typical.mean() >= _MISSING_SHARES[signs])
