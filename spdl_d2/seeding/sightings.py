@@ -25,11 +25,13 @@ _TOUCHING_MARGIN = 0.05  # Of a box's sides.
 
 
 class Evidence(NamedTuple):
-    """Each is from 0 to 1, and about the best box of its source."""
+    """Each is from 0 to 1, and about the best box of its source unless it says otherwise."""
 
     map_objectness: float  # The prior's score for the class map's box.
     named_objectness: float  # And for the named object.
     map_in_object: float  # Whether the class map's box is a part of a named object.
+    sources_agree: float  # Whether any of the class map's boxes is any named object.
+    object_is_smaller: float  # Whether the named object is smaller than the class map's box.
 
 
 def _best(seeds: ScoredBoxes) -> np.ndarray:
@@ -128,7 +130,10 @@ class Sighting:
 
         own, named = _best(self.first), self.named.sure().boxes
         is_part = (inside_xyxy(own, named) >= _INSIDE_SHARE) & (iou_xyxy(own, named) < _SAME_IOU)
-        return Evidence(objectness(own), objectness(named[:1]), float(is_part.any()))
+        is_same = iou_xyxy(self.first.without_candidates().sure().boxes, named) >= _SAME_IOU
+        is_smaller = area_xyxy(named[:1]) < area_xyxy(own)
+        flags = (float(x.any()) for x in (is_part, is_same, is_smaller))
+        return Evidence(objectness(own), objectness(named[:1]), *flags)
 
     def agreement(self, source: Source) -> float:
         """In a boxed image: the mean IoU of each box with the nearest of the other kind."""

@@ -95,6 +95,18 @@ def test_clutter_is_no_second_object_however_clear_its_outline():
     assert choose(THING, [(THING, 0.75, 1), (BESIDE, 0.85, 0.5)])[0] == [THING]
 
 
+@pytest.mark.parametrize(("loose", "expected"), [(5, CARRIER), (1, THING)], ids=["table", "bird"])
+def test_a_box_gives_way_to_an_object_in_it_only_if_the_prior_often_sees_the_class(loose, expected):
+    tags = np.repeat(range(6), 6).tolist()  # On the other classes, the sources always agree.
+    maps = [CARRIER] * loose + [THING] * (len(tags) - loose)
+    first = {x: ScoredBoxes([maps[x]], [tag], [1]) for x, tag in enumerate(tags)}
+    thing = np.array([THING], float), np.array([0.8])
+    objects = {x: NamedObjects(*thing, {tag: np.ones(1)}) for x, tag in enumerate(tags)}
+    images = TaggedSet(list("abcdef"), [record(x, [tag]) for x, tag in enumerate(tags)])
+    seeds, _ = choose_extents(images, first, (), FoundObjects(objects, np.zeros(6)), {})
+    assert seeds[0].boxes.tolist() == [expected]
+
+
 def test_a_texture_keeps_its_box_where_the_prior_sees_nothing_clearly():
     assert choose(MARK, [(THING, 0.4, 1)])[0] == [MARK]
 
