@@ -10,6 +10,8 @@ SPDL:
     HEAD_WEIGHTS: []
   DENSE:
     ZOOMS: 3
+  EDGES:
+    PASSES: 1  # On trainval images, a second pass loses 0.7 AP50 and gains no AP75.
   EVIDENCE:
     OVERRULE: false  # VOC's tags are right.
   RELABEL:
