@@ -97,6 +97,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # Mining and detection look at small objects again, in up to this many enlarged windows of an
     # image. Each is a further pass of the backbone. Runs with tiles do without.
     spdl.DENSE.ZOOMS = 0
+    # A window's box loses up to this share of its score if it is a piece of a larger detection.
+    spdl.DENSE.PIECE_PENALTY = 0.5
 
     spdl.RELABEL = CfgNode()
     # With that protocol, a tag's further box is an object if it has this share of the best's score.

@@ -5,6 +5,7 @@ import math
 import runpy
 import shutil
 import sys
+from contextlib import nullcontext
 
 import cv2
 import numpy as np
@@ -21,7 +22,7 @@ from spdl_d2.export.onnx.graph import DetectionGraph
 from spdl_d2.export.onnx.grid import grid_proposals
 from spdl_d2.export.onnx.loops import close_loops
 from spdl_d2.export.onnx.tracing import quantize, trace
-from spdl_d2.inference.detector import Detector, load_detector
+from spdl_d2.inference.detector import load_detector
 from spdl_d2.modeling.inputs import InputResize
 from spdl_d2.modeling.meta_arch import SpdlDetector
 from spdl_d2.modeling.two_stage import model as two_stage
@@ -256,22 +257,24 @@ def test_the_file_refines_edges_even_if_the_traced_image_had_no_box_to_refine(mo
 def test_the_file_of_a_detector_that_zooms_zooms_too(monkeypatch, least_score):
     monkeypatch.setattr(zooming, "_LEAST_SCORE", least_score)
     monkeypatch.setattr(zooming, "_SMALL_SIDE", 10)
-    model, plain = (two_stage_model("SPDL.DENSE.ZOOMS", x, "SPDL.PATCHES", 300) for x in (3, 0))
+    model, *others = (
+        two_stage_model(
+            "SPDL.DENSE.ZOOMS", zooms, "SPDL.DENSE.PIECE_PENALTY", penalty, "SPDL.PATCHES", 300
+        )
+        for zooms, penalty in ((3, 0.5), (3, 0.0), (0, 0.5))
+    )
     graph = DetectionGraph(model, [0, 0])
     traced = trace(graph)
     exported = close_loops(traced)
     onnx.checker.check_model(exported)
     weights = sum(x.numel() for x in model.parameters())
     assert sum(math.prod(x.dims) for x in exported.graph.initializer) < 1.02 * weights
-    session = check.open_session(exported.SerializeToString())
+    content, tolerance = exported.SerializeToString(), check.Tolerance(0.9, 0.02, 0.9)
     for rgb in check.made_up_images():
-        found = check.detect(session, rgb)
-        zoomed, unzoomed = (
-            ScoredBoxes.from_instances(Detector(x, [], []).detect_array(rgb))
-            for x in (model, plain)
-        )
-        assert check.agreement([(found, zoomed)], 0.9, 0.02) > 0.9
-        assert (check.agreement([(found, unzoomed)], 0.9, 0.02) > 0.9) == bool(least_score)
+        check.check(content, graph, [rgb], tolerance)
+        for other in others:
+            with nullcontext() if least_score else pytest.raises(check.Mismatch, match="only"):
+                check.check(content, DetectionGraph(other, [0, 0]), [rgb], tolerance)
     if not least_score:  # In int8 too, the windows share the whole image's backbone.
         small = close_loops(quantize(traced))
         (loop,) = (x for x in small.graph.node if x.op_type == "Loop")

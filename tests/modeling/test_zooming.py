@@ -38,7 +38,7 @@ class WhiteFinder:
         pixels, postprocessing = torch.tensor(rgb).permute(2, 0, 1), Postprocessing(0.02, 0.4, 9, 0)
         regions, size = self.find(pixels, 600)
         if self.zooms:
-            zoom = Zoom(self.find, postprocessing, CELL, self.zooms)
+            zoom = Zoom(self.find, postprocessing, CELL, self.zooms, 0.5)
             regions = zoom(regions, size, read or (lambda: pixels))
         found = postprocessing(regions.scores[0], regions.boxes[0])
         return found.boxes.numpy() * np.tile(np.divide(rgb.shape[:2], size)[::-1], 2)
@@ -96,6 +96,31 @@ def test_a_box_at_a_windows_side_is_cut_unless_that_is_the_images_side():
     boxes = torch.tensor([[0.0, 7, 2, 9], [8, 7, 10, 9], [4, 5, 6, 7], [4, 7, 6, 9]])
     shown = shown_whole(boxes, torch.tensor([0.0, 5, 10, 15]), GRID)
     assert shown.tolist() == [True, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("holder", "label", "expected"),
+    [
+        ((2, 5, 28, 15), 0, 0.9 * (1 - 0.5 * 0.8)),
+        ((2, 5, 28, 15), 1, 0.9),
+        ((11, 6, 19, 14), 0, 0.9),
+        ((2, 5, 15, 15), 0, 0.9),
+    ],
+    ids=["a piece", "in another class", "in a group that the window shows", "half outside"],
+)
+def test_a_piece_of_an_object_that_the_window_cuts_loses_score(holder, label, expected):
+    def regions(cells, scores):
+        boxes = CELL * torch.tensor([cells], dtype=torch.float32)
+        return RegionScores(torch.tensor([scores]), boxes[:, :, None], boxes)
+
+    def score_window(pixels):  # It sees the small box again, at twice the size.
+        return regions([(8, 8, 12, 12)], [[0.9, 0]]), (20 * CELL, 20 * CELL)
+
+    first = regions([(14, 9, 16, 11), holder], [[0.85, 0], [0.8 * (label == x) for x in (0, 1)]])
+    zoom = Zoom(score_window, Postprocessing(0.02, 0.4, 9, 0), CELL, 1, 0.5)
+    found = zoom(first, (20 * CELL, 30 * CELL), lambda: torch.zeros(3, 400, 600))
+    assert (found.boxes[0, 2, 0] / CELL).tolist() == pytest.approx([14, 9, 16, 11], abs=0.05)
+    assert found.scores[0, 2].tolist() == pytest.approx([expected, 0])
 
 
 def zooming_model(*settings, zooms=2):

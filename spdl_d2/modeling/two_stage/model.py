@@ -42,6 +42,7 @@ class SpdlTwoStage(SpdlDetector):
         tagged_background_weight: how much it counts as background of a tagged class that a place
             lies outside that class's boxes. Model-labelled boxes miss some objects.
         zooms: in how many windows of an image it looks at small objects again.
+        piece_penalty: see `Zoom`.
         edge_passes: how often the edge refiner moves each box; 0 does without it.
         handed: the classes that look different in a mirror.
         common: the arguments of `SpdlDetector`.
@@ -57,13 +58,14 @@ class SpdlTwoStage(SpdlDetector):
         level: str,
         tagged_background_weight: float,
         zooms: int = 0,
+        piece_penalty: float = 0.0,
         edge_passes: int = 0,
         handed: Sequence[int] = (),
         **common: Any,
     ) -> None:
         super().__init__(**common)
         self.head, self.tagged_background_weight = head, tagged_background_weight
-        self._zooms, self.handed = zooms, list(handed)
+        self._zooms, self._piece_penalty, self.handed = zooms, piece_penalty, list(handed)
         self._level, self._stride = level, self.strides[level]
         self._plain_features: dict[int, Tensor] = {}
         self.edges: EdgeRefiner | None = None
@@ -99,6 +101,7 @@ class SpdlTwoStage(SpdlDetector):
             "level": level,
             "tagged_background_weight": options.TAGGED_BACKGROUND_WEIGHT,
             "zooms": options.ZOOMS,
+            "piece_penalty": options.PIECE_PENALTY,
             "edge_passes": cfg.SPDL.EDGES.PASSES,
             "handed": cfg.SPDL.OBJECTS.HANDED,
         }
@@ -187,7 +190,9 @@ class SpdlTwoStage(SpdlDetector):
         found = super().find_regions(batch, testing=testing)
         if not self.zooms:
             return found
-        zoom = Zoom(self._score_window, self.postprocessing, self._stride, self.zooms)
+        zoom = Zoom(
+            self._score_window, self.postprocessing, self._stride, self.zooms, self._piece_penalty
+        )
         return [
             zoom(own, batch.size, read) for own, read in zip(found, batch.read_pixels, strict=True)
         ]

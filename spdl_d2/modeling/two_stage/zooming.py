@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from ..box_ops import areas
+from ..box_ops import areas, broadcast_intersection
 from ..inputs import ReadPixels, Size, far_corner
 from ..loops import repeat
-from ..postprocessing import Postprocessing, RegionScores
+from ..postprocessing import Detections, Postprocessing, RegionScores
 
 WINDOW_PATCHES = 400
 _LEAST_SCORE = 0.25  # Of a detection that is worth a window.
@@ -24,6 +25,7 @@ _SEEN_MARGIN = 0.5  # An earlier window serves a box that it holds with this muc
 _CUT_MARGIN = 0.3  # A box this near to a window's side may be a part of something larger.
 _WINDOW_PER_BOX = 1.5  # A window's side is at least so many times its box's longer one.
 _OUTDATED_SCORE = 0.6  # The factor for a small box of the whole image that a window shows better.
+_PIECE_SHARE = 0.8  # A box with more of its area in another box is a piece of that one.
 _ROUNDING = 1e-3  # Lengths that differ by less count as equal.
 
 
@@ -46,6 +48,15 @@ def _is_inside(boxes: Tensor, window: Tensor, grid: Tensor, margin: float) -> Te
 def shown_whole(boxes: Tensor, window: Tensor, grid: Tensor) -> Tensor:
     """(N,): which boxes are not cut by the window. The arguments are in cells."""
     return _is_inside(boxes, window, grid, _CUT_MARGIN)
+
+
+def _holder_scores(boxes: Tensor, holders: Detections, classes: Tensor) -> Tensor:
+    """(R, K): for (R, 4) boxes and (K,) classes, the best score of a holder around the box."""
+    shared = broadcast_intersection(boxes[:, None], holders.boxes)
+    is_piece = shared > _PIECE_SHARE * areas(boxes)[:, None]
+    by_class = holders.scores[:, None] * (holders.classes[:, None] == classes)
+    # A last holder that scores 0, since there may be no other.
+    return F.pad(is_piece[..., None] * by_class, (0, 0, 0, 1)).amax(1)
 
 
 def choose_windows(boxes: Tensor, grid: Tensor, limit: int) -> tuple[Tensor, Tensor]:
@@ -82,12 +93,16 @@ class Zoom:
         postprocessing: the detector's, which tells what is worth a window.
         cell: the side of a cell in the input's pixels.
         limit: the most windows in an image.
+        piece_penalty: a window cannot tell a tail from a small aeroplane. So where it cuts a
+            detection, its boxes of that class within it lose this share of their score, times
+            the detection's score.
     """
 
     score_window: Callable[[Tensor], tuple[RegionScores, Size]]
     postprocessing: Postprocessing
     cell: int
     limit: int
+    piece_penalty: float
 
     def _look(self, pixels: Tensor, window: Tensor, input_corner: Tensor) -> RegionScores:
         """The regions in a window, which is xyxy in fractions, in the whole input's pixels."""
@@ -113,12 +128,16 @@ class Zoom:
         likely = replace(self.postprocessing, min_score=_LEAST_SCORE)
         found = likely(regions.scores[0], regions.boxes[0])
         windows, count = choose_windows(found.boxes / self.cell, grid, self.limit)
+        classes = torch.arange(regions.scores.shape[2], device=grid.device)
 
         def add_window(turn: Tensor, seen: Tensor, *so_far: Tensor) -> Sequence[Tensor]:
             window = windows[turn]
             closer = self._look(read_pixels(), window / grid.repeat(2), input_corner)
             whole = shown_whole(closer.boxes[0, :, 0] / self.cell, window, grid)
-            closer = closer._replace(scores=closer.scores * whole[:, None])
+            is_cut = ~shown_whole(found.boxes / self.cell, window, grid)
+            cut = found._replace(scores=found.scores * is_cut)
+            penalties = self.piece_penalty * _holder_scores(closer.boxes[0, :, 0], cut, classes)
+            closer = closer._replace(scores=closer.scores * whole[:, None] * (1 - penalties))
             joined = (torch.cat(pair, dim=1) for pair in zip(so_far, closer, strict=True))
             return seen | shown_whole(first_boxes, window, grid), *joined
 
