@@ -163,8 +163,6 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.MASKS.INPUT_SIZE = 512
     # The most points that prompt it in one image. A crowd needs one for each object at least.
     spdl.MASKS.POINTS = 48
-    # A class keeps its ordinary seed boxes if its best masks score less than this in the median.
-    spdl.MASKS.TRUSTED_SCORE = 0.6
 
     spdl.CLASSIFIER = CfgNode()
     # The 2C loss of h^P; False is the softmax of h^I.

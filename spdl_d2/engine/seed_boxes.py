@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 from detectron2.config import CfgNode
 
 from ..data.source import ImageSource
@@ -20,7 +19,7 @@ from ..seeding.class_maps import ClassMapSeeder
 from ..seeding.crops import CropSeeder
 from ..seeding.extents import choose_extents
 from ..seeding.masks import refine_seeds
-from ..seeding.objects import ObjectFinder, object_finder
+from ..seeding.objects import FoundObjects, NamedObjects, object_finder
 from ..seeding.resolution import typical_side
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
@@ -74,7 +73,7 @@ def object_sides(
 
 def _choose_extents(
     cfg: CfgNode,
-    finder: ObjectFinder,
+    objects: FoundObjects,
     images: TaggedSet,
     first: Mapping[int, ScoredBoxes],
     inherited: Collection[int],
@@ -86,7 +85,6 @@ def _choose_extents(
         earlier = [
             replace(x, name=names[x.name]) for x in on_main_rank(partial(read_extents, origin))
         ]
-    objects = finder(images, max(cfg.SEED, 0))
     seeds, extents = choose_extents(images, first, inherited, objects, asked, earlier)
     on_main_rank(partial(write_extents, ModelFolder(cfg.OUTPUT_DIR), extents))
     if whole := [x.name for x in extents if x.takes_objects]:
@@ -126,11 +124,13 @@ def _seed_from_tags(
         seeds.update(zip(missing, found, strict=True))
 
     extents: list[ClassExtent] = []
+    by_image: Mapping[int, NamedObjects] = {}
     unchanged = inherited
     if finder := object_finder(cfg, model, source, data.cache):
-        chosen, extents = _choose_extents(cfg, finder, images, seeds, inherited)
+        objects = finder(images, seeder.random_seed)
+        chosen, extents = _choose_extents(cfg, objects, images, seeds, inherited)
         seeds.update(chosen)
-        unchanged = inherited.difference(chosen)
+        by_image, unchanged = objects.by_image, inherited.difference(chosen)
     elif asked_extents(cfg):
         logger.warning("SPDL.OBJECTS.EXTENTS has no effect: this run has no object prior.")
 
@@ -142,13 +142,15 @@ def _seed_from_tags(
         is_new = cfg.SPDL.ITERATIONS > 0 and any(record.verified for record in images.records)
     rough = [index for index in seeds if is_new or index not in unchanged]
     records = [images.records[index] for index in rough]
-    found = Spool(seeds[index] for index in rough)
-    unmasked = list(range(len(images.classes)))
+    found: Sequence[ScoredBoxes] = Spool(seeds[index] for index in rough)
     if rough and has_masks:
         whole = {images.classes.index(x.name) for x in extents if x.takes_objects}
-        found, unmasked = refine_seeds(seeder, images, records, found, whole)
-    if rough and unmasked and isinstance(model, SpdlTwoStage) and model.edges:
-        found = _refine_edges(model, source, records, found, unmasked)
+        # A class that keeps to its class maps does so because the prior would mislead it.
+        backed = {images.classes.index(x.name) for x in extents if x.source == "both"}
+        named = Spool(by_image[x].scored(backed) if x in by_image else NO_BOXES for x in rough)
+        found = refine_seeds(seeder, images, records, found, named, whole)
+    elif rough and isinstance(model, SpdlTwoStage) and model.edges:
+        found = _refine_edges(model, source, records, found)
     seeds.update(zip(rough, found, strict=True))
     return Spool(seeds.get(index, NO_BOXES) for index in range(len(images.records)))
 
@@ -158,11 +160,10 @@ def _refine_edges(
     source: ImageSource,
     records: list[ImageRecord],
     seeds: Sequence[ScoredBoxes],
-    classes: list[int],
 ) -> Sequence[ScoredBoxes]:
     def visit(indices: list[int], scorer: Scorer) -> list[ScoredBoxes]:
         own = [seeds[index] for index in indices]
-        chosen = [np.isin(x.classes, classes) & ~(x.candidate | x.ignore) for x in own]
+        chosen = [~(x.candidate | x.ignore) for x in own]
         return scorer.refine_boxes(own, chosen)
 
     return map_scorers(model, source, records, visit, "Edges")

@@ -28,23 +28,23 @@ class Candidates:
     Attributes:
         boxes: (N, 4) xyxy, in fractions of the image.
         cells: (N, GRID * GRID), how much of each cell the mask covers.
+        rings: the same for a band around the mask.
         overlap: (N, N), the share of the row's mask that lies in the column's.
         is_part: (N, N), whether the row's mask is a part of the column's.
         quality: SAM's own estimate of the mask's IoU with an object.
         votes: how many of the masks have nearly this box, itself included.
         wholeness: the share of the mask in its largest piece. A group falls into pieces.
-        blending: the cosine between the backbone's features in the mask and around it.
         twin: from 0 to 1, how much a separate mask looks like this one, as in a crowd.
     """
 
     boxes: np.ndarray
     cells: np.ndarray
+    rings: np.ndarray
     overlap: np.ndarray
     is_part: np.ndarray
     quality: np.ndarray
     votes: np.ndarray
     wholeness: np.ndarray
-    blending: np.ndarray
     twin: np.ndarray
 
 
@@ -73,7 +73,7 @@ def measure_candidates(masks: Masks, features: np.ndarray) -> Candidates | None:
     logits, quality = logits[usable], quality[usable]
     boxes, regions = mask_boxes(logits), on_grid((logits > 0).astype(np.float32))
     inner, outer = (np.stack([cv2.dilate(x, kernel) for x in regions]) for kernel in _RING_KERNELS)
-    looks, surroundings = _pool(features, regions), _pool(features, outer - inner)
+    looks = _pool(features, regions)
 
     cells = regions.reshape(len(regions), -1)
     shared, areas = cells @ cells.T, cells.sum(axis=1)
@@ -87,11 +87,11 @@ def measure_candidates(masks: Masks, features: np.ndarray) -> Candidates | None:
     return Candidates(
         boxes=boxes,
         cells=cells,
+        rings=(outer - inner).reshape(cells.shape),
         overlap=overlap,
         is_part=(overlap > _PART_SHARE) & (area_ratios > _WHOLE_RATIO),
         quality=quality,
         votes=np.maximum((iou_xyxy(boxes, boxes) > _SAME_BOX_IOU).sum(axis=1), 1),
         wholeness=np.array([_wholeness(x > 0) for x in logits]),
-        blending=(looks * surroundings).sum(axis=1),
         twin=twins.max(axis=1),
     )

@@ -1,27 +1,25 @@
 """Which of SAM's masks are the tagged objects."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..structures.boxes import ScoredBoxes, iou_xyxy, nms_xyxy, vote_xyxy
+from ..structures.boxes import ScoredBoxes, are_nested, iou_xyxy, nms_xyxy, vote_xyxy
 from .candidates import Candidates
 
 # What each cue adds to a mask's log-odds of being one whole object of a class.
 _WEIGHTS = {
-    "quality": 4.0,
-    "purity": 4.0,
-    "votes": 0.6,
-    "seed_support": 0.5,
-    "wholeness": 3.0,
-    "part": -3.0,
-    "blending": -1.8,
-    "borders": -0.3,
+    "quality": 2.5,
+    "votes": 1.2,
+    "purity": 4.5,
+    "spill": -2.5,
+    "part": -4.5,
+    "seed_support": 2.5,
+    "object_support": 16.0,
 }
-_BIAS = -8.5
-_SUPPORT_IOU = 0.6
-_BORDER = 0.01  # A box this near to a side of the image touches it.
+_BIAS = -6.0
+# Where the prior has no say, a seed box counts as one of its objects, with their usual score.
+_USUAL_OBJECT_SCORE = 0.2
 _PURITY_FLOOR = 0.02
 # What a mask must score to be an object, to be kept out of the background, and to be a candidate.
 _SURE_SCORE, _DOUBTFUL_SCORE, _CANDIDATE_SCORE = 0.5, 0.3, 0.15
@@ -33,23 +31,26 @@ _VOTE_IOU = 0.85
 
 
 def measure_cues(
-    candidates: Candidates, class_map: np.ndarray, seed_boxes: np.ndarray
+    candidates: Candidates, class_map: np.ndarray, seeds: ScoredBoxes, named: ScoredBoxes
 ) -> dict[str, np.ndarray]:
-    """Each of _WEIGHTS' cues for each mask, from one class's map and its (S, 4) seed boxes."""
-    boxes, cells = candidates.boxes, candidates.cells
+    """Each of _WEIGHTS' cues for each mask, from one class's map, seed boxes and named objects."""
+    boxes, cells, rings = candidates.boxes, candidates.cells, candidates.rings
     purity = cells @ class_map.ravel() / cells.sum(axis=1)  # The map's mean within the mask.
     # A mask is a mere part if a good larger one is as much of this class, unless it has a twin.
     as_pure = np.minimum(purity / (purity[:, None] + _PURITY_FLOOR), 1) ** 2
     wholes = np.where(candidates.is_part, candidates.quality * candidates.wholeness * as_pure, 0)
+    seed_support = iou_xyxy(boxes, seeds.without_candidates().sure().boxes).max(1, initial=0) ** 2
+    object_support = _USUAL_OBJECT_SCORE * seed_support
+    if len(named):
+        object_support = (named.scores * iou_xyxy(boxes, named.boxes) ** 2).max(axis=1)
     return {
         "quality": candidates.quality,
-        "purity": purity,
         "votes": np.log(candidates.votes),
-        "seed_support": np.log1p((iou_xyxy(boxes, seed_boxes) > _SUPPORT_IOU).sum(axis=1)),
-        "wholeness": candidates.wholeness,
+        "purity": purity,
+        "spill": rings @ class_map.ravel() / np.maximum(rings.sum(axis=1), 1),  # And around it.
         "part": wholes.max(axis=1) * (1 - candidates.twin),
-        "blending": candidates.blending,
-        "borders": np.hstack([boxes[:, :2] < _BORDER, boxes[:, 2:] > 1 - _BORDER]).sum(axis=1),
+        "seed_support": seed_support,
+        "object_support": object_support,
     }
 
 
@@ -62,6 +63,7 @@ def pick_objects(candidates: Candidates, scores: np.ndarray, tags: Sequence[int]
     """The masks' boxes that greedy suppression keeps, best first, given (tags, N) `scores`."""
     both_ways = candidates.overlap, candidates.overlap.T
     touching = np.maximum(*both_ways) > _SAME_CLASS_OVERLAP
+    touching |= are_nested(candidates.boxes)  # A saddle lies in a horse's box, but not in its mask.
     same_mask = np.minimum(*both_ways) > _SAME_MASK_OVERLAP
     left, picked = scores.copy(), []
     while left.max() > _DOUBTFUL_SCORE:
@@ -81,7 +83,11 @@ def _runners_up(masks: ScoredBoxes, objects: ScoredBoxes) -> ScoredBoxes:
 
 
 def choose_objects(
-    candidates: Candidates, class_maps: np.ndarray, tags: Sequence[int], seeds: ScoredBoxes
+    candidates: Candidates,
+    class_maps: np.ndarray,
+    tags: Sequence[int],
+    seeds: ScoredBoxes,
+    named: ScoredBoxes,
 ) -> ScoredBoxes:
     """New seed boxes, with at least one for each tag. Doubtful objects are marked to be ignored.
 
@@ -89,12 +95,13 @@ def choose_objects(
         candidates: SAM's masks.
         class_maps: (tags, GRID, GRID), each with a peak of 1.
         tags: the image's classes.
-        seeds: the boxes that the class maps alone gave. Like the result, in fractions of the image.
+        seeds: the boxes so far. All boxes here are in fractions of the image.
+        named: the object prior's boxes, with a score for each tag for which it has a say.
     """
     own_seeds = [seeds[seeds.classes == tag] for tag in tags]
     scores = [
-        score_masks(measure_cues(candidates, class_map, own.sure().boxes))
-        for class_map, own in zip(class_maps, own_seeds, strict=True)
+        score_masks(measure_cues(candidates, class_map, own, named[named.classes == tag]))
+        for tag, class_map, own in zip(tags, class_maps, own_seeds, strict=True)
     ]
     objects, found = pick_objects(candidates, np.stack(scores), tags), []
     for tag, own, tag_scores in zip(tags, own_seeds, scores, strict=True):
@@ -108,24 +115,3 @@ def choose_objects(
         others = ScoredBoxes(candidates.boxes, np.full(len(tag_scores), tag), tag_scores)
         found += [masked, _runners_up(others, masked.sure())]
     return ScoredBoxes.join(found)
-
-
-def poorly_masked_classes(
-    seeds: Sequence[ScoredBoxes], chosen: Sequence[ScoredBoxes], trusted_score: float
-) -> list[int]:
-    """The classes in which SAM sees no whole objects, as when it outlines the plates on a table.
-
-    Whole classes are judged, since one image's poor mask is often still better than its seed box.
-
-    Args:
-        seeds: each image's boxes from the class maps alone.
-        chosen: what `choose_objects` made of them.
-        trusted_score: what the best mask of a class must score in its median image.
-    """
-    best_scores = defaultdict(list)
-    for before, after in zip(seeds, chosen, strict=True):
-        for label in np.unique(after.classes).tolist():
-            old, new = before[before.classes == label], after[after.classes == label]
-            if len(old) != len(new) or not np.allclose(old.scores, new.scores):  # They are masks'.
-                best_scores[label].append(new.without_candidates().scores.max())
-    return sorted(label for label, x in best_scores.items() if np.median(x) < trusted_score)

@@ -61,7 +61,7 @@ def _from_evidence(name: str, own: Evidence, of_set: Evidence, in_negatives: flo
         reason = f"What tells this class apart is {where}, so it takes the prior's whole objects."
         in_doubt = bool(is_mark and own.map_objectness >= _PART_OBJECTNESS)
         return ClassExtent(name, "whole", in_doubt, reason=reason, source="objects")
-    # Where the prior confirms the other classes' maps, it is the one that fails on this class.
+    # Where the prior confirms most of the set's maps, it is the one that fails on this class.
     is_unseen = own.sources_agree < _OFTEN and of_set.sources_agree >= _USUALLY
     if is_unseen and own.object_is_smaller >= _USUALLY:  # It finds the plates, and not the table.
         reason = "The prior finds only smaller things, so its boxes lie around what tells it apart."

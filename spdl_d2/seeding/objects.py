@@ -1,6 +1,6 @@
 """Seed boxes from the object prior: it finds the objects, and the tags name them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -59,9 +59,19 @@ class NamedObjects:
     objectness: np.ndarray
     fits: dict[int, np.ndarray]
 
+    def _scores(self, tag: int) -> np.ndarray:
+        return named_scores(self.objectness, self.fits[tag][:, None])[:, 0]
+
+    def scored(self, classes: Collection[int]) -> ScoredBoxes:
+        """Every object, once for each of the image's tags that is among `classes`."""
+        tags = [tag for tag in self.fits if tag in classes]
+        return ScoredBoxes.join(
+            [ScoredBoxes(self.boxes, np.full(len(self.boxes), x), self._scores(x)) for x in tags]
+        )
+
     def seeds(self, tag: int) -> ScoredBoxes:
         """That tag's objects, best first. The doubtful ones are marked to be ignored."""
-        scores = named_scores(self.objectness, self.fits[tag][:, None])[:, 0]
+        scores = self._scores(tag)
         rows = np.argsort(-scores, kind="stable")
         rows = rows[scores[rows] >= _IGNORED_SHARE * scores.max()]
         rows = rows[drop_nested(self.boxes[rows])]

@@ -66,11 +66,15 @@ def vote_xyxy(boxes: np.ndarray, voters: np.ndarray, weights: np.ndarray, iou: f
     return np.where(totals > 0, votes @ voters / np.maximum(totals, 1e-300), boxes)
 
 
+def are_nested(boxes: np.ndarray) -> np.ndarray:
+    """(N, N): whether either box of each pair lies in the other."""
+    inside = inside_xyxy(boxes, boxes)
+    return np.maximum(inside, inside.T) > _NESTED_SHARE
+
+
 def drop_nested(ranked: np.ndarray) -> np.ndarray:
     """For boxes that are sorted best first, a mask of those not in or around a better one."""
-    inside = inside_xyxy(ranked, ranked)
-    nested = np.maximum(inside, inside.T) > _NESTED_SHARE
-    return ~np.tril(nested, -1).any(axis=1)
+    return ~np.tril(are_nested(ranked), -1).any(axis=1)
 
 
 @dataclass

@@ -1,5 +1,4 @@
 import json
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -78,16 +77,3 @@ def test_bad_settings_are_refused_before_any_work(toy, tmp_path, key, value, mes
             toy / "JPEGImages", tmp_path / "run", config="accurate", settings=[key, value]
         )
     assert not (tmp_path / "run").exists()
-
-
-def test_a_class_with_poor_masks_gets_the_default_recipes_seeds(toy, tiny_weights, tmp_path):
-    short = [*TINY, "SPDL.ITERATIONS", 0, "SPDL.INIT.MIN_STEPS", 1]
-    masks = ["SPDL.MASKS.ENABLED", True, "SPDL.MASKS.WEIGHTS", tiny_weights]
-    masks += ["SPDL.MASKS.INPUT_SIZE", 64, "SPDL.MASKS.POINTS", 4]
-    with patch("spdl_d2.seeding.masks.poorly_masked_classes", return_value=[0, 1]):
-        for name, settings in (("plain", short), ("masked", short + masks)):
-            spdl_d2.train(
-                toy / "JPEGImages", tmp_path / name, tags=toy / "tags.csv", settings=settings
-            )
-    plain, masked = (ModelFolder(tmp_path / x).seeds().boxes for x in ("plain", "masked"))
-    np.testing.assert_equal(*([x.boxes for x in seeds] for seeds in (plain, masked)))

@@ -5,8 +5,8 @@ from spdl_d2.engine.mask_labels import mask_labels
 from spdl_d2.masks.candidates import measure_candidates
 from spdl_d2.masks.prompts import GRID, Answer, propose_masks
 from spdl_d2.masks.sam import Masks
-from spdl_d2.masks.selection import choose_objects, poorly_masked_classes
-from spdl_d2.structures.boxes import ScoredBoxes, iou_xyxy
+from spdl_d2.masks.selection import choose_objects
+from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes, iou_xyxy
 from spdl_d2.structures.records import ImageRecord
 
 
@@ -44,7 +44,8 @@ def test_a_crowd_under_one_seed_box_becomes_its_members(colour_sam):
     class_maps, seeds = paint(*crowd)[None], seed([2, 3, 12, 11], 3)
     masks = propose_masks(colour_sam, colour_sam.embed(rgb), seeds, class_maps, 48)
     candidates = measure_candidates(masks, features_of(paint(*crowd)))
-    assert objects(choose_objects(candidates, class_maps, [3], seeds)) == [(3, x) for x in crowd]
+    found = choose_objects(candidates, class_maps, [3], seeds, NO_BOXES)
+    assert objects(found) == [(3, x) for x in crowd]
 
 
 def test_a_lone_object_takes_few_points_and_the_limit_holds(colour_sam):
@@ -63,7 +64,7 @@ def test_the_whole_object_beats_its_part_and_its_surroundings():
         answers([head], [body], [head, body], [scene]), features_of(paint(head), paint(body))
     )
     class_map = paint(head) + 0.8 * paint(body)
-    found = choose_objects(candidates, class_map[None], [0], seed([3, 2, 13, 15]))
+    found = choose_objects(candidates, class_map[None], [0], seed([3, 2, 13, 15]), NO_BOXES)
     assert objects(found) == [(0, [4, 2, 12, 14])]
 
 
@@ -71,27 +72,37 @@ def test_one_mask_is_not_given_two_classes_and_a_tag_without_a_mask_keeps_its_se
     thing = [2, 2, 8, 8]
     candidates = measure_candidates(answers([thing]), features_of(paint(thing)))
     seeds = ScoredBoxes.join([seed([2, 2, 9, 9], 0), seed([1, 1, 12, 12], 1)])
-    found = choose_objects(candidates, np.stack([paint(thing), 0.9 * paint(thing)]), [0, 1], seeds)
+    class_maps = np.stack([paint(thing), 0.9 * paint(thing)])
+    found = choose_objects(candidates, class_maps, [0, 1], seeds, NO_BOXES)
     assert objects(found) == [(0, thing), (1, [1, 1, 12, 12])]
 
 
-def test_a_class_whose_masks_are_only_things_on_it_is_poorly_masked():
-    table, plate, cat = [1, 6, 15, 14], [6, 8, 9, 10], [1, 1, 5, 5]
-    candidates = measure_candidates(answers([plate], [cat]), features_of(paint(plate), paint(cat)))
-    class_maps = np.stack([paint(table) - 0.6 * paint(plate), paint(cat)])
-    seeds = ScoredBoxes.join([seed(table, 0), seed([1, 1, 6, 6], 1)])
-    found = choose_objects(candidates, class_maps, [0, 1], seeds)
-    assert objects(found) == [(0, plate), (1, cat)]
-    assert poorly_masked_classes([seeds], [found], 0.6) == [0]
-    assert poorly_masked_classes([seeds], [found], 0) == []
+@pytest.mark.parametrize(("named_as", "takes_whole"), [(0, True), (1, False)])
+def test_the_priors_object_of_the_class_lifts_a_mask_from_the_part(named_as, takes_whole):
+    wheel, bicycle = [2, 8, 7, 13], [2, 4, 14, 13]
+    candidates = measure_candidates(answers([wheel], [bicycle]), features_of(paint(bicycle)))
+    class_map = 0.4 * paint(bicycle) + 0.6 * paint(wheel)
+    named = ScoredBoxes(np.array(bicycle) / 16, named_as, 0.4)
+    found = choose_objects(candidates, class_map[None], [0], seed(wheel), named)
+    assert objects(found) == [(0, bicycle if takes_whole else wheel)]
 
 
-def test_a_class_is_judged_by_its_median_image_and_only_where_it_got_masks():
-    before = ScoredBoxes([0, 0, 1, 1], 0, 0.1)
-    poor, good = (ScoredBoxes([0, 0, 0.5, 0.5], 0, score) for score in (0.4, 0.9))
-    assert poorly_masked_classes([before] * 3, [poor, poor, good], 0.6) == [0]
-    assert poorly_masked_classes([before] * 3, [poor, good, good], 0.6) == []
-    assert poorly_masked_classes([before] * 3, [before, before, good], 0.6) == []
+def test_a_thing_within_an_objects_box_is_no_second_object_though_their_masks_are_apart():
+    horse, saddle = [[2, 8, 14, 14], [11, 2, 14, 8]], [5, 4, 9, 8]
+    candidates = measure_candidates(
+        answers(horse, [saddle]), features_of(paint(*horse), paint(saddle))
+    )
+    class_maps = paint(*horse, saddle)[None]
+    found = choose_objects(candidates, class_maps, [0], seed([2, 2, 14, 14]), NO_BOXES)
+    assert objects(found.with_fields(ignore=False)) == [(0, [2, 2, 14, 14])]
+
+
+def test_the_plates_do_not_replace_a_table_that_sam_cannot_outline():
+    table, plate = [1, 6, 15, 14], [6, 8, 9, 10]
+    candidates = measure_candidates(answers([plate]), features_of(paint(plate)))
+    class_map = paint(table) - 0.2 * paint(plate)
+    found = choose_objects(candidates, class_map[None], [0], seed(table), NO_BOXES)
+    assert objects(found) == [(0, table)]
 
 
 def test_empty_or_distrusted_masks_are_no_candidates():
