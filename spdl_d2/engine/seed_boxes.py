@@ -142,7 +142,7 @@ def _seed_from_tags(
         is_new = cfg.SPDL.ITERATIONS > 0 and any(record.verified for record in images.records)
     rough = [index for index in seeds if is_new or index not in unchanged]
     records = [images.records[index] for index in rough]
-    found: Sequence[ScoredBoxes] = Spool(seeds[index] for index in rough)
+    found = Spool(seeds[index] for index in rough)
     if rough and has_masks:
         whole = {images.classes.index(x.name) for x in extents if x.takes_objects}
         # A class that keeps to its class maps does so because the prior would mislead it.

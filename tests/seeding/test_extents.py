@@ -184,3 +184,12 @@ def test_between_like_objects_the_marks_decide():
     marks = ScoredBoxes([MARK, [70, 40, 80, 50]], [1, 0], [1, 1])
     seeds, _ = choose_extents(images, {0: marks}, (), FoundObjects({0: alike}, np.zeros(2)), {})
     assert (seeds[0].classes.tolist(), seeds[0].boxes.tolist()) == ([0, 1], [BESIDE, THING])
+
+
+def test_objects_are_scored_only_for_the_asked_classes_that_the_image_has():
+    fits = {0: np.array([1, 0.5]), 1: np.ones(2)}
+    objects = NamedObjects(np.array([THING, BESIDE], float), np.array([0.5, 1]), fits)
+    scored = objects.scored({0, 2})
+    assert scored.boxes.tolist() == [THING, BESIDE] and scored.classes.tolist() == [0, 0]
+    assert scored.scores.tolist() == [0.125, 0.5]
+    assert not len(objects.scored(()))
