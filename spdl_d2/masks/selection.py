@@ -36,6 +36,7 @@ def measure_cues(
     """Each of _WEIGHTS' cues for each mask, from one class's map, seed boxes and named objects."""
     boxes, cells, rings = candidates.boxes, candidates.cells, candidates.rings
     purity = cells @ class_map.ravel() / cells.sum(axis=1)  # The map's mean within the mask.
+    spill = rings @ class_map.ravel() / np.maximum(rings.sum(axis=1), 1)  # And its mean around it.
     # A mask is a mere part if a good larger one is as much of this class, unless it has a twin.
     as_pure = np.minimum(purity / (purity[:, None] + _PURITY_FLOOR), 1) ** 2
     wholes = np.where(candidates.is_part, candidates.quality * candidates.wholeness * as_pure, 0)
@@ -47,7 +48,7 @@ def measure_cues(
         "quality": candidates.quality,
         "votes": np.log(candidates.votes),
         "purity": purity,
-        "spill": rings @ class_map.ravel() / np.maximum(rings.sum(axis=1), 1),  # And around it.
+        "spill": spill,
         "part": wholes.max(axis=1) * (1 - candidates.twin),
         "seed_support": seed_support,
         "object_support": object_support,
