@@ -12,14 +12,11 @@ from .methods.disc import method as _disc  # noqa: F401
 from .methods.selfpaced import method, per_class, relabel  # noqa: F401
 from .modeling.backbones import vit  # noqa: F401
 from .modeling.fast_rcnn import model as fast_rcnn  # noqa: F401
-from .modeling.meta_arch import SpdlDetector
 from .modeling.two_stage import model as two_stage  # noqa: F401
-from .runs.loose_config import complete_config
 
 _root = Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
 register_voc(_root)
 register_ilsvrc(_root)
 register_synthetic()
-SpdlDetector.complete_config = staticmethod(complete_config)
 # iopath 0.1.9's telemetry, which has nowhere to go, prints a traceback when a file is first opened.
 PathManager.set_logging(False)

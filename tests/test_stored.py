@@ -7,6 +7,7 @@ given box, three corrections, a retrained model and a killed retraining, and an 
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from detectron2.engine import DefaultPredictor
@@ -48,22 +49,17 @@ def test_the_models_of_both_releases_detect_what_they_did():
         assert_detects(found, expected)
 
 
-def test_default_predictor_gets_what_an_earlier_config_lacks(tmp_path):
-    run = shutil.copytree(SECOND / "run", tmp_path / "run", ignore=lambda *_: ["retrained"])
-    resolved = read_json(run / "resolved_settings.json")
-    resolved["settings"]["SPDL.PATCHES"] = 108  # As if the run had raised it.
-    write(run / "resolved_settings.json", json.dumps(resolved))
+@pytest.mark.parametrize("run", [STORED / "run", SECOND / "run"])
+def test_default_predictor_detects_as_it_did_with_the_changelogs_settings(run):
     cfg = default_config()
     cfg.merge_from_file(run / "config.yaml")
     cfg.MODEL.WEIGHTS = str(run / "model_final.pth")
-    predictor = DefaultPredictor(cfg)
-    assert predictor.model.resize.patches == 108
-    assert all(
-        dict(flatten(predictor.cfg))[key] == dict(flatten(open_model(run).config()))[key]
-        for key in FORMAT_1_VALUES
-    )
-    cfg.SPDL.PATCHES = 75
-    assert DefaultPredictor(cfg).model.resize.patches == 75
+    cfg.merge_from_list(["SPDL.EDGES.PASSES", 0, "SPDL.DENSE.PIECE_PENALTY", 0.0])
+    cfg.INPUT.MIN_SIZE_TEST = 0  # As in `Predictor`, only the model resizes the image.
+    photo = STORED / "picture.png"
+    found = DefaultPredictor(cfg)(cv2.imread(str(photo)))["instances"]
+    expected = Predictor(run, model=0, min_score=0)(photo)
+    np.testing.assert_allclose(found.pred_boxes.tensor[:3], expected.pred_boxes.tensor[:3], atol=1)
 
 
 def test_a_run_of_the_first_release_labels_and_reports(tmp_path, spdl):

@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
@@ -68,8 +68,6 @@ class SpdlDetector(nn.Module):
 
     method = "SelfPaced"  # The name, in `METHOD_REGISTRY`, of the method that trains it.
     needs_proposals = True  # False for a detector that makes its own.
-    # Registering sets this. It adds to a config what the run of MODEL.WEIGHTS stores elsewhere.
-    complete_config: ClassVar[Callable[[CfgNode], None]] = staticmethod(lambda cfg: None)
     pixel_mean: Tensor
     pixel_std: Tensor
 
@@ -100,7 +98,6 @@ class SpdlDetector(nn.Module):
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        cls.complete_config(cfg)
         dtype = compute_dtype(cfg.SPDL.PRECISION, cfg.MODEL.DEVICE)
         if cfg.MODEL.DEVICE.startswith("cuda"):
             # cuDNN's attention compiles a kernel for each sequence length, and we have hundreds.

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..readers.names import class_key, means_nothing, tidy
 from .correction_file import Corrections, changing_corrections, check_label, load_corrections
-from .folder import EVALUATIONS, LABELS, RESULTS, ModelFolder
+from .folder import ModelFolder
+from .folder.names import EVALUATIONS, LABELS, RESULTS
 from .run import Run
 
 _LONGEST_NAME = 100

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import SpdlError
-from .folder import RETRAINED, ModelFolder
+from .folder import ModelFolder
+from .folder.names import RETRAINED
 
 _CURRENT = "current.json"
 _RETRAINING = "retraining.json"  # Written last, so it marks a retraining as finished.

@@ -52,7 +52,7 @@ def test_a_changed_image_is_left_out_and_the_last_copy_of_a_gone_one_stays(moved
 
 @pytest.mark.parametrize(("number", "withdrawn"), [(0, False), (1, False), (1, True)])
 def test_streamed_labels_equal_those_in_memory(tmp_path, monkeypatch, number, withdrawn):
-    monkeypatch.setattr("spdl_d2.runs.files._ITEMS_AT_A_TIME", 2)
+    monkeypatch.setattr("spdl_d2.runs.folder.files._ITEMS_AT_A_TIME", 2)
     run = shutil.copytree(ROOT / "tests/stored/release_0_2/run", tmp_path / "run")
     if withdrawn:
         (run / "corrections.json").unlink()

@@ -10,14 +10,14 @@ from typing import Any
 import ijson
 import torch
 
-from ..errors import SpdlError
-from ..modeling.weights import load_tensors
-from ..structures.boxes import ScoredBoxes
-from ..structures.coco_boxes import coco_annotations, coco_header, coco_images, from_coco
-from ..structures.records import ImageRecord
-from ..utils.files import atomic_write, json_object, read_json, write_json
-from ..utils.spool import Spool
-from .migrations import FORMAT, migrate
+from ...errors import SpdlError
+from ...modeling.weights import load_tensors
+from ...structures.boxes import ScoredBoxes
+from ...structures.coco_boxes import coco_annotations, coco_header, coco_images, from_coco
+from ...structures.records import ImageRecord
+from ...utils.files import atomic_write, json_object, read_json, write_json
+from ...utils.spool import Spool
+from ..migrations import FORMAT, migrate
 
 _ITEMS_AT_A_TIME = 1000
 
