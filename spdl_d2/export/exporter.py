@@ -84,7 +84,7 @@ class Exporter:
         for name, file in images:
             folder.require_apart_from(file)
             for path in self._files_of_image(name, stems[name], file):
-                folder.require_free(path, file)
+                folder.require_free(path)
         for name, file in video_files:
             folder.require_apart_from(file)
             folder.require_free(videos.FILE)

@@ -109,26 +109,17 @@ class ExportFolder:
     def earlier_files(self) -> list[str]:
         return list(self._digests)
 
-    def _is_same_file(self, name: str, source: Path | None) -> bool:
+    def is_users_file(self, name: str, source: Path) -> bool:
+        """Whether `name` is the very file `source`, which the user keeps in this folder."""
         try:
-            return source is not None and self._place(name).samefile(source)
+            return name not in self._digests and self._place(name).samefile(source)
         except OSError:
             return False
 
-    def is_users_file(self, name: str, source: Path) -> bool:
-        """Whether `name` is the very file `source`, which the user keeps in this folder."""
-        return name not in self._digests and self._is_same_file(name, source)
-
-    def require_free(self, name: str, source: Path | None = None) -> None:
-        """Raise unless `name` can be written without destroying someone's work.
-
-        Args:
-            source: the file that it will be made from. Earlier releases exported hard links, and
-                to replace such a link loses nothing, even if the original was edited since.
-        """
+    def require_free(self, name: str) -> None:
+        """Raise unless `name` can be written without destroying someone's work."""
         path = self._place(name)
-        is_link = name in self._digests and self._is_same_file(name, source)
-        if os.path.lexists(path) and not (is_link or self._is_ours(name)):
+        if os.path.lexists(path) and not self._is_ours(name):
             raise SpdlError(
                 f"{path} exists, and was written or edited by someone else. Choose another --out."
             )
@@ -192,9 +183,9 @@ class ExportFolder:
             self._current.add(name)
 
     @contextmanager
-    def open(self, name: str, source: Path | None = None) -> Iterator[IO[bytes]]:
-        """A binary file that becomes `name` once it is whole. For `source`, see `require_free`."""
-        self.require_free(name, source)
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        """A binary file that becomes `name` once it is whole."""
+        self.require_free(name)
         with atomic_write(self._place(name), sync=False) as file:
             yield file
             file.flush()

@@ -88,7 +88,7 @@ def copy_image(folder: ExportFolder, image: LabelledImage, keep_gps: bool) -> bo
         data = image.file.read_bytes()
     if (content := data if keep_gps else without_location(data, kind)) is None:
         return False
-    with folder.open(name, image.file) as file:
+    with folder.open(name) as file:
         file.write(content)
     return True
 
@@ -103,7 +103,7 @@ def write_image(
             if position := opened.getexif().get_ifd(ExifTags.IFD.GPSInfo):
                 exif[ExifTags.IFD.GPSInfo] = position
     kind = _COMMON_FORMATS[PurePosixPath(name).suffix.lower()][0]
-    with folder.open(name, image.file) as file:
+    with folder.open(name) as file:
         Image.fromarray(rgb).save(file, kind, quality=95, exif=exif.tobytes() if exif else b"")
 
 

@@ -8,7 +8,7 @@ from spdl_d2.export.folder import ExportFolder
 from spdl_d2.structures.boxes import NO_BOXES
 from spdl_d2.utils.files import file_digest
 from tests.export.conftest import FOUND, MODEL_BOXES, files_in
-from tests.helpers import write, write_image
+from tests.helpers import write
 
 OTHER = {"deep/z.png": MODEL_BOXES}
 
@@ -66,14 +66,12 @@ def test_editing_an_export_changes_no_other_file(export, tmp_path):
     assert {(out / name).stat().st_nlink for name in files_in(out)} == {1}
 
 
-def test_an_earlier_releases_hard_link_becomes_a_copy_even_if_it_was_edited(export, tmp_path):
+def test_a_hard_link_in_an_export_is_replaced_and_not_written_through(export, tmp_path):
     link, original = export("yolo", {"a.png": NO_BOXES}) / "images/a.png", tmp_path / "photos/a.png"
     link.unlink()
     link.hardlink_to(original)
-    edited = write_image(tmp_path / "other.png").read_bytes()
-    original.write_bytes(edited)
     export("yolo", {"a.png": MODEL_BOXES})
-    assert link.read_bytes() == original.read_bytes() == edited and not link.samefile(original)
+    assert link.read_bytes() == original.read_bytes() and not link.samefile(original)
 
 
 def test_a_receipt_of_the_first_release_is_honoured(export, tmp_path):
