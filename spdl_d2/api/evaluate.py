@@ -8,6 +8,7 @@ from ..errors import SpdlError
 from ..evaluation.record import record_evaluation
 from ..inference.predictor import Predictor
 from ..readers.ground_truth import read_boxed_folder
+from ..runs.corrections import former_names
 from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
 from ..utils.files import value_digest
@@ -42,7 +43,7 @@ def evaluate(
     predictor = Predictor(folder, min_score=0)
     classes = predictor.classes
     thresholds = folder.thresholds() if min_score is None else [min_score] * len(classes)
-    boxed = read_boxed_folder(images, boxes, classes)
+    boxed = read_boxed_folder(images, boxes, classes, former_names(folder))
     records = boxed.records
 
     found = map_network(predictor, [x.file_name for x in records], "Detecting", predictor.device)

@@ -12,7 +12,8 @@ from ..export.folder import ExportFolder
 from ..export.labelled import LabelledImage, LabelledSet
 from ..export.names import Stems
 from ..review.hardest import rank_images
-from ..runs.corrections import class_names
+from ..runs.correction_file import load_corrections
+from ..runs.corrections import class_names, said_present
 from ..runs.folder import ModelFolder
 from ..runs.images import has_changed
 from ..runs.run import open_model
@@ -21,17 +22,21 @@ from ..utils.spool import Spool
 from ..utils.threads import read_ahead
 
 _CHANGED = "it has changed since the run saw it, so it is left out with its boxes"
+_UNBOXED = "the model has no box for the tag that was added in review; box it there, or retrain"
 
 
 def _read_images(
     run: ModelFolder, images: Path | None, masks: bool, spool: Spool[LabelledImage]
-) -> tuple[list[str], set[str]]:
-    """Put the run's images, without stems, into `spool`. Returns all names, and the changed."""
-    names, changed = [], set()
+) -> tuple[list[str], dict[str, str]]:
+    """Put the run's images, without stems, into `spool`. Returns all names, and the unfit."""
+    names, changed, unboxed, decided = [], {}, {}, load_corrections(run).tags
     checked = read_ahead(lambda x: (x, has_changed(x.record)), stream_corrected(run, images))
     for (record, boxes, verified), is_changed in checked:
         names.append(record.name)
-        changed.update([record.name] if is_changed else [])
+        if is_changed:
+            changed[record.name] = _CHANGED
+        elif not verified and said_present(decided.get(record.name, ())) - set(boxes.classes):
+            unboxed[record.name] = _UNBOXED  # Another tool would learn the object as background.
         spool.append(
             LabelledImage(
                 name=record.name,
@@ -51,7 +56,7 @@ def _read_images(
             f"Every training image, such as {spool[0].file}, has changed since the run saw it, so "
             "its boxes do not fit. Give the folder of the originals with --images."
         )
-    return names, changed
+    return names, unboxed | changed
 
 
 def label(
@@ -91,9 +96,9 @@ def label(
         exporter = Exporter(folder, format, draw, crops, keep_gps)
         spool: Spool[LabelledImage] = Spool()
         moved = None if images is None else Path(images)
-        names, changed = _read_images(run_folder, moved, masks, spool)
+        names, unfit = _read_images(run_folder, moved, masks, spool)
         ranked = (x.index for x in rank_images(run_folder)) if hardest else range(len(names))
-        chosen = list(islice((x for x in ranked if names[x] not in changed), hardest))
+        chosen = list(islice((x for x in ranked if names[x] not in unfit), hardest))
         if not chosen:
             raise SpdlError(
                 f"All images of {run_folder.path} are verified: none is left to correct."
@@ -114,5 +119,5 @@ def label(
         exporter.check(stems, files())
         classes, white_level = class_names(run_folder), run_folder.config().SPDL.WHITE_LEVEL
         result = exporter.write(LabelledSet(classes, labelled_images, white_level=white_level))
-    left_out = [{"file": name, "reason": _CHANGED} for name in sorted(changed)]
+    left_out = [{"file": name, "reason": reason} for name, reason in sorted(unfit.items())]
     return replace(result, skipped=left_out + result.skipped)

@@ -20,6 +20,7 @@ from ..readers.folder import Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
 from ..readers.ground_truth import read_boxed_folder
 from ..readers.names import class_key, quoted
+from ..runs.corrections import former_names
 from ..runs.folder import ModelFolder
 from ..runs.images import HeldOut
 from ..runs.inheriting import Inheritance, joined_held_out
@@ -96,7 +97,8 @@ def _held_out(
     """The images of `--val`, and those that `origin` was scored on."""
     given = None
     if val and val_boxes:
-        folder = read_boxed_folder(Path(val), Path(val_boxes), images.classes)
+        former = former_names(origin) if origin else None
+        folder = read_boxed_folder(Path(val), Path(val_boxes), images.classes, former)
         given = HeldOut(folder.records, folder.ground_truth)
         _say(*folder.notes, *_notes_on_scoring(given, images, val))
     if not (origin and (earlier := usable_held_out(origin))):

@@ -71,11 +71,17 @@ def usable_images(images: TaggedSet) -> tuple[TaggedSet, dict[str, str]]:
 def _extents(model: ModelFolder) -> dict[int, str]:
     """The extents that a model was asked for, by class."""
     said, asked = load_corrections(model), asked_extents(model.asked_config())
-    return {x: level for name, level in asked.items() if (x := said.label_of(name)) is not None}
+    labels = {said.label_of(name, model): level for name, level in asked.items()}
+    return {label: level for label, level in labels.items() if label is not None}
 
 
 def _wanted_extents(run: Run) -> dict[int, str]:
     return _extents(run.first) | load_corrections(run.first).extents
+
+
+def follows_extents(run: Run, model: ModelFolder) -> bool:
+    """Whether `model` was trained with the extents that are chosen now."""
+    return _extents(model) == _wanted_extents(run)
 
 
 def _effort(cfg: CfgNode, corrected: float) -> dict[str, float]:
@@ -91,7 +97,7 @@ def retraining_settings(run: Run, images: TaggedSet) -> dict[str, Any]:
     """Where the recipe of a retraining on `images` differs from that of model 0."""
     first, said = run.first, load_corrections(run.first)
     cfg, extents = first.asked_config(), _wanted_extents(run)
-    caps = [(said.label_of(name), limit) for name, limit in cfg.SPDL.INIT.CLASS_CAPS]
+    caps = [(said.label_of(name, first), limit) for name, limit in cfg.SPDL.INIT.CLASS_CAPS]
     settings: dict[str, Any] = {
         "SOLVER.CHECKPOINT_PERIOD": min(cfg.SOLVER.CHECKPOINT_PERIOD, _CHECKPOINT_PERIOD),
         "SPDL.INIT.CLASS_CAPS": [[said.classes[x], y] for x, y in caps if x is not None],
@@ -132,13 +138,13 @@ def _trainer(
 
 def _require_something_new(run: Run, images: TaggedSet) -> None:
     inputs, by_name = training_digests(images), {x.name: x for x in images.records}
-    first, extents = run.first, _wanted_extents(run)
+    first = run.first
     # Model 0 was given its boxes before they were rounded for storing, so its digests differ.
     stored = [
         replace(x, digest=by_name[x.name].digest) for x in first.records() if x.name in by_name
     ]
-    if training_digests(TaggedSet(first.classes(), stored)) == inputs and (
-        _extents(first) == extents
+    if training_digests(TaggedSet(first.classes(), stored)) == inputs and follows_extents(
+        run, first
     ):
         raise NothingNew(
             f"Retraining would change nothing: {first.title} has learnt from all that is known of "
@@ -146,7 +152,7 @@ def _require_something_new(run: Run, images: TaggedSet) -> None:
             first,
         )
     for model in reversed(run.models()[1:]):
-        if model.was_given(inputs) and _extents(model) == extents:
+        if model.was_given(inputs) and follows_extents(run, model):
             raise NothingNew(
                 f"Retraining would change nothing: {model.title} has learnt from the very same "
                 "tags and corrections.",
@@ -162,9 +168,13 @@ def train_next_model(run: Run, images: TaggedSet, progress: Progress | None = No
     Raises:
         NothingNew: if one of the run's models has learnt from the same.
     """
-    _require_something_new(run, images)
+    try:
+        _require_something_new(run, images)
+    except NothingNew:
+        run.discard_unfinished()  # What it was learning has been withdrawn.
+        raise
     folder = run.folder_for_retraining(training_digests(images))
-    if folder.is_begun() and _extents(folder) != _wanted_extents(run):
+    if folder.is_begun() and not follows_extents(run, folder):
         shutil.rmtree(folder.path)
     settings, held_out = retraining_settings(run, images), usable_held_out(run.first)
     if folder.is_begun():  # It goes on as it began, whichever release began it.

@@ -1,7 +1,7 @@
 """True boxes to score against. They never reach training."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -72,22 +72,27 @@ def _ground_truth(boxed: Sequence[tuple[Box, int, Label]]) -> GroundTruth:
     )
 
 
-def read_boxed_folder(images: Path, boxes: Path, classes: Sequence[str]) -> BoxedFolder:
+def read_boxed_folder(
+    images: Path, boxes: Path, classes: Sequence[str], former_names: Mapping[str, int] | None = None
+) -> BoxedFolder:
     """Read held-out images and their true boxes.
 
     Args:
         images: the folder of images. Those that `boxes` never mentions are left out.
         boxes: a file or folder in any format that `--boxes` takes.
         classes: the model's classes, which the boxes are matched to by name.
+        former_names: the class that each name stood for before it was renamed.
     """
     names = list_images(images)
     request = Request(ImageIndex(images, names), for_boxes=True, for_training=False)
     labels = read_named(boxes, request)
     settle_unlabelled(labels, [] if labels.predicted else names)
     leave_out_predictions(labels, "A score needs boxes that a person drew or corrected.")
-    words = interpret([labels], classes)
+    numbers = {name: x for name, x in (former_names or {}).items() if x < len(classes)}
+    numbers |= {name: number for number, name in enumerate(classes)}
+    words = interpret([labels], numbers)
     checks = BoxChecks(labels.source)
-    known = {class_key(name): number for number, name in enumerate(classes)}
+    known = {class_key(name): number for name, number in numbers.items()}
     opened, unreadable = open_images(images, sorted(labels.images))
     whole = whole_boxes(labels, opened, checks, known)
     notes = [f"Boxes come from {labels.source} ({labels.kind}).", *labels.notes, *words]

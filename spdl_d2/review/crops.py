@@ -1,31 +1,31 @@
 """One class's boxes, the least sure first, and a person's verdicts on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..runs.correction_file import (
-    Corrections,
     Verdict,
     changing_corrections,
     check_box_list,
     check_label,
 )
-from ..runs.corrections import box_verdicts, said_absent, to_box_list
+from ..runs.corrections import box_verdicts, said_absent, standing_verdicts, to_box_list
 from .workspace import Workspace, inside
 
 
-def _closed_images(workspace: Workspace, said: Corrections) -> np.ndarray:
-    """A mask of the images whose boxes are a person's, or that are left out."""
+def _closed_images(workspace: Workspace, boxed: Iterable[str]) -> np.ndarray:
+    """A mask of the images that are named in `boxed`, were given boxes, or are left out."""
     closed = workspace.given.copy()
-    closed[[*workspace.places([*said.images, *said.drafts]), *workspace.left_out.copy()]] = True
+    closed[[*workspace.places(boxed), *workspace.left_out.copy()]] = True
     return closed
 
 
 def _unjudged(workspace: Workspace, label: int, page: slice) -> tuple[list[dict[str, Any]], int]:
     said, labels = workspace.said(), workspace.labels()
-    is_open = (labels.boxes.classes == label) & ~_closed_images(workspace, said)[labels.images]
+    closed = _closed_images(workspace, [*said.images, *said.drafts])
+    is_open = (labels.boxes.classes == label) & ~closed[labels.images]
     for index in workspace.places({*said.verdicts, *said.tags}):
         rows = slice(*np.searchsorted(labels.images, [index, index + 1]))
         if is_open[rows].any():
@@ -45,11 +45,11 @@ def _unjudged(workspace: Workspace, label: int, page: slice) -> tuple[list[dict[
 
 def _judged(workspace: Workspace, label: int, page: slice) -> tuple[list[dict[str, Any]], int]:
     said = workspace.said()
-    closed = _closed_images(workspace, said)
+    closed = _closed_images(workspace, said.images)  # Under a mere draft, verdicts still count.
     crops = [
         workspace.about(index) | {"box": x.box, "label": x.label, "verdict": {"to": x.to}}
         for index in reversed(workspace.places(said.verdicts))
-        for x in said.verdicts[workspace.records[index].name]
+        for x in standing_verdicts(workspace.records[index].name, said)
         if label in (x.label, x.to) and not closed[index]
     ]
     return crops[page], len(crops)

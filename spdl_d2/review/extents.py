@@ -12,10 +12,11 @@ _EXAMPLES = 3
 def extent_questions(workspace: Workspace) -> list[dict[str, Any]]:
     """Each class that is in doubt, or that a person has decided, with examples of both ways."""
     said, run = workspace.said(), workspace.run
-    levels = {said.label_of(x.name): x.level for x in read_extents(run.current())}
+    current = run.current()
+    levels = {said.label_of(x.name, current): x.level for x in read_extents(current)}
     questions = []
     for extent in read_extents(run.first):
-        label = said.label_of(extent.name)
+        label = said.label_of(extent.name, run.first)
         if label is None or not (extent.in_doubt or label in said.extents):
             continue
         examples = [

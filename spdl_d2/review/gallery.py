@@ -1,5 +1,6 @@
 """Finding images: by name, class, state and doubt, or the hardest; and what is shown of each."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -12,11 +13,18 @@ from .hardest import DOUBTS, NOTABLE, reason
 from .workspace import Workspace
 
 
+def _natural(name: str) -> list[str | int]:
+    """A key by which "2.jpg" comes before "10.jpg"."""
+    return [int(x) if place % 2 else x for place, x in enumerate(re.split(r"(\d+)", name))]
+
+
 class Gallery:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, records = workspace, workspace.records
         self._names = [class_key(record.name) for record in records]  # In any case or spacing.
-        self._by_name = np.argsort(self._names, kind="stable")
+        self._by_name = np.array(
+            sorted(range(len(records)), key=lambda x: _natural(self._names[x]))
+        )
         pairs = [(index, tag) for index, record in enumerate(records) for tag in record.tags]
         self._tagged, self._tags = np.array(pairs, int).reshape(-1, 2).T
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..readers.formats.cells import as_cell
 from ..runs.correction_file import Corrections, TagDecision, changing_corrections, check_label
 from ..runs.corrections import to_box_list
+from ..runs.folder import ModelFolder
 from ..runs.tag_audit import TagDoubt, read_tag_audit
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
@@ -22,25 +23,26 @@ class TagReview:
         self._workspace = workspace
         self._audits: dict[int, list[TagDoubt] | None] = {}
 
-    def _audit(self) -> list[TagDoubt]:
-        """The current model's, or else the first's."""
+    def _audit(self) -> tuple[ModelFolder, list[TagDoubt]]:
+        """The current model and its audit, or else the first and its."""
         run = self._workspace.run
         for model in (run.current(), run.first):
             if self._audits.get(model.number) is None:
                 self._audits[model.number] = read_tag_audit(model)
             if (audit := self._audits[model.number]) is not None:
-                return audit
-        return []
+                return model, audit
+        return run.first, []
 
     def _questions(self, said: Corrections) -> dict[_Key, dict[str, Any]]:
         """The audit's rows in their order, and then earlier ones that were decided."""
         workspace = self._workspace
         rows: dict[_Key, dict[str, Any]] = {}
-        for doubt in self._audit():
-            index, label = workspace.indices.get(doubt.image), said.label_of(doubt.name)
+        model, audit = self._audit()
+        for doubt in audit:
+            index, label = workspace.indices.get(doubt.image), said.label_of(doubt.name, model)
             if index is not None and label is not None:
-                instead = said.label_of(doubt.suggestion) if doubt.problem == "wrong" else None
-                instead = None if instead == label else instead
+                instead = said.label_of(doubt.suggestion, model)
+                instead = instead if doubt.problem == "wrong" and instead != label else None
                 rows[index, label, doubt.problem] = {"accepted": None, "instead": instead}
         for index in workspace.places(said.tags):
             for x in said.tags[workspace.records[index].name]:
@@ -61,8 +63,8 @@ class TagReview:
                 continue
             record, found = workspace.records[index], labels.by_image[index].sure()
             found = found[found.classes == label]
-            if not len(found) and (box := labels.top_box(index, label)):
-                found = ScoredBoxes([box], [label], [1])
+            if not len(found) and (peaks := labels.peaks(index)) and label in peaks.boxes:
+                found = ScoredBoxes(peaks.boxes[label], [label], [1])
             boxes = to_box_list(inside(found, record.width, record.height))
             question = {"label": label, "problem": problem, "tags": list(record.tags)}
             rows.append(workspace.about(index) | question | answer | {"boxes": boxes})
@@ -79,12 +81,16 @@ class TagReview:
             if accepted is not None:
                 own.append(TagDecision(label, problem, bool(accepted), question["instead"]))
             said.tags[name] = own
+            verdicts = said.verdicts.get(name, [])
+            verdicts[:] = [x._replace(before_tag=True) if x.to == label else x for x in verdicts]
 
     def table(self) -> str:
         """All images' corrected tags, as CSV that `--tags` reads."""
         workspace, said, text = self._workspace, self._workspace.said(), io.StringIO()
         records = [workspace.known(index, said) for index in range(len(workspace.records))]
         is_listable = not any(_MARKS_OF_LISTS.intersection(name) for name in said.classes)
+        # In a list, "pear?" means "unknown" only if another image is tagged "pear".
+        is_listable &= len({tag for x in records for tag in x.tags}) == len(said.classes)
         rows = (_as_lists if is_listable else _as_columns)(records, said.classes)
         csv.writer(text).writerows(map(as_cell, row) for row in rows)
         return text.getvalue()

@@ -80,9 +80,9 @@ class ModelLabels:
         """None until `read_doubts` has been called, and for an image that the model lacks."""
         return self._signs[self._rows[index]] if self._signs and index in self._rows else None
 
-    def top_box(self, index: int, label: int) -> list[float] | None:
-        """Where the model sees most of a class in an image, if it sees any."""
-        return self._peaks[self._rows[index]].boxes.get(label) if index in self._rows else None
+    def peaks(self, index: int) -> Peaks | None:
+        """Where the model sees most of each class in an image. None for an image that it lacks."""
+        return self._peaks[self._rows[index]] if index in self._rows else None
 
     def hardest(self) -> Iterator[int]:
         """Image indices, the one most worth correcting first. The order stays as it is."""
@@ -164,7 +164,8 @@ class Workspace:
         record = self.records[index]
         found = labels.by_image[index].sure()
         if not self.given[index]:
-            found = with_verdicts(found, record.name, said)
+            peaks = labels.peaks(index) if record.name in said.tags else None
+            found = with_verdicts(found, record.name, said, peaks)
         return to_box_list(inside(found, record.width, record.height))
 
     def problem(self, index: int) -> str:

@@ -31,11 +31,15 @@ class Work(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The model's `box` of class `label` shows class `to`, or with None no object."""
+    """The model's `box` of class `label` shows class `to`, or with None no object.
+
+    With `before_tag`, the tag of class `to` was decided afterwards, and that answer counts first.
+    """
 
     box: list[float]
     label: int
     to: int | None
+    before_tag: bool = False
 
 
 class TagDecision(NamedTuple):
@@ -54,20 +58,25 @@ class Corrections:
     Attributes:
         classes: the run's classes as they are called now, and then those that were added.
         former_names: the class that each name stood for before it was renamed.
+        reused_names: by a model's number, the class that its own files mean by a name that
+            another class has taken since.
         images, drafts: each image's {"width", "height", "boxes"}. Those in `images` are done.
         extents: "part" or "whole".
     """
 
     classes: list[str]
     former_names: dict[str, int] = field(default_factory=dict)
+    reused_names: dict[int, dict[str, int]] = field(default_factory=dict)
     images: dict[str, dict[str, Any]] = field(default_factory=dict)
     drafts: dict[str, dict[str, Any]] = field(default_factory=dict)
     verdicts: dict[str, list[Verdict]] = field(default_factory=dict)
     tags: dict[str, list[TagDecision]] = field(default_factory=dict)
     extents: dict[int, str] = field(default_factory=dict)
 
-    def label_of(self, name: str) -> int | None:
-        """The class that has this name, or that had it."""
+    def label_of(self, name: str, model: ModelFolder | None = None) -> int | None:
+        """The class that has this name, or that had it; or that has it in the files of `model`."""
+        if model and name in (reused := self.reused_names.get(model.number, {})):
+            return reused[name]
         return self.classes.index(name) if name in self.classes else self.former_names.get(name)
 
     def work(self, name: str) -> Work:
@@ -125,7 +134,12 @@ def _parse(stored: dict[str, Any]) -> Corrections:
 
     def verdict(item: Any) -> Verdict:
         (checked,) = check_box_list([item], math.inf, math.inf, count)
-        return Verdict(checked["box"], checked["label"], label_or_none(item["to"]))
+        return Verdict(
+            **checked, to=label_or_none(item["to"]), before_tag=bool(item.get("before_tag"))
+        )
+
+    def by_name(labels: dict[str, Any]) -> dict[str, int]:
+        return {name: check_label(label, count) for name, label in labels.items()}
 
     def decision(item: Any) -> TagDecision:
         label, instead = check_label(item["label"], count), label_or_none(item.get("instead"))
@@ -136,7 +150,8 @@ def _parse(stored: dict[str, Any]) -> Corrections:
         raise ValueError("an extent is neither 'part' nor 'whole'")
     return Corrections(
         classes=list(classes),
-        former_names={x: check_label(y, count) for x, y in stored.get("former_names", {}).items()},
+        former_names=by_name(stored.get("former_names", {})),
+        reused_names={int(x): by_name(y) for x, y in stored.get("reused_names", {}).items()},
         images=boxed(stored["images"]),
         drafts=boxed(stored.get("drafts", {})),
         verdicts={x: list(map(verdict, y)) for x, y in stored.get("verdicts", {}).items()},

@@ -15,6 +15,7 @@ from ..structures.records import ImageRecord, TaggedSet
 from ..structures.verdicts import BoxVerdicts
 from .correction_file import BoxList, Corrections, TagDecision, Verdict, load_corrections
 from .folder import ModelFolder
+from .images import Peaks
 
 _UNMOVED_IOU = 0.98  # Stored corners are rounded.
 
@@ -55,6 +56,10 @@ def with_boxes(record: ImageRecord, boxes: ScoredBoxes) -> ImageRecord:
     return replace(record, verified=verified, tags=tags, unknown=(), verdicts=None)
 
 
+def _without(found: ScoredBoxes, classes: set[int]) -> ScoredBoxes:
+    return found[~np.isin(found.classes, list(classes))]
+
+
 def box_verdicts(verdicts: Sequence[Verdict]) -> BoxVerdicts:
     confirmed = [{"box": x.box, "label": x.to} for x in verdicts if x.to is not None]
     rejected = [{"box": x.box, "label": x.label} for x in verdicts if x.to != x.label]
@@ -63,12 +68,30 @@ def box_verdicts(verdicts: Sequence[Verdict]) -> BoxVerdicts:
 
 def said_absent(decisions: Sequence[TagDecision]) -> set[int]:
     """The classes whose tag is wrong, or is not missing."""
-    return {x.label for x in decisions if x.accepted == (x.problem == "wrong")} - _added(decisions)
+    return {x.label for x in decisions if x.accepted == (x.problem == "wrong")} - said_present(
+        decisions
+    )
 
 
-def _added(decisions: Sequence[TagDecision]) -> set[int]:
+def said_present(decisions: Sequence[TagDecision]) -> set[int]:
+    """The classes whose tag is missing, or belongs in the place of a wrong one."""
     added = (x.label if x.problem == "missing" else x.instead for x in decisions if x.accepted)
     return {label for label in added if label is not None}
+
+
+def _replacements(decisions: Sequence[TagDecision]) -> dict[int, int]:
+    """For each wrong tag, the class that belongs in its place, if there is one."""
+    return {x.label: x.instead for x in decisions if x.accepted and x.instead is not None}
+
+
+def standing_verdicts(name: str, said: Corrections) -> list[Verdict]:
+    """An image's verdicts, of which those that a later answer on its tags overruled follow that."""
+    decisions = said.tags.get(name, [])
+    absent, instead = said_absent(decisions), _replacements(decisions)
+    return [
+        x._replace(to=instead.get(x.to)) if x.before_tag and x.to in absent else x
+        for x in said.verdicts.get(name, [])
+    ]
 
 
 def corrected_record(record: ImageRecord, said: Corrections, first_new_class: int) -> ImageRecord:
@@ -79,14 +102,16 @@ def corrected_record(record: ImageRecord, said: Corrections, first_new_class: in
     """
     if entry := said.images.get(record.name):
         return with_boxes(record, from_box_list(entry["boxes"]))
-    verdicts, decisions = said.verdicts.get(record.name, []), said.tags.get(record.name, [])
+    verdicts, decisions = standing_verdicts(record.name, said), said.tags.get(record.name, [])
     new_classes = range(first_new_class, len(said.classes))
     if record.verified is not None or not (verdicts or decisions or new_classes):
         return record
-    removed, added = said_absent(decisions), _added(decisions)
+    removed, added = said_absent(decisions), said_present(decisions)
     tags = (set(record.tags) - removed) | added | {x.to for x in verdicts if x.to is not None}
     unknown = {*record.unknown, *new_classes} - tags - {x.label for x in decisions}
     judged = record.verdicts  # Those of the run that this one continues.
+    if judged:
+        judged = replace(judged, confirmed=_without(judged.confirmed, removed))
     if verdicts:
         judged = box_verdicts(verdicts).over(judged or BoxVerdicts())
     return replace(
@@ -114,13 +139,33 @@ def corrected_images(
     return TaggedSet(said.classes, records)
 
 
-def with_verdicts(found: ScoredBoxes, name: str, said: Corrections) -> ScoredBoxes:
-    """A model's labels of an image, after what was said of its tags and of single boxes."""
-    if removed := said_absent(said.tags.get(name, [])):
-        found = found[~np.isin(found.classes, list(removed))]
+def _with_tag_decisions(
+    found: ScoredBoxes, decisions: Sequence[TagDecision], peaks: Peaks | None
+) -> ScoredBoxes:
+    """A new tag takes the boxes of the one that it replaces, or else the model's top box."""
+    parts = [kept := _without(found, said_absent(decisions))]
+    for label in sorted(said_present(decisions) - set(kept.sure().classes.tolist())):
+        replaced = [x for x, instead in _replacements(decisions).items() if instead == label]
+        if len(own := found[np.isin(found.classes, replaced)].sure()):
+            parts.append(replace(own, classes=np.full(len(own), label)))
+        elif peaks and (seen := [x for x in (label, *replaced) if x in peaks.boxes]):
+            parts.append(ScoredBoxes(peaks.boxes[seen[0]], [label], [peaks.scores.get(label, 0)]))
+    return ScoredBoxes.join(parts)
+
+
+def with_verdicts(
+    found: ScoredBoxes, name: str, said: Corrections, peaks: Peaks | None
+) -> ScoredBoxes:
+    """A model's labels of an image, after what was said of its tags and of single boxes.
+
+    Args:
+        peaks: what the model sees in the image. It matters only if a tag was decided.
+    """
+    if decisions := said.tags.get(name):
+        found = _with_tag_decisions(found, decisions, peaks)
     if not said.verdicts.get(name):
         return found
-    verdicts = box_verdicts(said.verdicts[name])
+    verdicts = box_verdicts(standing_verdicts(name, said))
     confirmed = verdicts.confirmed
     # The model's own copy of a confirmed box is kept, since it may have a mask.
     is_copy = iou_xyxy(found.boxes, confirmed.boxes) >= _UNMOVED_IOU
@@ -148,11 +193,12 @@ def corrected_labels(run: ModelFolder) -> list[ScoredBoxes]:
     Their classes are those of `class_names`.
     """
     said, labels = load_corrections(run), model_labels(run)
+    pairs = zip(run.records(), run.peaks(), strict=True)
     return [
         from_box_list(said.images[x.name]["boxes"])
         if x.name in said.images
-        else with_verdicts(labels.get(x.name, NO_BOXES), x.name, said)
-        for x in run.records()
+        else with_verdicts(labels.get(x.name, NO_BOXES), x.name, said, peaks)
+        for x, peaks in pairs
     ]
 
 

@@ -1,4 +1,4 @@
-"""Adding and renaming a run's classes."""
+"""Adding, renaming and removing a run's classes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,34 +14,70 @@ _LONGEST_NAME = 100
 _BY_NAME = {"AP", "classes", "selected_classes", "classes_without_boxes"}
 
 
-def _checked_name(name: str, said: Corrections, label: int) -> str:
-    """Raises ValueError if class `label` cannot have that name."""
+def _claim_name(run: Run, name: str, said: Corrections, label: int) -> str:
+    """The name, tidied and free for class `label`. Raises ValueError if it cannot have it."""
     name = tidy(name)
     if not 0 < len(name) <= _LONGEST_NAME:
         raise ValueError(f"a name has 1 to {_LONGEST_NAME} characters")
     if means_nothing(name):
         raise ValueError(f"in a file of tags, “{name}” means that there is no class")
-    taken = {x: y for y, x in enumerate(said.classes)} | said.former_names
-    for other, owner in taken.items():
+    for owner, other in enumerate(said.classes):
         if owner != label and class_key(other) == class_key(name):
-            raise ValueError(f"that is, or was, the name of “{said.classes[owner]}”")
+            raise ValueError(f"there is a class “{other}” already")
+    for former, owner in list(said.former_names.items()):
+        if owner != label and class_key(former) == class_key(name):
+            del said.former_names[former]
+            for model in run.models():  # Their audits and configs keep the names of their time.
+                said.reused_names.setdefault(model.number, {}).setdefault(former, owner)
     return name
 
 
 def add_class(run: Run, name: str) -> None:
     """The next retraining learns it."""
+    update_names(run)
     with changing_corrections(run.first) as said:
-        said.classes.append(_checked_name(name, said, len(said.classes)))
+        said.classes.append(_claim_name(run, name, said, len(said.classes)))
 
 
 def rename_class(run: Run, label: int, name: str) -> None:
     """All of the run's models use the new name at once."""
+    update_names(run)
     with changing_corrections(run.first) as said:
-        name = _checked_name(name, said, check_label(label, len(said.classes)))
+        name = _claim_name(run, name, said, check_label(label, len(said.classes)))
         said.former_names[said.classes[label]] = label
         said.former_names.pop(name, None)
         said.classes[label] = name
     update_names(run)
+
+
+def learnt_class_count(run: Run) -> int:
+    """So many of the classes, from the first on, are outputs of one of the run's models."""
+    return max(len(model.classes()) for model in run.models())
+
+
+def remove_class(run: Run, name: str) -> None:
+    """Remove a class that no model has learnt, with its boxes. Later classes move up by one."""
+    with changing_corrections(run.first) as said:
+        if name not in said.classes:
+            raise ValueError(f"there is no class “{name}”")
+        if (gone := said.classes.index(name)) < learnt_class_count(run):
+            raise ValueError(f"a model has learnt “{name}”, so only a new run can be without it")
+
+        def moved(label: Any) -> Any:
+            return label - 1 if label is not None and label > gone else label
+
+        def without(labels: dict[str, int]) -> dict[str, int]:
+            return {key: moved(label) for key, label in labels.items() if label != gone}
+
+        del said.classes[gone]
+        said.former_names = without(said.former_names)
+        said.reused_names = {number: without(x) for number, x in said.reused_names.items()}
+        for entry in (*said.images.values(), *said.drafts.values()):
+            kept = (x for x in entry["boxes"] if x["label"] != gone)
+            entry["boxes"] = [x | {"label": moved(x["label"])} for x in kept]
+        # Tags and extents are decided only for a model's classes, and so are the boxes judged.
+        for own in said.verdicts.values():
+            own[:] = [x._replace(to=moved(x.to)) for x in own if x.to != gone]
 
 
 def _renamed(value: Any, names: Mapping[str, str], holds_names: bool = False) -> Any:

@@ -78,21 +78,28 @@ class Run:
         """The retrainings that are running, or that were stopped or killed."""
         return [x for x in self._retrained() if not x.has(_RETRAINING)]
 
-    def folder_for_retraining(self, inputs: dict[str, str]) -> ModelFolder:
-        """The unfinished retraining that has these `inputs`, to continue it, or else a new folder.
-
-        An unfinished one with other inputs is out of date, and is deleted.
-        """
+    def discard_unfinished(self, keep: dict[str, str] | None = None) -> ModelFolder | None:
+        """Delete the stopped retrainings. One whose inputs are `keep` is returned instead."""
         latest = self.models()[-1].number
         for folder in self.unfinished():
             lock = folder.lock()  # Refuses one that is running.
             try:
-                if folder.is_begun() and folder.was_given(inputs) and folder.number > latest:
+                is_wanted = keep is not None and folder.is_begun() and folder.was_given(keep)
+                if is_wanted and folder.number > latest:
                     return folder
                 if folder.number > latest or not folder.is_trained():
                     shutil.rmtree(folder.path)
             finally:
                 lock.release()
+        return None
+
+    def folder_for_retraining(self, inputs: dict[str, str]) -> ModelFolder:
+        """The unfinished retraining that has these `inputs`, to continue it, or else a new folder.
+
+        An unfinished one with other inputs is out of date, and is deleted.
+        """
+        if folder := self.discard_unfinished(keep=inputs):
+            return folder
         numbers = [folder.number for folder in self._retrained()]
         if self.first.has(_CURRENT):  # A deleted model's number must not bring an old choice back.
             with suppress(SpdlError), self.first.parsing(_CURRENT):

@@ -40,7 +40,8 @@ def stream_corrected(run: ModelFolder, images: Path | None = None) -> Iterator[L
         for x in _labelled(run.first):
             if x.record.name in repeated or x.verified or x.boxes.verified.any():
                 first[x.record.name] = x
-    for labelled in _labelled(run, images):
+    peaks = run.peaks() if said.tags else None
+    for row, labelled in enumerate(_labelled(run, images)):
         record, found, given = labelled
         if entry := said.images.get(record.name):
             yield Labelled(record, from_box_list(entry["boxes"]), True)
@@ -49,4 +50,5 @@ def stream_corrected(run: ModelFolder, images: Path | None = None) -> Iterator[L
         if given:
             found = origin.boxes if origin else NO_BOXES
         verified = origin is not None and (origin.verified or bool(origin.boxes.verified.any()))
-        yield Labelled(record, with_verdicts(found, record.name, said), verified)
+        seen = peaks[row] if peaks and record.name in said.tags else None
+        yield Labelled(record, with_verdicts(found, record.name, said, seen), verified)

@@ -4,13 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from spdl_d2 import SpdlError
+from spdl_d2 import SpdlError, label
 from spdl_d2.runs.correction_file import (
     TagDecision,
     Verdict,
     Work,
     changing_corrections,
     check_box_list,
+    load_corrections,
 )
 from spdl_d2.runs.corrections import (
     class_names,
@@ -20,7 +21,7 @@ from spdl_d2.runs.corrections import (
     verified_names,
 )
 from spdl_d2.runs.folder import ModelFolder
-from spdl_d2.runs.renaming import add_class, rename_class
+from spdl_d2.runs.renaming import add_class, remove_class, rename_class
 from spdl_d2.runs.run import Run
 from tests.review.runs import LEFT, RIGHT, SIZE, boxes, correct, items, write_run
 
@@ -57,11 +58,49 @@ def test_a_verdict_on_a_box_or_a_tag_does_not_verify_its_image(run):
             "02.png": [TagDecision(0, "wrong", True, instead=1)],
             "03.png": [TagDecision(0, "wrong", False), TagDecision(1, "missing", True)],
         }
-    assert list(map(rows, corrected_labels(run)[:3])) == [[(RIGHT, 0)], [(LEFT, 2), (RIGHT, 0)], []]
+    expected = [[(RIGHT, 0)], [(LEFT, 2), (RIGHT, 0)], [(LEFT, 1), (RIGHT, 1)]]
+    assert list(map(rows, corrected_labels(run)[:3])) == expected
     records = corrected_images(run).records[:4]
     known = [(x.tags, x.unknown, x.verified) for x in records]
     assert known == [([0], (2,), None), ([0, 2], (), None), ([1], (2,), None), ([0, 1], (2,), None)]
     assert verified_names(run) == {"08.png"}
+
+
+def test_an_added_tag_is_exported_with_a_box_or_else_its_image_is_named_and_left_out(tmp_path):
+    seen = {"scores": {0: 0.9, 1: 0.4}, "top_boxes": {0: LEFT, 1: RIGHT}}
+    run = write_run(tmp_path, [boxes((LEFT, 0))] * 3, stored={1: seen})
+    with changing_corrections(run) as said:
+        said.tags = {name: [TagDecision(1, "missing", True)] for name in ("01.png", "02.png")}
+        said.tags["00.png"] = [TagDecision(0, "wrong", True, instead=1)]
+    result = label(run.path, tmp_path / "out")
+    stored = json.loads((tmp_path / "out/annotations.json").read_text())
+    names = {x["id"]: x["name"] for x in stored["categories"]}
+    found = [(names[x["category_id"]], x["bbox"][0]) for x in stored["annotations"]]
+    assert found == [("cat", LEFT[0]), ("bird", LEFT[0]), ("cat", RIGHT[0])]
+    assert len(stored["images"]) == 2 and [x["file"] for x in result.skipped] == ["02.png"]
+
+
+def test_two_classes_can_swap_names_and_a_models_own_files_keep_their_meaning(run):
+    for index, name in ((0, "spare"), (1, "bird"), (0, "cat")):
+        rename_class(Run(run.path), index, name)
+    said = load_corrections(run)
+    assert said.classes == run.classes() == ["cat", "bird"]
+    assert [said.label_of(name) for name in ("bird", "cat")] == [1, 0]
+    assert [said.label_of(name, run) for name in ("bird", "cat")] == [0, 1]
+
+
+def test_a_class_that_no_model_has_learnt_is_removed_with_its_boxes(run):
+    whole = Run(run.path)
+    for name in ("fxo", "owl"):
+        add_class(whole, name)
+    correct(run, "00.png", (LEFT, 2), (RIGHT, 3))
+    with changing_corrections(run) as said:
+        said.verdicts["01.png"] = [Verdict(LEFT, 0, 2), Verdict(RIGHT, 0, 3)]
+    remove_class(whole, "fxo")
+    assert class_names(run) == ["bird", "cat", "owl"]
+    assert list(map(rows, corrected_labels(run)[:2])) == [[(RIGHT, 2)], [(LEFT, 0), (RIGHT, 2)]]
+    with pytest.raises(ValueError, match="has learnt"):
+        remove_class(whole, "cat")
 
 
 def test_a_format_1_file_opens_and_keeps_what_others_added(run):
@@ -95,7 +134,7 @@ def test_a_runs_models_share_its_corrections_and_its_names(run, tmp_path):
     add_class(whole, "fox")
     assert run.classes() == inner.classes() == ["red kite", "cat"]
     assert inner.results()["stages"][0]["selected_classes"] == ["red kite", "cat"]
-    for name in ("CAT", "bird", "", "none"):
+    for name in ("CAT", "", "none"):
         with pytest.raises(ValueError):
             add_class(whole, name)
     rename_class(whole, 0, "bird")

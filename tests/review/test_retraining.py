@@ -61,6 +61,13 @@ def test_verdicts_and_a_new_class_are_learnt_and_a_deleted_photo_is_left_out(run
     assert evaluate(run.path, toy / "JPEGImages", run.path / "corrections.json")["images"] == 1
 
 
+def test_true_boxes_of_a_former_name_are_scored(run, toy):
+    before = evaluate(run.path, toy / "JPEGImages", toy / "Annotations")
+    rename_class(run, 0, "owl")
+    after = evaluate(run.path, toy / "JPEGImages", toy / "Annotations")
+    assert after["classes"]["owl"] == before["classes"]["bird"] and not after["unknown_classes"]
+
+
 def test_each_model_is_judged_on_images_whose_boxes_its_trial_lacked(run, monkeypatch):
     trials = []
 

@@ -15,6 +15,7 @@ from spdl_d2.review.retraining import Retraining
 from spdl_d2.review.server import create_app, open_server
 from spdl_d2.review.workspace import Workspace
 from spdl_d2.runs.correction_file import load_corrections
+from spdl_d2.runs.corrections import corrected_images, corrected_labels
 from spdl_d2.runs.run import Run
 from spdl_d2.runs.tag_audit import TagDoubt, write_tag_audit
 from spdl_d2.utils.files import file_digest
@@ -125,6 +126,40 @@ def test_the_corrected_tags_read_back(run, client, tmp_path, cat):
     tags = [[folder.classes[tag] for tag in x.tags] for x in folder.records[:4]]
     assert tags == [[cat], [], ["fox"], ["bird"]]
     assert [folder.classes[x] for x in folder.records[3].unknown] == ["fox"]
+
+
+def test_a_class_that_has_no_tag_yet_reads_back_as_unknown(client, tmp_path):
+    client.post("/t/api/classes", json={"name": "pear"})
+    (tmp_path / "tags.csv").write_bytes(client.get("/t/downloads/tags.csv").data)
+    places = tmp_path / "images", tmp_path / "tags.csv"
+    assert read_tagged_folder(*places).classes == ["bird", "cat"]
+    folder = read_tagged_folder(*places, known_classes=["bird", "cat", "pear"])
+    assert [(list(x.tags), list(x.unknown)) for x in folder.records[4:]] == [([0], [2]), ([1], [2])]
+
+
+def test_of_a_verdict_and_an_answer_on_its_tag_the_later_wins(run, client):
+    def decide(accepted):
+        decision = {"index": 0, "label": 0, "problem": "wrong", "accepted": accepted}
+        client.post("/t/api/tags", json=decision)
+
+    def confirm():
+        verdict = {"index": 0, "box": LEFT, "label": 0, "verdict": {"to": 0}}
+        client.post("/t/api/verdicts", json={"boxes": [verdict]})
+
+    write_tag_audit(run, [TagDoubt("00.png", "bird", "wrong", 0.9)])
+    steps = [confirm, lambda: decide(True), lambda: decide(None), lambda: decide(True), confirm]
+    for step, birds in zip(steps, [1, 0, 1, 0, 1], strict=True):
+        step()
+        record = corrected_images(run).records[0]
+        assert len(record.tags) == len(record.verdicts.confirmed) == birds
+        assert len(corrected_labels(run)[0]) == birds
+    client.put("/t/api/work/0", json={"base": NOTHING, "wanted": NOTHING | {"draft": []}})
+    assert client.get("/t/api/crops?label=0&limit=9&judged=yes").json["total"] == 1
+
+
+def test_names_sort_by_their_numbers(tmp_path):
+    run = write_run(tmp_path, [boxes((LEFT, 0))] * 4, names=["a.png", "10.png", "2.png", "1.png"])
+    assert client_of(run).get("/t/api/images").json["indices"] == [3, 2, 1, 0]
 
 
 def test_an_image_that_has_changed_is_named_and_left_out(run, tmp_path, caplog):

@@ -23,6 +23,9 @@ from .names import (
     TRAINED_ON,
 )
 
+_LOCK = ".lock"
+_LOCK_SECONDS = 0.2  # `is_training` holds it for a moment.
+
 
 class FolderState(StoredFiles):
     # Its place in the run.
@@ -74,7 +77,7 @@ class FolderState(StoredFiles):
         if self.path.is_file():
             raise SpdlError(f"{self.path} is a file. A run needs a folder; choose another --out.")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0)
+        lock = FileLock(self.path / _LOCK, timeout=_LOCK_SECONDS)
         try:
             lock.acquire()
         except Timeout as error:
@@ -83,6 +86,16 @@ class FolderState(StoredFiles):
                 "another folder."
             ) from error
         return lock
+
+    def is_training(self) -> bool:
+        """Whether a process holds its `lock` now."""
+        if not self.is_begun():
+            return False
+        try:
+            with FileLock(self.path / _LOCK, timeout=0):
+                return False
+        except OSError as error:  # In a folder that cannot be written, nothing trains.
+            return isinstance(error, Timeout)
 
     def begin(self, cfg: CfgNode, inputs: Mapping[str, str]) -> None:
         """Make it the folder of a new training. What an attempt without progress left goes."""
