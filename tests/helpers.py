@@ -43,6 +43,19 @@ REAL_BACKBONE = [
     "SPDL.FIRST_BOXES.HEAD_WEIGHTS",
     str(list(DINOV2_SMALL_HEAD_WEIGHTS)),
 ]
+# For a stock ResNet-FPN.
+SMALL_RESNET = """
+    MODEL.WEIGHTS '' MODEL.RESNETS.RES2_OUT_CHANNELS 16 MODEL.FPN.OUT_CHANNELS 16
+    MODEL.RESNETS.WIDTH_PER_GROUP 4 MODEL.PIXEL_STD [57.,57.,57.]
+    MODEL.ROI_BOX_HEAD.FC_DIM 16 SOLVER.BASE_LR 0.00001 SOLVER.IMS_PER_BATCH 2 SOLVER.STEPS ()
+    INPUT.MIN_SIZE_TEST 64 INPUT.MIN_SIZE_TRAIN (64,) DATALOADER.NUM_WORKERS 0
+""".split()  # noqa: SIM905
+
+
+def documented_code(page, heading):
+    """The first Python block under a heading of one of the docs."""
+    section = (ROOT / "docs" / page).read_text().split(f"# {heading}\n")[1]
+    return section.split("```python\n")[1].split("```")[0]
 
 
 def voc_xml(objects, width=96, height=72):

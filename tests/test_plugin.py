@@ -5,7 +5,7 @@ import shutil
 import torch
 
 from spdl_d2 import Predictor
-from tests.helpers import ROOT, TINY, python, read_json
+from tests.helpers import ROOT, SMALL_RESNET, TINY, python, read_json
 
 UNTOUCHED = """
 import socket, numpy, PIL.Image
@@ -26,12 +26,6 @@ after = state()
 assert all(after[name] == value for name, value in before.items())
 assert all("spdl" in name.lower() for name in after.keys() - before.keys())
 """
-SMALL_RESNET = """
-    MODEL.WEIGHTS '' MODEL.DEVICE cpu MODEL.RESNETS.RES2_OUT_CHANNELS 16 MODEL.FPN.OUT_CHANNELS 16
-    MODEL.RESNETS.WIDTH_PER_GROUP 4 MODEL.PIXEL_STD [57.,57.,57.]
-    MODEL.ROI_BOX_HEAD.FC_DIM 16 SOLVER.BASE_LR 0.00001 SOLVER.IMS_PER_BATCH 2 SOLVER.STEPS ()
-    INPUT.MIN_SIZE_TEST 64 INPUT.MIN_SIZE_TRAIN (64,) DATALOADER.NUM_WORKERS 0
-""".split()  # noqa: SIM905
 
 
 def test_importing_only_adds_and_downloads_nothing(tmp_path):
@@ -85,8 +79,11 @@ def test_the_example_project_shares_its_max_iter_among_the_rounds(toy, tmp_path)
 def test_a_stock_faster_rcnn_trains_on_exported_boxes(toy, toy_run, tmp_path, spdl):
     spdl("label", toy_run, "--out", tmp_path)
     places = toy / "JPEGImages", tmp_path / "annotations.json", tmp_path / "run"
-    result = python("examples/faster_rcnn.py", *places, *SMALL_RESNET, "SOLVER.MAX_ITER", 2)
+    settings = ["--test", *places[:2], *SMALL_RESNET, "SOLVER.MAX_ITER", 2]
+    result = python("examples/faster_rcnn.py", *places, *settings)
     assert result.returncode == 0, result.stderr
+    assert "Evaluation results for true_boxes" in result.stdout
+    assert "Average Precision" in result.stdout
     weights = torch.load(tmp_path / "run/model_final.pth", weights_only=False)["model"]
     assert len(weights["roi_heads.box_predictor.cls_score.bias"]) == 3
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import torch
 from detectron2.config import CfgNode, get_cfg
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.engine import DefaultTrainer, HookBase, default_setup, hooks
@@ -62,6 +63,7 @@ def main(images: str, table: str, output: str, *settings: str) -> None:
     add_spdl_config(cfg)
     cfg.merge_from_file(str(Path(__file__).with_name("config.yaml")))
     cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(register_images(Path(images), Path(table)))
+    cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
     cfg.OUTPUT_DIR = output
     cfg.merge_from_list(list(settings))
     default_setup(cfg, None)

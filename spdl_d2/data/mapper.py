@@ -1,6 +1,7 @@
 """The DatasetMapper that turns an image and its pseudo-ground truth into the model's input."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from detectron2.data import transforms as T
 from detectron2.structures import Boxes, BoxMode, Instances
 
 from ..modeling.inputs import InputResize
+from ..modeling.stock import names_stock_detector
 from ..readers.images import displayed_size, read_image
 
 _FLIPS = (T.RandomFlip, T.HFlipTransform, T.VFlipTransform, T.NoOpTransform)
@@ -25,7 +27,8 @@ def _configured_augmentations(cfg: CfgNode) -> list[T.Augmentation]:
     if options.CROP.ENABLED:
         augmentations.append(T.RandomCrop(options.CROP.TYPE, options.CROP.SIZE))
     # Left at Detectron2's default, the training size follows INPUT.MIN_SIZE_TEST.
-    if not cfg.SPDL.PATCHES and tuple(options.MIN_SIZE_TRAIN) != _DETECTRON2_MIN_SIZE_TRAIN:
+    in_pixels = not cfg.SPDL.PATCHES or names_stock_detector(cfg)
+    if in_pixels and tuple(options.MIN_SIZE_TRAIN) != _DETECTRON2_MIN_SIZE_TRAIN:
         sizes = options.MIN_SIZE_TRAIN, options.MAX_SIZE_TRAIN, options.MIN_SIZE_TRAIN_SAMPLING
         augmentations.append(T.ResizeShortestEdge(*sizes))
     if options.RANDOM_FLIP == "vertical":
@@ -89,10 +92,11 @@ class PseudoBoxMapper:
     @classmethod
     def from_config(cls, cfg: CfgNode, is_train: bool = True) -> dict[str, Any]:
         stride = _USUAL_STRIDES.get(cfg.MODEL.BACKBONE.NAME, _RESNET_STRIDE)
+        resize = InputResize.from_config(cfg, stride)
         return {
             "is_train": is_train,
             "augmentations": _configured_augmentations(cfg) if is_train else [],
-            "resize": InputResize.from_config(cfg, stride),
+            "resize": replace(resize, unit=1, patches=0) if names_stock_detector(cfg) else resize,
         }
 
     def __call__(self, dataset_dict: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ Detectron2's own loader cannot serve: it drops the "difficult" flag, and in 0.6 
 
 import errno
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -65,16 +66,16 @@ def load_voc_tags(name: str) -> list[dict[str, Any]]:
 
 
 def register_voc(root: Path) -> None:
-    """The splits that Detectron2 lacks."""
-    splits = [(2010, split) for split in ("train", "val", "trainval", "test")] + [(2012, "test")]
-    for year, split in splits:
+    """Detectron2 lacks some of these splits, and in 0.6 cannot load the others."""
+    for year, split in product((2007, 2010, 2012), ("train", "val", "trainval", "test")):
         name = f"spdl_voc_{year}_{split}"
         DatasetCatalog.register(name, partial(load_voc_tags, name))
         MetadataCatalog.get(name).set(
             thing_classes=list(CLASS_NAMES),
             dirname=str(root / f"VOC{year}"),
             split=split,
-            year=2012,  # To the evaluator this names the metric, which 2010 and 2012 share.
-            private_boxes=split == "test",
+            # To the evaluator the year names the metric, which 2010 and 2012 share.
+            year=2007 if year == 2007 else 2012,
+            private_boxes=split == "test" and year != 2007,
             evaluator_type="pascal_voc",
         )

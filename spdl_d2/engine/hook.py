@@ -12,13 +12,12 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.engine import HookBase, SimpleTrainer
 from detectron2.utils import comm
-from torch.nn.parallel import DistributedDataParallel
 
 from .. import registration  # noqa: F401  (A spawned rank gets its config without making one.)
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
 from ..methods.base import Mined, Phase, Selection, build_method
-from ..modeling.meta_arch import SpdlDetector
+from ..modeling.stock import as_detector
 from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
 from ..structures.packing import pack, unpack
@@ -35,6 +34,7 @@ from .results import ResultsHook, stage_table
 from .schedule import learning_rate_factor, steps_for
 from .scoring import HeldOutHook, ScoringHook
 from .stages import Stage, StageHook
+from .stock import prepare_stock
 from .training_set import (
     complete_selection,
     final_labels,
@@ -55,10 +55,11 @@ def default_stage_hooks(cfg: CfgNode) -> list[StageHook]:
 
 
 class SelfPacedHook(HookBase):
-    """Trains any of the plugin's models from tags, in a trainer with a `SelfPacedLoader`.
+    """Trains a detector from tags, in a trainer with a `SelfPacedLoader`.
 
-    The model decides the method: self-paced learning, or DISC for `SpdlDisc`. The hook sets the
-    learning rate itself, and keeps its place in the trainer's checkpoints.
+    The model decides the method: self-paced learning, or DISC for `SpdlDisc`. The hook keeps its
+    place in the trainer's checkpoints. It sets the learning rate of the plugin's own models, while
+    a stock detector, such as a Faster R-CNN, keeps the trainer's schedule.
 
     Args:
         share_max_iter: True shares the trainer's `max_iter` evenly among the phases. With False
@@ -112,23 +113,18 @@ class SelfPacedHook(HookBase):
             self.trainer.optimizer.load_state_dict(state["optimizer"])
 
     def before_train(self) -> None:
-        model, resuming = self.trainer.model, bool(self.selection)
-        model = model.module if isinstance(model, DistributedDataParallel) else model
-        if not isinstance(model, SpdlDetector) or not isinstance(
-            self.trainer.data_loader, SelfPacedLoader
-        ):
-            raise SpdlError(
-                "SelfPacedHook needs a trainer with one of the plugin's models, such as "
-                "SpdlFastRCNN, and a SelfPacedLoader."
-            )
-        data = self._data or RunData(self.cfg)
-        if len(data.classes) != self.cfg.MODEL.ROI_HEADS.NUM_CLASSES:
+        if not isinstance(self.trainer.data_loader, SelfPacedLoader):
+            raise SpdlError("SelfPacedHook needs a trainer whose data loader is a SelfPacedLoader.")
+        data, resuming = self._data or RunData(self.cfg), bool(self.selection)
+        model = as_detector(self.cfg, self.trainer.model, len(data.classes))
+        if not model.is_stock and len(data.classes) != self.cfg.MODEL.ROI_HEADS.NUM_CLASSES:
             raise SpdlError(f"Set MODEL.ROI_HEADS.NUM_CLASSES to {len(data.classes)}.")
         if self.cfg.SPDL.CONTINUE.RUN and not resuming:
             warm_start(self.cfg, model, data.classes)
         self._method = build_method(self.cfg, model)
         self.phases = self._method.phases()
-        self._prepared = prepare(self.cfg, model, data, resuming=resuming)
+        prepare_for = prepare_stock if model.is_stock else prepare
+        self._prepared = prepare_for(self.cfg, model, data, resuming=resuming)
         if not resuming:
             self.results["preparation_seconds"] = self._prepared.seconds
             for hook in self._stage_hooks:
@@ -145,12 +141,16 @@ class SelfPacedHook(HookBase):
         if not self.advance():
             raise SpdlError("The trainer went on after the last round; was MAX_ITER changed?")
         torch.manual_seed(self._seed(_STEP, self.step, comm.get_rank()))
+        if not self._prepared.model.is_stock:
+            self._set_learning_rate()
+        release_freed_memory(self.step)
+        self.step += 1
+
+    def _set_learning_rate(self) -> None:
         factor = learning_rate_factor(self.cfg.SPDL.SOLVER, self.iteration, self.step, self.steps)
         for group in self.trainer.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
         self.trainer.storage.put_scalar("lr", group["lr"], smoothing_hint=False)
-        release_freed_memory(self.step)
-        self.step += 1
 
     def after_step(self) -> None:
         self._bar.update()
@@ -196,7 +196,7 @@ class SelfPacedHook(HookBase):
         random = self._random(_SELECTION, 1)
         self.selection = complete_selection(selected, self._prepared, title, random)
         self.step, self.steps = 0, self._length(self.iteration, len(self.selection))
-        if self.cfg.SPDL.SOLVER.NAME != "sgd":
+        if self.cfg.SPDL.SOLVER.NAME != "sgd" and not self._prepared.model.is_stock:
             self.trainer.optimizer.state.clear()
         logger.info(f"Starting {title}: {len(self.selection)} images, {self.steps} steps.")
         self._switch_loader()
@@ -206,8 +206,11 @@ class SelfPacedHook(HookBase):
     def _switch_loader(self) -> None:
         phase, samples = self.phases[self.iteration], self._prepared.samples
         self._bar = progress(None, f"Training {phase.title}", self.steps, self.step)
+        taught = self.selection
+        if self._prepared.model.is_stock:  # It would take the boxes to ignore for objects.
+            taught = {index: boxes.sure() for index, boxes in taught.items()}
         self.trainer.data_loader.switch(
-            one_pass(self.cfg, samples, self.selection),
+            one_pass(self.cfg, samples, taught),
             self._prepared.source,
             range(self.step, self.steps),
             self._random(_ORDER),

@@ -35,6 +35,19 @@ def _refined(image: Scorer, found: ScoredBoxes, seeds: ScoredBoxes) -> ScoredBox
     return image.refine_boxes([found], [chosen])[0] if chosen.any() else found
 
 
+def _or_seeds(found: ScoredBoxes, regions: Regions, seeds: ScoredBoxes) -> ScoredBoxes:
+    """A class for which the detector offers no box at all keeps its seed boxes, with no score.
+
+    That happens with a stock detector, which reports only what passes its threshold.
+    """
+    is_missed = ~regions.scores.any(axis=0)[found.classes]
+    if not is_missed.any():
+        return found
+    kept = seeds.without_candidates()
+    kept = kept[np.isin(kept.classes, found.classes[is_missed])]
+    return ScoredBoxes.join([found[~is_missed], replace(kept, scores=np.zeros(len(kept)))])
+
+
 def mine_samples(
     prepared: Prepared,
     method: Method,
@@ -53,9 +66,10 @@ def mine_samples(
     def complete(mined: Mined, image: Scorer, regions: Regions | None, seeds: ScoredBoxes) -> Mined:
         """With guesses at the unknown classes, refined, and with what a person said of them."""
         (record,), guesses = image.records, NO_BOXES
+        boxes = _or_seeds(mined.boxes, regions, seeds) if regions else mined.boxes
         if regions and record.unknown:
-            guesses = find_guesses(regions, record.unknown, mined.boxes, nms_iou)
-        boxes, guesses = (_refined(image, x, seeds) for x in (mined.boxes, guesses))
+            guesses = find_guesses(regions, record.unknown, boxes, nms_iou)
+        boxes, guesses = (_refined(image, x, seeds) for x in (boxes, guesses))
         if record.verdicts:
             boxes, guesses = record.verdicts.apply(boxes), record.verdicts.unjudged(guesses)
         return replace(mined, boxes=boxes, guesses=guesses)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
 from ..data.source import ImageSource
@@ -20,7 +21,8 @@ from ..modeling.meta_arch import SpdlDetector
 from ..readers.ground_truth import GroundTruth
 from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes
-from ..utils.passes import on_main_rank
+from ..structures.records import ImageRecord
+from ..utils.passes import my_shard, on_main_rank
 from ..utils.spool import Spool
 from .datasets import OWN_VALIDATION, RunData
 from .prepare import Prepared
@@ -39,6 +41,19 @@ def detect_test_sets(
         )
         for name, x in data.tests.items()
     }
+
+
+def run_evaluator(
+    evaluator: DatasetEvaluator, records: Sequence[ImageRecord], found: Sequence[ScoredBoxes]
+) -> dict[str, Any]:
+    """Its results for these detections. Each rank shows it a part, since it gathers them itself."""
+    evaluator.reset()
+    for index in my_shard(range(len(records))):
+        record = records[index]
+        image = {key: getattr(record, key) for key in ("file_name", "image_id", "height", "width")}
+        instances = found[index].to_instances(record.height, record.width)
+        evaluator.process([image], [{"instances": instances}])
+    return evaluator.evaluate() or {}
 
 
 def score_test_sets(

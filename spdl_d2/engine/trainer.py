@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,19 @@ from typing import Any
 import torch
 from detectron2.config import CfgNode
 from detectron2.engine import SimpleTrainer
+from detectron2.evaluation import DatasetEvaluator
 from detectron2.modeling import build_model
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..config_effects import unused_settings
 from ..config_files import apply_settings, default_config, flatten
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
+from ..evaluation.evaluator import DetectionEvaluator
+from ..modeling.stock import as_detector
 from ..modeling.weights import load_matching
 from ..runs.folder import ModelFolder
 from ..runs.format1_values import FORMAT_1_VALUES
@@ -34,7 +38,7 @@ from .hook import SelfPacedHook, default_stage_hooks
 from .prepare import open_sources
 from .results import stage_table
 from .schedule import build_optimizer
-from .scoring import detect_test_sets, score_test_sets
+from .scoring import detect_test_sets, run_evaluator, score_test_sets
 from .validation import validate
 
 logger = logging.getLogger(__name__)
@@ -99,6 +103,42 @@ class SelfPacedTrainer(SimpleTrainer):
     @classmethod
     def build_train_loader(cls, cfg: CfgNode) -> SelfPacedLoader:
         return SelfPacedLoader(cfg)
+
+    @classmethod
+    def build_evaluator(cls, cfg: CfgNode, dataset_name: str) -> DatasetEvaluator:
+        """One that gives the figures of results.json, in any of Detectron2's loops."""
+        return DetectionEvaluator(dataset_name, Path(cfg.OUTPUT_DIR))
+
+    @classmethod
+    def test(
+        cls,
+        cfg: CfgNode,
+        model: nn.Module,
+        evaluators: DatasetEvaluator | Sequence[DatasetEvaluator] | None = None,
+    ) -> dict[str, Any]:
+        """As `DefaultTrainer.test`, but with the cached features and proposals.
+
+        Args:
+            model: one of the plugin's or a stock detector, with the weights to score.
+            evaluators: one for each of DATASETS.TEST; by default, those of `build_evaluator`.
+
+        Returns:
+            Each evaluator's results by the set's name, or with one set, just its results.
+        """
+        data = RunData(cfg, training=False)
+        if evaluators is None:
+            evaluators = [cls.build_evaluator(cfg, name) for name in data.tests]
+        elif isinstance(evaluators, DatasetEvaluator):
+            evaluators = [evaluators]
+        if len(evaluators) != len(data.tests):
+            raise SpdlError(f"Give one evaluator for each of {cfg.DATASETS.TEST}.")
+        detector = as_detector(cfg, model, len(data.classes))
+        found = detect_test_sets(detector, data, open_sources(cfg, detector, data)[1])
+        results = {
+            name: run_evaluator(evaluator, images.records, found[name])
+            for (name, images), evaluator in zip(data.tests.items(), evaluators, strict=True)
+        }
+        return next(iter(results.values())) if len(results) == 1 else results
 
     def resume_or_load(self, resume: bool = True) -> None:
         """Optional, as `train` continues by itself. `resume=False` insists on a fresh folder."""

@@ -13,7 +13,9 @@ from ..methods.selfpaced.protocols import build_protocol
 from ..modeling.fast_rcnn.heads import RegionHead
 from ..modeling.meta_arch import SpdlDetector
 from ..modeling.precision import check_device
+from ..modeling.stock import names_stock_detector
 from .seed_boxes import SEEDERS
+from .stock import check_stock_keys
 
 _POSITIVE = (
     *("SOLVER.IMS_PER_BATCH", "SOLVER.CHECKPOINT_PERIOD", "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE"),
@@ -39,11 +41,13 @@ _SHARES = (
 _UNSUPPORTED = {
     "MODEL.MASK_ON": "For instance masks, use the config 'accurate'.",
     "MODEL.KEYPOINT_ON": "",
+    "DATALOADER.SAMPLER_TRAIN": "The method selects each round's images.",
+}
+_UNSUPPORTED_BY_OUR_HEADS = {
     "MODEL.ROI_HEADS.PROPOSAL_APPEND_GT": "",
     "MODEL.ROI_BOX_HEAD.BBOX_REG_LOSS_TYPE": "",
     "MODEL.ROI_BOX_HEAD.TRAIN_ON_PRED_BOXES": "",
     "MODEL.ROI_BOX_HEAD.POOLER_TYPE": "MODEL.ROI_HEADS.NAME decides the pooling.",
-    "DATALOADER.SAMPLER_TRAIN": "The method selects each round's images.",
 }
 _UNSUPPORTED_BY_THE_TRAINER = {
     "TEST.AUG.ENABLED": "SPDL.TEST.SECOND_LOOK sets the test-time augmentation.",
@@ -111,12 +115,22 @@ def validate_method_keys(cfg: CfgNode) -> None:
     )
     _check_object_keys(cfg.SPDL.OBJECTS)
     _refuse(cfg, _UNSUPPORTED)
+    if names_stock_detector(cfg):
+        check_stock_keys(cfg)
+    else:
+        _refuse(cfg, _UNSUPPORTED_BY_OUR_HEADS)
     build_protocol(cfg)
     check_mask_settings(cfg)
 
 
 def validate(cfg: CfgNode) -> None:
     """All keys, for the plugin's own trainer."""
+    if names_stock_detector(cfg):
+        raise SpdlError(
+            f"MODEL.META_ARCHITECTURE is '{cfg.MODEL.META_ARCHITECTURE}'. A stock detector trains "
+            "in your own trainer with a SelfPacedHook, as docs/plugin.md shows. Here, choose from "
+            f"{', '.join(_subclasses(META_ARCH_REGISTRY, SpdlDetector))}."
+        )
     validate_method_keys(cfg)
     values = dict(flatten(cfg))
     _check_choice(values, "MODEL.BACKBONE.NAME", [name for name, _ in BACKBONE_REGISTRY])

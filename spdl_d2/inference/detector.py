@@ -10,6 +10,7 @@ from detectron2.structures import Instances
 
 from ..errors import SpdlError
 from ..modeling.meta_arch import SpdlDetector
+from ..modeling.stock import as_detector
 from ..proposals.selective_search import WORKING_SIDE
 from ..readers.images import displayed_size, read_image
 from ..runs.folder import ModelFolder
@@ -92,6 +93,6 @@ def load_detector(
     cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
     cfg.SPDL.PRECISION = precision or cfg.SPDL.PRECISION
     cfg.TEST.DETECTIONS_PER_IMAGE = max_objects or cfg.TEST.DETECTIONS_PER_IMAGE
-    model = build_model(cfg).eval()
+    model = as_detector(cfg, build_model(cfg), len(folder.classes())).eval()
     model.restore(folder.weights(), folder.path, whole=not cfg.SPDL.BACKBONE.WEIGHTS)
     return Detector(model, folder.classes(), folder.thresholds())

@@ -102,6 +102,8 @@ class Scorer:
     def score_proposals(self) -> list[Regions]:
         """Eq. 1, f(I, B(I)), for each image."""
         batch, proposals = self._with_proposals()
+        if self.model.is_stock:  # Its regions are its detections, whatever it was given.
+            proposals = None
         return [
             self.only(row).to_regions(own, proposals and [proposals[row]])[0]
             for row, own in enumerate(self.model.find_regions(batch))

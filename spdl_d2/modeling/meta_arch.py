@@ -68,6 +68,7 @@ class SpdlDetector(nn.Module):
 
     method = "SelfPaced"  # The name, in `METHOD_REGISTRY`, of the method that trains it.
     needs_proposals = True  # False for a detector that makes its own.
+    is_stock = False  # True for one that cannot seed or ignore boxes, and has its own solver.
     pixel_mean: Tensor
     pixel_std: Tensor
 
