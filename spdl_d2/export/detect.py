@@ -137,7 +137,7 @@ class DetectionPass:
             self._partly_read[name] = video.damage
         self._videos[name] = video
         if self._team.rank == 0:
-            for image in tracked(self._saved.frames(name), float(video.rate)):
+            for image in tracked(self._saved.frames(name)):
                 self._saved.put(image, stamp)
 
     def result(self, sources: Sources, stems: Stems) -> tuple[LabelledSet, Skipped]:

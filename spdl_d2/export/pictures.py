@@ -58,7 +58,7 @@ class PicturePass:
         self._best_views: set[tuple[str | None, int | None, int]] = set()
         for name, frames in groupby(labelled.images() if wanted.crops else (), lambda x: x.video):
             if name is not None:
-                for seen in sightings(frames, float(labelled.videos[name].rate)).values():
+                for seen in sightings(frames).values():
                     self._best_views |= {(name, x[1], track) for track, x in seen.objects.items()}
 
     def crops(self, image: LabelledImage) -> list[tuple[str, np.ndarray]]:

@@ -111,6 +111,80 @@ def test_a_damaged_frame_is_left_out_and_reported(detector, tmp_path):
     assert [(x["frame"], x["time"]) for x in images[4:6]] == [(4, 0.4), (6, 0.6)]
 
 
+def write_visits(path, milliseconds, shown):
+    """Frames at these times, with a square if they are `shown`. The header says 1,000 a second."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", 1000, width=64, height=48, pix_fmt="bgr0")
+        for time in milliseconds:
+            frame = av.VideoFrame.from_ndarray(scene(3) * np.uint8(shown(time)), format="rgb24")
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "count"),
+    [
+        (range(0, 12000, 200), 3),
+        ([x for x in range(0, 12000, 200) if x % 4000 < 1000], 3),  # Filmed only in motion.
+        (range(0, 40000, 4000), 1),  # A time-lapse of one object.
+    ],
+)
+def test_tracks_go_by_the_frames_times_and_not_by_the_header(
+    detector, tmp_path, milliseconds, count
+):
+    clip = write_visits(tmp_path / "clip.mkv", milliseconds, lambda time: time % 4000 < 1000)
+    assert Video(clip, "clip").rate == 1000
+    result = predict(STORED_RUN, clip, tmp_path / "out", format="counts")
+    assert read_csv(result.files[0])[1] == ["clip.mkv", str(count)] and not result.skipped
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv"])
+def test_the_film_is_read_and_not_a_picture_before_it(tmp_path, name):
+    with av.open(str(tmp_path / name), "w") as container:
+        cover = container.add_stream("mjpeg", 10, width=16, height=16, pix_fmt="yuvj420p")
+        film = container.add_stream("mpeg4", 10, width=64, height=48)
+        for stream, count in ((cover, 1), (film, 4)):
+            for index in range(count):
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(scene(index), "rgb24")))
+            container.mux(stream.encode())
+    assert [x.rgb().shape for x in Video(tmp_path / name, "clip").frames()] == [(48, 64, 3)] * 4
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.avi", "clip.flv"])
+def test_a_file_that_is_cut_short_is_named_but_not_one_with_longer_sound(detector, tmp_path, name):
+    noise = np.random.default_rng(0).integers(128, size=(20, 48, 64, 3), dtype=np.uint8)
+    header_first = {"movflags": "faststart"} if name.endswith("mp4") else {}
+    with av.open(str(tmp_path / name), "w", options=header_first) as container:
+        film = container.add_stream("libx264", 10, width=64, height=48)
+        sound = container.add_stream("aac", 8000, layout="mono")
+        for pixels in noise:
+            container.mux(film.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 32000), np.float32), "fltp", "mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        container.mux([*film.encode(), *sound.encode(silence), *sound.encode()])
+    whole = predict(STORED_RUN, tmp_path / name, tmp_path / "out")
+    assert (whole.frames, whole.skipped) == (20, [])
+    data = (tmp_path / name).read_bytes()
+    cut = predict(STORED_RUN, write(tmp_path / name, data[: len(data) * 2 // 3]), tmp_path / "out")
+    assert 0 < cut.frames < 20 and "cut short" in cut.skipped[0]["reason"]
+
+
+def test_an_odd_file_does_not_end_the_others(detector, tmp_path):
+    def in_ycgco(container, stream):
+        stream.codec_context.colorspace = 8
+
+    def with_title(container, stream):
+        container.metadata["title"] = "cafe"
+
+    write_clip(tmp_path / "card/colours.mkv", codec="libx264", set_up=in_ycgco)
+    titled = write_clip(tmp_path / "card/titled.avi", set_up=with_title)
+    write(titled, titled.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    result = predict(STORED_RUN, tmp_path / "card", tmp_path / "out", draw=True)
+    assert result.frames == 20 and [x["file"] for x in result.skipped] == ["colours.mkv"]
+
+
 def frames_of(boxes_at, count):
     """10 a second. `boxes_at` gives a frame's (left, top, class) of squares of 20 pixels."""
     for number in range(count):
@@ -124,7 +198,7 @@ def test_objects_keep_their_ids_when_they_cross_and_when_they_are_missed():
     def squares(n):
         return [(6 * n, 50, 0), (240 - 6 * n, 56, 0), *([] if 2 <= n < 15 else [(120, 50, 1)])]
 
-    ids = [frame.track_ids.tolist() for frame in tracked(frames_of(squares, 40), 10)]
+    ids = [frame.track_ids.tolist() for frame in tracked(frames_of(squares, 40))]
     assert {tuple(x) for x in ids} == {(1, 2, 3), (1, 2)}
 
 
@@ -132,7 +206,7 @@ def test_a_flicker_is_not_counted_but_a_later_visit_is():
     def squares(n):
         return [(50, 50, 0)] * (n < 10 or n >= 90) + [(500, 500, 0)] * (n == 40)
 
-    (seen,) = sightings(tracked(frames_of(squares, 100), 10), 10).values()
+    (seen,) = sightings(tracked(frames_of(squares, 100))).values()
     assert (list(seen.objects), seen.most_at_once, seen.first, seen.last) == ([1, 3], 1, 0, 9.9)
 
 

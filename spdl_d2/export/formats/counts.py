@@ -26,7 +26,7 @@ def _rows(labelled: LabelledSet) -> Iterator[tuple[str, Path | None, list[int]]]
             for x in images:
                 yield x.name, x.file, np.bincount(x.boxes.classes, minlength=len(labels)).tolist()
         else:
-            seen = sightings(images, float(labelled.videos[name].rate))
+            seen = sightings(images)
             yield name, None, [len(seen[x].objects) if x in seen else 0 for x in labels]
 
 

@@ -23,7 +23,7 @@ def write(folder: ExportFolder, labelled: LabelledSet) -> None:
         for name, frames in groupby(labelled.images(), lambda image: image.video):
             if name is None:
                 continue
-            seen = sightings(frames, float(labelled.videos[name].rate))
+            seen = sightings(frames)
             if not seen:
                 table.writerow([as_cell(name), "", 0, "", "", 0, "", "", ""])
             for label, x in seen.items():
