@@ -163,10 +163,14 @@ class InputResize:
         pixels = rgb.permute(2, 0, 1)
         return pixels.flip(0) if self.bgr else pixels
 
+    def resample(self, pixels: Tensor, size: Size) -> Tensor:
+        """(3, H, W) uint8 pixels at `size`, by the filter that the detector's input takes."""
+        return resize_pixels(pixels, size)
+
     def pixels(self, rgb: np.ndarray, size: tuple[int, int] | None = None) -> Tensor:
         """(3, H, W) uint8 in the backbone's channel order, at `size` or else the input size."""
         width, height = size or self.input_size(rgb.shape[1], rgb.shape[0])
-        return resize_pixels(self.in_channel_order(rgb), (height, width))
+        return self.resample(self.in_channel_order(rgb), (height, width))
 
     def decode(self, record: ImageRecord) -> np.ndarray:
         """A record's (H, W, 3) RGB image at `decode_side`, unflipped."""

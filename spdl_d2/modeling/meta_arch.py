@@ -21,7 +21,7 @@ from ..structures.records import ImageRecord
 from .backbones.freezing import freeze_lower_blocks
 from .backbones.tiling import embed_in_tiles, tiles_per_side
 from .box_ops import pad_rows
-from .inputs import Features, InputBatch, InputResize, Size, resize_pixels, stack_features
+from .inputs import Features, InputBatch, InputResize, Size, stack_features
 from .postprocessing import Detections, Postprocessing, RegionScores
 from .precision import compute_dtype
 from .weights import load_exactly, weights_digest
@@ -238,7 +238,7 @@ class SpdlDetector(nn.Module):
         pixels = self._pixels_of(image)
         image = {"height": pixels.shape[1], "width": pixels.shape[2], **image}
         width, height = self.resize.input_size(image["width"], image["height"])
-        image["image"] = resize_pixels(pixels, (height, width))
+        image["image"] = self.resize.resample(pixels, (height, width))
         if self.needs_proposals:
             boxes = search_pixels(pixels, width, height, bgr=self.resize.bgr)[: self.top_k]
             image["proposals"] = Instances((height, width), proposal_boxes=Boxes(boxes))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...modeling.inputs import InputBatch, far_corner, resize_pixels
+from ...modeling.inputs import InputBatch, far_corner
 from ...modeling.meta_arch import SpdlDetector
 from ...modeling.postprocessing import Detections
 from .grid import grid_proposals
@@ -61,7 +61,7 @@ class DetectionGraph(nn.Module):
 
     def forward(self, image: Tensor) -> GraphOutputs:
         pixels = self.model.resize.in_channel_order(image)
-        resized = resize_pixels(pixels, self.model.resize.size_for(pixels))[None]
+        resized = self.model.resize.resample(pixels, self.model.resize.size_for(pixels))[None]
         boxes, scores, labels = self.detect(pixels, resized)
         kept = (scores >= self.thresholds[labels]).nonzero()[:, 0]
         return GraphOutputs(boxes[kept], scores[kept], labels[kept], resized, boxes, scores, labels)

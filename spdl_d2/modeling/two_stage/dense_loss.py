@@ -1,12 +1,14 @@
 """The dense head's loss: task-aligned assignment (TOOD), quality focal loss (GFL) and GIoU."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..box_ops import broadcast_iou
+from ..box_ops import PaddedTargets, broadcast_iou
 
 _CELLS_PER_OBJECT = 10
 # A cell suits an object by score ** _SCORE_POWER * IoU ** _IOU_POWER.
@@ -14,6 +16,7 @@ _SCORE_POWER = 0.5
 _IOU_POWER = 4.0
 _MIN_HALF_SIDE = 0.75  # In cells. An object between the cells' centers still gets some of them.
 _BOX_LOSS_WEIGHT = 2.0
+_VERIFIED_WEIGHT = 4.0  # Of a verified image in the loss, against a model-labelled one.
 _EPSILON = 1e-9
 
 
@@ -38,6 +41,30 @@ class DenseTargets:
     ignore: Tensor
     image_weights: Tensor
     background_weights: Tensor
+
+    @staticmethod
+    def from_inputs(
+        inputs: Sequence[dict[str, Any]], stride: int, num_classes: int, tagged_weight: float
+    ) -> "DenseTargets":
+        """Those of a model's inputs, on the CPU. `tagged_weight` is a tag's background weight."""
+        instances = [image["instances"] for image in inputs]
+        padded = PaddedTargets.from_instances(instances, torch.device("cpu"))
+        background_weights = torch.ones(len(inputs), num_classes)
+        for weights, image in zip(background_weights, inputs, strict=True):
+            if not image.get("verified"):
+                weights[list(image.get("tags", ()))] = tagged_weight
+                weights[list(image.get("unknown", ()))] = 0
+        image_weights = torch.tensor(
+            [_VERIFIED_WEIGHT if image.get("verified") else 1.0 for image in inputs]
+        )
+        return DenseTargets(
+            boxes=padded.boxes / stride,
+            classes=padded.classes,
+            valid=padded.is_object | padded.is_ignored,
+            ignore=padded.is_ignored,
+            image_weights=image_weights / image_weights.mean(),
+            background_weights=background_weights,
+        )
 
     def to(self, device: torch.device) -> "DenseTargets":
         return DenseTargets(**{name: x.to(device) for name, x in vars(self).items()})

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from ...errors import SpdlError
 from ..backbones.dinov2 import MIXED_LAYERS
-from ..box_ops import PaddedTargets, areas, flip_boxes
+from ..box_ops import areas, flip_boxes
 from ..edges import EdgeRefiner
 from ..inputs import Features, InputBatch, Size, far_corner, resize_pixels
 from ..meta_arch import Input, SpdlDetector
@@ -29,7 +29,6 @@ _EDGE_UNCERTAINTY = 1.0
 # A set may have no negatives at all. Plain images then teach that an image can show nothing.
 _PLAIN_GREYS = (0, 64, 128, 192, 255)
 _PLAIN_IMAGE_ODDS = 0.2  # That one joins a training step.
-_VERIFIED_WEIGHT = 4.0  # Of a verified image in the loss, against a model-labelled one.
 _LEAST_REFINED_SCORE = 0.1  # Refining the many boxes below this would cost time for nothing.
 
 
@@ -110,27 +109,6 @@ class SpdlTwoStage(SpdlDetector):
     def zooms(self) -> int:
         return 0 if self.tiles_per_side > 1 else self._zooms  # Tiles show the detail already.
 
-    def _targets(self, batched_inputs: list[Input]) -> DenseTargets:
-        """On the CPU, where the head crops them."""
-        instances = [image["instances"] for image in batched_inputs]
-        padded = PaddedTargets.from_instances(instances, torch.device("cpu"))
-        background_weights = torch.ones(len(batched_inputs), self.head.num_classes)
-        for weights, image in zip(background_weights, batched_inputs, strict=True):
-            if not image.get("verified"):
-                weights[list(image.get("tags", ()))] = self.tagged_background_weight
-                weights[list(image.get("unknown", ()))] = 0
-        image_weights = torch.tensor(
-            [_VERIFIED_WEIGHT if image.get("verified") else 1.0 for image in batched_inputs]
-        )
-        return DenseTargets(
-            boxes=padded.boxes / self._stride,
-            classes=padded.classes,
-            valid=padded.is_object | padded.is_ignored,
-            ignore=padded.is_ignored,
-            image_weights=image_weights / image_weights.mean(),
-            background_weights=background_weights,
-        )
-
     @torch.no_grad()
     def _plain_image(self, like: Input) -> Input:
         """A negative of one random grey."""
@@ -150,7 +128,10 @@ class SpdlTwoStage(SpdlDetector):
         on_cpu = self.device.type == "cpu"
         with self.autocast(on_cpu):
             dtype = self.dtype if on_cpu else torch.float32
-            return self.head.losses(maps, self._targets(batched_inputs), dtype)
+            targets = DenseTargets.from_inputs(
+                batched_inputs, self._stride, self.head.num_classes, self.tagged_background_weight
+            )
+            return self.head.losses(maps, targets, dtype)
 
     def score_boxes(self, features: Features, boxes: Tensor, size: Size) -> RegionScores:
         with self.autocast():
