@@ -25,8 +25,9 @@ def add_tag_options(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="PATH",
         help="a table (CSV, TSV, Excel, JSON), or the labels of COCO, VOC, YOLO, CVAT, Label "
-        "Studio, LabelMe, VIA, Create ML, MegaDetector or Camtrap DP; by default the labels that "
-        "lie with the images, or else the names of their folders; may be repeated",
+        "Studio, LabelMe, VIA, Create ML, MegaDetector, SpeciesNet, Camtrap DP or Zooniverse; by "
+        "default the labels that lie with the images, or else the names of their folders; may be "
+        "repeated",
     )
     group.add_argument(
         "--boxes",
@@ -34,7 +35,7 @@ def add_tag_options(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="PATH",
         help="all the boxes of some images, to train on: a file or folder in any of those "
-        "formats, or a run's corrections.json; may be repeated",
+        "formats, a folder of masks, or a run's corrections.json; may be repeated",
     )
     group.add_argument(
         "--untagged",
@@ -61,6 +62,11 @@ def add_tag_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--keep-tags", metavar="A,B", help="words such as 'empty' that are classes here"
+    )
+    group.add_argument(
+        "--negative-tags",
+        metavar="A,B",
+        help="tags or folders that mean that nothing is there, as 'empty' and 'good' do",
     )
     table = parser.add_argument_group("tables")
     table.add_argument("--image-column", metavar="NAME", help="the column of images")

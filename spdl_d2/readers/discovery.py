@@ -4,12 +4,13 @@ import os
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
+from shlex import quote
 
 from ..errors import SpdlError
-from .formats.folders import read_folders
+from .formats.folders import read_folders, say_where_or_when
 from .formats.keywords import read_keywords
 from .formats.labels import Labels, Request
-from .formats.options import TagOptions
+from .formats.options import TagOptions, as_names
 from .images import images_in
 from .listing import Listing, list_folder
 from .names import IMAGE_FOLDERS, ImageIndex, class_key, split_role
@@ -79,6 +80,22 @@ def _has_labels(path: Path, request: Request) -> bool:
         return False
 
 
+def _overrules_folders(labels: Labels, by_folder: Labels) -> bool:
+    """Whether a file with an unusual name holds the tags, although the folders could too."""
+    if 2 * len(labels.images) <= len(by_folder.images):
+        return False
+    keys, folders = _class_keys(labels), _class_keys(by_folder)
+    if all(map(str.isdecimal, keys)) and len(keys) <= len(folders):  # It only numbers them.
+        return False
+    has_flags = any(not x.present for found in labels.images.values() for x in found)
+    if has_flags and keys.isdisjoint(folders):
+        raise SpdlError(
+            f"The classes could be the columns of {labels.source}, or the folders. Pass --tags "
+            f"{labels.source}, or name a folder, as in --keep-tags {quote(min(folders))}."
+        )
+    return True
+
+
 def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -> Labels | None:
     """The labels that lie with the images, or else the names of their folders.
 
@@ -88,13 +105,18 @@ def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -
         taken: the files of --boxes. They cover only some images, so they are not the tags.
     """
     root, options, index = listing.root, request.options, request.index
+    own = set(index.names if options.accept_predictions else listing.files)
     listing = _without(listing, taken)
     every_file, wanted = label_files(listing, request), options.split or "train"
     files = [path for path in every_file if not is_of_another_split(path, root, wanted)]
     if not files and not options.split and len(index.names) >= len(images_in(listing)):
         files = every_file  # The folder holds nothing but another split.
-    by_folder = read_folders(root, index.names, options)
-    if len(_class_keys(by_folder)) > 1:  # Beside class folders, train.csv often just lists files.
+    # The folders of an export's crops are named for what a model took them for.
+    by_folder, question = read_folders(root, [x for x in index.names if x in own], options)
+    folders = _class_keys(by_folder)
+    name_classes = bool(folders) and not say_where_or_when(folders)
+    are_classes = name_classes and len(folders) > 1
+    if are_classes:  # Beside class folders, train.csv often just lists files.
         files = [x for x in files if not split_role(x.stem) or _has_labels(x, request)]
     labels = read_known_layout(listing, files, request, named=False)
     labels = labels or _read_beside(root, request, taken)
@@ -104,14 +126,18 @@ def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -
             f"their boxes, pass --boxes {labels.source}."
         )
         labels = by_folder
-    if not labels and len(_class_keys(by_folder)) < 2:
-        try:  # A file with an unusual name counts where the folders make no classes to speak of.
+    if not labels and folders.isdisjoint(map(class_key, as_names(options.keep_tags))):
+        try:
             labels = read_one_of(files, request, "--tags")
         except SpdlError:
-            if not by_folder.images:
+            if not name_classes:
                 raise
+        if labels and are_classes and not _overrules_folders(labels, by_folder):
+            labels = None
     if not (labels := labels or (by_folder if by_folder.images else None)):
         return None
+    if labels is by_folder and question:
+        raise SpdlError(question)
     if labels.files and all(map(split_in_name, labels.files)):
         labels.split = labels.split or wanted
     labels.notes += note_on_unused(every_file, labels)
@@ -127,8 +153,8 @@ def _find_tags(listing: Listing, request: Request, given: Labels | None) -> Labe
     if given:
         return Labels(given.source, given.kind, classes=given.classes)
     advice = (
-        "Sort the images into a folder per class, give a file of tags with --tags, or read the "
-        "images' own keywords with --keywords."
+        "Sort the images into a folder per class, give a file of tags or a folder of masks with "
+        "--tags, or read the images' own keywords with --keywords."
     )
     of_split = f" for the split '{request.options.split}'" if request.options.split else ""
     raise SpdlError(

@@ -11,13 +11,15 @@ from ..structures.records import ImageRecord, TaggedSet
 from .classes import cached_key, list_classes, order_beside
 from .discovery import read_tags
 from .formats.labels import Labels, Request, Skipped
+from .formats.mask_images import name_regions
 from .formats.options import TagOptions, as_names
 from .formats.shapes import has_area
 from .given_boxes import add_given_boxes, drop_image_attributes, latest, read_given
 from .images import images_in
 from .listing import list_folder
+from .masks import without_masks
 from .meaning import interpret, unknown_classes
-from .names import ImageIndex, class_key
+from .names import ImageIndex, class_key, quoted
 from .opening import list_images as list_images
 from .opening import note_on_unread_pages
 from .opening import open_images as open_images
@@ -194,7 +196,8 @@ def read_tagged_folder(
     if tag_files and options.keywords:
         raise SpdlError("Give either --tags or --keywords, not both.")
     listing = list_folder(root)
-    images = images_in(listing) or list_images(root)
+    kept, files = as_names(options.keep_tags), images_in(listing)
+    images = without_masks(root, files, kept) or list_images(root, kept)
     apart = _in_folders(root, images, untagged_folders)
     sources: Sequence[Path | None] = tag_files or [None]
     splits = {x: choose_split(listing, images, x, options.split) for x in sources}
@@ -209,9 +212,10 @@ def read_tagged_folder(
     for source in filter(None, (labels, given)):
         source.drop(held_out & source.images.keys())
 
-    read = [labels, given] if given else [labels]
-    kept = [*as_names(options.keep_tags), *known_classes]
-    labels.notes += interpret(read, kept, options.uncertain)
+    read, negative = [labels, given] if given else [labels], as_names(options.negative_tags)
+    if given:
+        name_regions(given, labels, known_classes)
+    labels.notes += interpret(read, [*kept, *known_classes], options.uncertain, negative)
     if given and labels.images:
         drop_image_attributes(given, labels)
     mentioned = sorted({name for source in read for name in source.images})
@@ -221,11 +225,16 @@ def read_tagged_folder(
             f"{labels.source} gives no readable image a tag. "
             f"{unreadable[0]['file']}: {unreadable[0]['reason']}."
         )
+    labels.notes += [split.note] if split.note else note_on_mixed_splits(mentioned)
     classes = _list_classes(records, labels, given, known_classes, root)
     records = _with_tags(records, labels, classes, options.incomplete)
 
-    notes = [*labels.notes, *([split.note] if split.note else note_on_mixed_splits(mentioned))]
-    notes += listing.notes() + _note_on_unused_boxes(labels, given)
+    notes = labels.notes + listing.notes() + _note_on_unused_boxes(labels, given)
+    if (masks := sorted(set(files) - set(images))) and not given:
+        notes.append(
+            f"{len(masks)} file(s) are masks, and not photos: {quoted(masks, 3)}. To train on "
+            "their boxes, pass their folder to --boxes."
+        )
     skipped = _without_other_splits(labels.skipped, root, images, split) + unreadable
     if given:
         records, box_notes = add_given_boxes(records, given, labels, classes)

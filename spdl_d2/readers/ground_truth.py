@@ -11,8 +11,12 @@ from ..errors import SpdlError
 from ..structures.records import ImageRecord
 from .box_checks import BoxChecks, leave_out_predictions, whole_boxes
 from .classes import cached_key
-from .formats.labels import Label, Request, Skipped
+from .discovery import discover
+from .formats import mask_images
+from .formats.labels import Label, Labels, Request, Skipped
+from .formats.options import TagOptions
 from .formats.shapes import Box, has_area
+from .listing import list_folder
 from .meaning import interpret
 from .names import ImageIndex, class_key, class_spellings, quoted
 from .opening import list_images, note_on_unread_pages, open_images
@@ -72,6 +76,17 @@ def _ground_truth(boxed: Sequence[tuple[Box, int, Label]]) -> GroundTruth:
     )
 
 
+def _complete_masks(masks: Labels, request: Request, classes: Sequence[str]) -> None:
+    """Masks seldom name their class, and negatives seldom have one. The tags tell both."""
+    request = Request(request.index, TagOptions(split="all"), for_training=False)
+    tagged = discover(list_folder(request.index.root), request) or Labels(masks.source, "")
+    interpret([tagged], classes)
+    mask_images.name_regions(masks, tagged, classes)
+    for name, found in tagged.images.items():
+        if not found and name not in tagged.unknown:
+            masks.add(name, [])
+
+
 def read_boxed_folder(
     images: Path, boxes: Path, classes: Sequence[str], former_names: Mapping[str, int] | None = None
 ) -> BoxedFolder:
@@ -86,6 +101,8 @@ def read_boxed_folder(
     names = list_images(images)
     request = Request(ImageIndex(images, names), for_boxes=True, for_training=False)
     labels = read_named(boxes, request)
+    if labels.kind == mask_images.KIND:
+        _complete_masks(labels, request, classes)
     settle_unlabelled(labels, [] if labels.predicted else names)
     leave_out_predictions(labels, "A score needs boxes that a person drew or corrected.")
     numbers = {name: x for name, x in (former_names or {}).items() if x < len(classes)}

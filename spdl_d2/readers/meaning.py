@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from .classes import cached_key
-from .formats.labels import EVERY_CLASS, Label, Labels
+from .formats import headings
+from .formats.labels import EMPTY, EVERY_CLASS, Label, Labels
 from .formats.shapes import has_area
 from .names import class_key, means_nothing, names_no_class, quoted, tidy
 
@@ -69,17 +70,35 @@ def _respell(sources: Sequence[Labels], kept: Collection[str]) -> list[str]:
     return [f"Read {quoted(pairs)}. To keep a spelling, pass it to --keep-tags."] if pairs else []
 
 
-def _read_words(sources: Sequence[Labels], kept: Collection[str]) -> list[str]:
+def _negatives_by_contrast(names: Collection[str]) -> set[str]:
+    """Such as "ok_front" beside "bent_front", "0_normal", and "not_fox" beside "fox" alone."""
+    words = {name: headings.words(name) for name in names if not names_no_class(name)}
+    shared = set.intersection(*map(set, words.values())) if len(words) > 1 else set()
+    own = {name: " ".join(x for x in found if x not in shared) for name, found in words.items()}
+    negatives = {name for name in words if own[name] != "no" and means_nothing(own[name])}
+    if len(words) == 2:  # "no helmet" and "no entry" are things to find, so "no" does not count.
+        denials = {word + "".join(found) for found in words.values() for word in ("not", "non")}
+        negatives |= {name for name, found in words.items() if "".join(found) in denials}
+    return negatives
+
+
+def _read_words(
+    sources: Sequence[Labels], kept: Collection[str], negative: Collection[str]
+) -> list[str]:
     """Make "empty" and "?" speak of every class, unless they have boxes or are to be `kept`."""
     labels = [x for source in sources for found in source.images.values() for x in found]
-    declared = [name for source in sources for name in source.classes]
-    words = set(filter(names_no_class, {*declared, *(label.name for label in labels)}))
+    used = {label.name for label in labels}
+    names = used.union(*(source.classes for source in sources))
+    nothing = {*filter(means_nothing, names), *_negatives_by_contrast(used - {EVERY_CLASS})}
+    words = {*nothing, *filter(names_no_class, names)}
+    told = {name for name in names if any(_bare(name) == _bare(x) for x in negative)}
+    words -= told
     boxed = {class_key(x.name) for x in labels if x.name in words and has_area(x.shape)}
     meanings = {
-        word: Label(EVERY_CLASS, present=False if means_nothing(word) else None)
+        word: EMPTY if word in nothing else Label(EVERY_CLASS, present=None)
         for word in words
         if class_key(word) not in boxed and class_key(word) not in kept
-    }
+    } | dict.fromkeys(told, EMPTY)
     uses = Counter(label.name for label in labels if label.name in meanings and label.present)
     for source in sources if meanings else ():
         for found in source.images.values():
@@ -96,6 +115,8 @@ def _read_words(sources: Sequence[Labels], kept: Collection[str]) -> list[str]:
                 f"({sum(uses[x] for x in read)} time(s)). If one is an object, name it with "
                 "--keep-tags."
             )
+    if unmet := [x for x in negative if _bare(x) not in map(_bare, told)]:
+        notes.append(f"No tag or folder is called {quoted(unmet)}, which --negative-tags names.")
     if boxed:
         notes.append(f"Read as a class, since it has boxes: {quoted(sorted(boxed))}.")
     return notes
@@ -125,7 +146,10 @@ def _set_aside(source: Labels, uncertain: str | None) -> int:
 
 
 def interpret(
-    sources: Sequence[Labels], kept: Collection[str], uncertain: str | None = None
+    sources: Sequence[Labels],
+    kept: Collection[str],
+    uncertain: str | None = None,
+    negative: Collection[str] = (),
 ) -> list[str]:
     """Leave in each source's `images` what is present, and fill its `absent` and `unknown`.
 
@@ -133,12 +157,13 @@ def interpret(
         sources: labels that are matched to the images.
         kept: names that are classes, whatever else they could mean.
         uncertain: what an uncertain label counts as; see `TagOptions`.
+        negative: names that mean that nothing is there, whatever else they could mean.
 
     Returns:
         Notes on what was done.
     """
     kept = set(map(class_key, kept))
-    notes = _respell(sources, kept) + _read_words(sources, kept)
+    notes = _respell(sources, kept) + _read_words(sources, kept, negative)
     if count := sum(_set_aside(source, uncertain) for source in sources):
         outcome = _OUTCOMES.get(uncertain or "", "count as unknown")
         advice = "" if uncertain else " To decide otherwise, pass --uncertain yes, no or skip."

@@ -13,15 +13,21 @@ MAX_CLASSES = 2000
 _LONGEST_SHOWN = 160  # Characters of a name in a message.
 IMAGE_FOLDERS = {"images", "jpegimages", "image", "imgs", "img"}
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
-_NOTHING = {
-    *("empty", "blank", "none", "nothing", "background", "backgrounds", "negative", "negatives"),
-    *("no finding", "no findings", "no animal", "no animals", "no object", "no objects"),
-    *("n/a", "n.a.", "nan", "null", "\\n", "-", "–", "—"),
-}
+_MISSING_VALUES = {"n/a", "n.a.", "nan", "null", "\\n", "-", "–", "—"}
+# These two apply to a tag without its spaces, underscores and hyphens.
+FAULT = (
+    r"(?:defect(?:ive)?|damaged?|faulty?|flaw|anomal(?:y|ie|ous)|issue|crack|scratch|dent|rust"
+    r"|disease|tumou?r|lesion|fracture|fire|finding|detection|animal|object)s?"
+)
+_NOTHING = re.compile(
+    r"empty|blank|none|no|nothing(?:here)?|backgrounds?|negatives?|falsetrigger"
+    r"|good|ok(?:ay)?|normal|pass(?:ed)?|healthy|intact|undamaged|clean|free"
+    rf"|(?:no|non|not|without){FAULT}(?:present|found|detected)?|{FAULT}(?:free|less)"
+)
 WORDS_FOR_UNKNOWN = {
     *("?", "??", "???", "na", "<na>", "#n/a", "unknown", "unsure", "not sure", "uncertain"),
     *("unclear", "unidentified", "unidentifiable", "unclassified", "don't know", "tbd"),
-    *("unlabeled", "unlabelled", "untagged"),
+    *("unlabeled", "unlabelled", "untagged", "no cv result"),
 }
 _SPLIT_NAME = re.compile(
     r"(?:(?:seg|images?|imgs?|data)[ _-])?"
@@ -53,7 +59,8 @@ def class_spellings(names: Iterable[str]) -> dict[str, str]:
 
 def means_nothing(tag: str) -> bool:
     """Whether people write this tag for an image with nothing in it."""
-    return class_key(tag.replace("_", " ")) in _NOTHING
+    key = class_key(tag)
+    return key in _MISSING_VALUES or bool(_NOTHING.fullmatch(re.sub(r"[ _-]", "", key)))
 
 
 def means_unknown(tag: str) -> bool:

@@ -1,7 +1,7 @@
 """From a folder of images to records that have no tags yet."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ..errors import SpdlError
@@ -10,6 +10,7 @@ from ..utils.files import file_digest
 from ..utils.threads import map_threads
 from .formats.labels import Skipped
 from .images import UnreadableImage, displayed_size, find_images, read_image, unread_pages
+from .masks import without_masks
 from .names import image_id, quoted
 
 
@@ -49,8 +50,8 @@ def note_on_unread_pages(records: Sequence[ImageRecord]) -> list[str]:
     return [f"{quoted(names, 3)}: {remark}." for remark, names in by_remark.items() if remark]
 
 
-def list_images(root: Path) -> list[str]:
-    """Sorted relative paths of the images under `root`, of which there must be some."""
+def list_images(root: Path, kept: Collection[str] = ()) -> list[str]:
+    """Sorted relative paths of the photos under `root`, of which there must be some."""
     if not (images := find_images(root)):
         raise SpdlError(f"{root} holds no images (JPEG, PNG, HEIC, WebP, TIFF, BMP, GIF, AVIF).")
-    return images
+    return without_masks(root, images, kept)

@@ -9,6 +9,7 @@ from ..errors import SpdlError
 from .formats import yolo
 from .formats.detect import FILE_SUFFIXES, read_file, read_sidecars
 from .formats.labels import Labels, Request
+from .formats.mask_images import read_masks
 from .formats.voc_lists import is_class_list, read_class_lists
 from .listing import Listing, list_folder
 from .names import ImageIndex, image_id, means_nothing, quoted, split_role
@@ -193,11 +194,16 @@ def read_named(source: Path, request: Request, split: str | None = None) -> Labe
         files = label_files(listing, request)
         files = [path for path in files if not is_of_another_split(path, source, split)]
         labels = read_known_layout(listing, files, request, named=True)
-        labels = labels or read_one_of(files, request, "--boxes" if request.for_boxes else "--tags")
+        if request.for_boxes:
+            labels = (
+                labels or read_masks(listing, request) or read_one_of(files, request, "--boxes")
+            )
+        else:
+            labels = labels or read_one_of(files, request, "--tags") or read_masks(listing, request)
         if not labels:
             raise SpdlError(
-                f"{source} holds no VOC, YOLO or LabelMe file that is named like an image in "
-                f"{index.root}, such as '{index.names[0]}', and no other file of their labels."
+                f"{source} holds no mask or VOC, YOLO or LabelMe file that is named like an image "
+                f"in {index.root}, such as '{index.names[0]}', and no other file of their labels."
             )
         labels.notes += note_on_unused(files, labels)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import SpdlError
+from ..names import class_key, quoted
 
 UNCERTAIN_CHOICES = ("unknown", "yes", "no", "skip")
 Names = str | Sequence[str] | None  # A list, or one text with commas between the names.
@@ -21,6 +22,7 @@ class TagOptions:
         class_columns: the columns that each stand for one class.
         ignore_columns: columns to pass over.
         keep_tags: words such as "empty" that are classes here, and do not mean "nothing".
+        negative_tags: further tags or folders that mean that nothing is there.
         uncertain: what -1, "?" or any probability means: "unknown", "yes", "no", or "skip" the
             image. By default it is unknown, unless the probability is near 0 or 1.
         incomplete: a missing tag or a blank cell means unknown, and not absent.
@@ -41,12 +43,18 @@ class TagOptions:
     split: str | None = None
     incomplete: bool = False
     accept_predictions: bool = False
+    negative_tags: Names = None
 
     def __post_init__(self) -> None:
         if self.uncertain not in (None, *UNCERTAIN_CHOICES):
             raise SpdlError(f"uncertain is '{self.uncertain}'; choose unknown, yes, no or skip.")
         if self.tag_column and self.class_columns:
             raise SpdlError("Give either --tag-column or --class-columns, not both.")
+        kept, negative = (
+            set(map(class_key, as_names(x))) for x in (self.keep_tags, self.negative_tags)
+        )
+        if both := sorted(kept & negative):
+            raise SpdlError(f"Both --keep-tags and --negative-tags name {quoted(both)}.")
 
     def for_boxes(self, holds_tags: bool) -> "TagOptions":
         """The flags about columns describe a file of boxes only if it also `holds_tags`."""

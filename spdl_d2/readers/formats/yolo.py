@@ -16,6 +16,7 @@ from .sidecars import name_sidecars
 from .yolo_lines import shapes_of
 
 _NAME_FILES = ("data.yaml", "data.yml", "classes.txt", "*.names", "*.labels", "*.yaml", "*.yml")
+_NAME_LISTS = ("classes", "class_names", "label_list", "labels")
 _NOT_LABELS = ("classes", "labels", "train", "trainval", "val", "valid", "test", "license")
 _LINE = re.compile(r"\s*\d+(\s+[\d.e+-]+){4}")
 _CVATS_FOLDER = re.compile(r"obj_\w+_data")
@@ -54,6 +55,12 @@ def read_names(path: Path) -> dict[int, str]:
     ):
         raise SpdlError(f"{path}: 'names' must be a list of names, or names by their number.")
     return dict(sorted((int(number), name) for number, name in pairs))
+
+
+def names_beside(folder: Path) -> dict[int, str]:
+    """The class names in a folder, for labels of other formats that give only numbers."""
+    files = (folder / f"{stem}.txt" for stem in _NAME_LISTS)
+    return next((read_names(path) for path in files if path.is_file()), {})
 
 
 def _names_file_in(folder: Path) -> Path | None:
