@@ -33,6 +33,8 @@ def write_proposals(images: str | os.PathLike[str], out: str | os.PathLike[str])
         raise SpdlError(f"--out is {out}; it must end in .pkl.")
     if out.is_dir():
         raise SpdlError(f"Cannot write {out}: it is a folder. Give --out a file.")
+    if out.exists() and not files.is_our_file(out):
+        raise SpdlError(f"{out} exists, and spdl_d2 did not write it. Choose another --out.")
     records, skipped = open_images(root, list_images(root))
     if not records:
         first = f"{skipped[0]['file']}: {skipped[0]['reason']}"

@@ -3,10 +3,13 @@
 import os
 from pathlib import Path
 
+from ..errors import SpdlError
 from ..report.page import render_report
 from ..runs.folder import ModelFolder
 from ..runs.run import open_model
-from ..utils.files import write_text
+from ..utils.files import read_bytes, write_text
+
+_REPORT_TITLE = b"spdl_d2 report</title>"
 
 
 def write_report(
@@ -29,5 +32,7 @@ def write_report(
     if out is not None:
         is_page = Path(out).suffix.lower() in (".html", ".htm") and not Path(out).is_dir()
         path = Path(out) if is_page else Path(out, path.name)
+    if os.path.lexists(path) and _REPORT_TITLE not in read_bytes(path):
+        raise SpdlError(f"{path} exists, and is not a report of spdl_d2. Choose another --out.")
     write_text(path, render_report(folder, Path(images) if images else None))
     return path

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -24,10 +25,10 @@ from ..runs.corrections import former_names
 from ..runs.folder import ModelFolder
 from ..runs.images import HeldOut
 from ..runs.inheriting import Inheritance, joined_held_out
+from ..runs.restating import statement_of
 from ..runs.resuming import as_the_run_read_them
 from ..runs.run import open_model
 from ..structures.records import TaggedSet
-from ..utils.passes import on_main_rank
 from .check import describe
 
 Place = str | os.PathLike[str]
@@ -73,12 +74,16 @@ def training_config(
     return cfg
 
 
-def _stated_tags(folder: TaggedFolder, images: TaggedSet) -> dict[str, list[int]]:
-    """What the tags said of the images that have boxes, which count for more."""
+def _with_statements(folder: TaggedFolder) -> TaggedSet:
+    """Its training set, in which a boxed image also keeps the tags that its boxes overruled."""
+    images = folder.training_set()
     ids = {class_key(name): number for number, name in enumerate(images.classes)}
-    boxed = [record.name for record in images.records if record.verified is not None]
-    said = {x: {class_key(label.name) for label in folder.labels.images.get(x, ())} for x in boxed}
-    return {name: sorted(ids[key] for key in keys & ids.keys()) for name, keys in said.items()}
+    for index, record in enumerate(images.records):
+        if record.verified is not None:
+            keys = {class_key(label.name) for label in folder.labels.images.get(record.name, ())}
+            stated = statement_of(record, [ids[key] for key in keys & ids.keys()])
+            images.records[index] = replace(record, stated=stated)
+    return images
 
 
 def _notes_on_scoring(held_out: HeldOut, images: TaggedSet, val: Place) -> Iterator[str]:
@@ -162,7 +167,7 @@ def train(
         Path(images), tags, options, boxes=boxes, untagged=untagged, known_classes=known
     )
     _say(describe(folder))
-    training_set = folder.training_set()
+    training_set = _with_statements(folder)
     if earlier:
         training_set, notes = earlier.added_to(
             training_set, incomplete=options.incomplete, only_new=only_new
@@ -174,6 +179,4 @@ def train(
     if held_out and "SPDL.SCORE_EVERY_STAGE" not in chosen:
         cfg.SPDL.SCORE_EVERY_STAGE = True
     data = RunData.of_own_images(cfg, training_set, held_out)
-    results = SelfPacedTrainer(cfg, data, chosen).train()
-    on_main_rank(lambda: run.write_stated_tags(_stated_tags(folder, training_set)))
-    return results
+    return SelfPacedTrainer(cfg, data, chosen).train()

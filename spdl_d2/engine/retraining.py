@@ -15,13 +15,13 @@ from ..config_files import apply_settings, flatten
 from ..errors import SpdlError
 from ..methods.scorer import map_scorers
 from ..modeling.meta_arch import SpdlDetector
+from ..readers.names import quoted
 from ..runs.correction_file import load_corrections
 from ..runs.folder import ModelFolder
-from ..runs.images import HeldOut, changed_names, missing_names
+from ..runs.images import HeldOut, changed_names, forgotten_classes, missing_names, with_digest
 from ..runs.run import Run
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
-from ..utils.files import file_digest
 from .continuing import asked_extents, continuing_config, usable_held_out
 from .datasets import RunData, training_digests
 from .prepare import open_sources
@@ -54,18 +54,17 @@ def usable_images(images: TaggedSet) -> tuple[TaggedSet, dict[str, str]]:
     """A run's images without those that are gone or have changed, and why each was left out."""
     left_out = dict.fromkeys(missing_names(images.records), "its file is gone")
     left_out |= dict.fromkeys(changed_names(images.records), "its file has changed")
-    records = [
-        replace(record, digest=record.digest or file_digest(record.file_name))
-        for record in images.records
-        if record.name not in left_out
-    ]
-    if 2 * len(records) < len(images.records):
-        example = next(x for x in images.records if x.name in left_out)
+    records = [with_digest(x) for x in images.records if x.name not in left_out]
+    lost = [x for x in images.records if x.name in left_out]
+    left = TaggedSet(images.classes, records)
+    forgotten = forgotten_classes(lost, left)
+    if forgotten or len(lost) > len(records):
+        cost = f" Without them, the detector would forget {quoted(forgotten, 5)}." * bool(forgotten)
         raise SpdlError(
-            f"{len(left_out)} of the run's {len(images.records)} images are gone or have changed, "
-            f"such as {example.file_name}. If they have moved, give their folder with --images."
+            f"{len(lost)} of the run's {len(images.records)} images are gone or have changed, such "
+            f"as {lost[0].file_name}.{cost} If they have moved, give their folder with --images."
         )
-    return TaggedSet(images.classes, records), left_out
+    return left, left_out
 
 
 def _extents(model: ModelFolder) -> dict[int, str]:

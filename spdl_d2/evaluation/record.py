@@ -91,7 +91,7 @@ def record_evaluation(
     Returns:
         What `spdl eval --json` prints; docs/report.md lists the keys.
     """
-    trained = run.records() if run.has_records() else []
+    trained = run.first.records() if run.first.has_records() else []
     kept = images_to_score(records, ground_truth, trained)
     left_out = [records[index].name for index in sorted(set(range(len(records))) - set(kept))]
     records, detections = [records[x] for x in kept], [detections[x] for x in kept]

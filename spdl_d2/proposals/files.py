@@ -110,6 +110,13 @@ def read_proposals(path: Path, ids: Sequence[str]) -> dict[str, np.ndarray]:
         ) from error
 
 
+def is_our_file(path: Path) -> bool:
+    try:
+        return load_arrays_only(read_bytes(path)).keys() >= {"format", "ids", "boxes"}
+    except Exception:  # As in `read_proposals`.
+        return False
+
+
 def write_proposals(path: Path, proposals: dict[str, np.ndarray]) -> None:
     content = {
         "format": _FORMAT,

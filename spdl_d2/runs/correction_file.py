@@ -13,10 +13,10 @@ from filelock import FileLock
 
 from ..errors import SpdlError
 from .folder import ModelFolder
+from .folder.names import CORRECTIONS
 
 MAX_BOXES = 5000  # On one image.
 EXTENT_LEVELS = ("part", "whole")
-_FILE = "corrections.json"
 _LOCK_SECONDS = 10
 
 # A list of {"box": [x1, y1, x2, y2], "label": class index}, as the file and the page have it.
@@ -169,9 +169,9 @@ def _content(said: Corrections) -> dict[str, Any]:
 
 def load_corrections(run: ModelFolder) -> Corrections:
     home, own = run.first, run.first.classes()
-    if not home.has(_FILE):
+    if not home.has(CORRECTIONS):
         return Corrections(own)
-    stored = home.read(_FILE)
+    stored = home.read(CORRECTIONS)
     try:
         said = _parse(stored)
         # A rename that was cut short leaves the model with a former name.
@@ -179,7 +179,7 @@ def load_corrections(run: ModelFolder) -> Corrections:
             raise ValueError(f"its classes are {said.classes}, and the run's {own}")
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
         raise SpdlError(
-            f"{home.path / _FILE} is damaged, or belongs to another run: {error}. It was "
+            f"{home.path / CORRECTIONS} is damaged, or belongs to another run: {error}. It was "
             "left as it is. Mend it, or move it away to start afresh."
         ) from error
     return said
@@ -188,7 +188,7 @@ def load_corrections(run: ModelFolder) -> Corrections:
 def corrections_stamp(run: ModelFolder) -> object:
     """Changes whenever the file does, and is quick to get."""
     try:
-        status = (run.first.path / _FILE).stat()
+        status = (run.first.path / CORRECTIONS).stat()
     except FileNotFoundError:
         return None
     return status.st_ino, status.st_mtime_ns, status.st_size
@@ -204,7 +204,7 @@ def changing_corrections(run: ModelFolder) -> Iterator[Corrections]:
     try:
         with FileLock(home.path / ".corrections.lock", timeout=_LOCK_SECONDS):
             yield (said := load_corrections(home))
-            stored = home.read(_FILE) if home.has(_FILE) else {}
-            home.write(_FILE, stored | _content(said))
+            stored = home.read(CORRECTIONS) if home.has(CORRECTIONS) else {}
+            home.write(CORRECTIONS, stored | _content(said))
     except OSError as error:
         raise SpdlError(f"Cannot write in {home.path}: {error.strerror or error}.") from error

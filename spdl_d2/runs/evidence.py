@@ -7,16 +7,15 @@ import torch
 
 from ..structures.evidence import TagEvidence
 from .folder import ModelFolder
-
-_FILE = "tag_evidence.pth"
+from .folder.names import EVIDENCE
 
 
 def read_evidence(model: ModelFolder) -> TagEvidence | None:
     """In the order of `model.records()`. None for a model that was trained without."""
-    if not model.has(_FILE):
+    if not model.has(EVIDENCE):
         return None
-    with model.parsing(_FILE):
-        stored = model.load(_FILE)["evidence"].items()
+    with model.parsing(EVIDENCE):
+        stored = model.load(EVIDENCE)["evidence"].items()
         fields: dict[str, Any] = {key: x.numpy() if torch.is_tensor(x) else x for key, x in stored}
         return TagEvidence(**fields)
 
@@ -24,8 +23,8 @@ def read_evidence(model: ModelFolder) -> TagEvidence | None:
 def write_evidence(model: ModelFolder, evidence: TagEvidence | None) -> None:
     """None removes what an earlier attempt left."""
     if evidence is None:
-        model.remove(_FILE)
+        model.remove(EVIDENCE)
         return
     fields = vars(evidence).items()
     stored = {key: torch.tensor(x) if isinstance(x, np.ndarray) else x for key, x in fields}
-    model.save(_FILE, {"evidence": stored})
+    model.save(EVIDENCE, {"evidence": stored})

@@ -1,7 +1,7 @@
 """A run's images: how each is stored, and whether its file is still the one that the run saw."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..readers.ground_truth import GroundTruth
 from ..readers.images import UnreadableImage, displayed_size
 from ..readers.names import image_id
 from ..structures.boxes import ScoredBoxes
-from ..structures.records import ImageRecord
+from ..structures.records import ImageRecord, Statement, TaggedSet
 from ..structures.verdicts import BoxVerdicts
 from ..utils.files import file_digest
 from ..utils.threads import read_ahead
@@ -44,6 +44,8 @@ def to_entry(record: ImageRecord) -> dict[str, Any]:
         entry["unknown"] = list(record.unknown)
     if record.settled:
         entry["settled"] = list(record.settled)
+    if record.stated:
+        entry["stated"] = {"tags": sorted(record.stated.tags), "boxes": record.stated.boxes}
     if record.verdicts:
         entry["verdicts"] = {
             verdict: {name: values.tolist() for name, values in boxes.as_arrays().items()}
@@ -59,6 +61,7 @@ def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRec
     if images and ((images / entry["name"]).is_file() or not place.is_file()):
         place = (images / entry["name"]).absolute()
     verdicts = {key: ScoredBoxes.from_arrays(x) for key, x in entry.get("verdicts", {}).items()}
+    stated = entry.get("stated")
     return ImageRecord(
         file_name=str(place),
         name=str(entry["name"]),
@@ -70,6 +73,7 @@ def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRec
         unknown=tuple(int(label) for label in entry.get("unknown", ())),
         verdicts=BoxVerdicts(**verdicts) if verdicts else None,
         settled=tuple(int(label) for label in entry.get("settled", ())),
+        stated=stated and Statement(frozenset(map(int, stated["tags"])), stated["boxes"]),
     )
 
 
@@ -138,3 +142,14 @@ def changed_names(records: Sequence[ImageRecord]) -> list[str]:
 
 def missing_names(records: Sequence[ImageRecord]) -> list[str]:
     return [record.name for record in records if not Path(record.file_name).is_file()]
+
+
+def with_digest(record: ImageRecord) -> ImageRecord:
+    """Release 0.1 stored none."""
+    return replace(record, digest=record.digest or file_digest(record.file_name))
+
+
+def forgotten_classes(lost: Sequence[ImageRecord], left: TaggedSet) -> list[str]:
+    """The classes that the `lost` images show, and none of those that are `left`."""
+    in_use = {tag for record in left.records for tag in record.tags}
+    return sorted({left.classes[tag] for x in lost for tag in x.tags if tag not in in_use})

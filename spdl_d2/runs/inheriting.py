@@ -1,6 +1,6 @@
 """Adding new images, tags and boxes to all that an earlier run knows."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -10,11 +10,17 @@ import numpy as np
 from ..errors import SpdlError
 from ..readers.names import class_key, quoted
 from ..structures.records import ImageRecord, TaggedSet
-from ..structures.verdicts import BoxVerdicts
-from ..utils.files import file_digest
-from .corrections import corrected_images, former_names, with_boxes
+from .corrections import corrected_images, former_names
 from .folder import ModelFolder
-from .images import HeldOut, changed_names, match_images, missing_names
+from .images import (
+    HeldOut,
+    changed_names,
+    forgotten_classes,
+    match_images,
+    missing_names,
+    with_digest,
+)
+from .restating import restated, statement_of
 
 
 def _under_free_names(
@@ -39,27 +45,40 @@ def _under_free_names(
     return renamed
 
 
+def _notes_on_corrections(
+    again: Sequence[tuple[ImageRecord, ImageRecord]], place: Path
+) -> list[str]:
+    """`again` has each image that is given again, as it was read and as it is trained on."""
+    kept = [
+        record.name
+        for given, record in again
+        if record.verified is not given.verified or record.settled or record.verdicts
+    ]
+    return [f"{len(kept)} images keep their boxes and corrections from {place}."] if kept else []
+
+
 @dataclass(frozen=True)
 class Inheritance:
     """What an earlier model knows of its images.
 
     Attributes:
         known: its classes and images, with every correction applied.
-        stated: by image name, the tags that it was told, even those that boxes then overruled.
         former_names: the class that each name stood for before it was renamed.
     """
 
     origin: ModelFolder
     known: TaggedSet
-    stated: Mapping[str, Collection[int]]
     former_names: Mapping[str, int]
 
     @staticmethod
     def of(origin: ModelFolder, images: Path | None = None) -> "Inheritance":
         """`images` is the folder that holds its images now, if they have moved."""
-        told = origin.first.stated_tags()
-        stated = {x.name: {*x.tags, *told.get(x.name, ())} for x in origin.first.records()}
-        return Inheritance(origin, corrected_images(origin, images), stated, former_names(origin))
+        told, known = origin.first.stated_tags(), corrected_images(origin, images)
+        known.records = [
+            replace(record, stated=statement_of(given, told.get(given.name, ())))
+            for record, given in zip(known.records, origin.first.records(), strict=True)
+        ]
+        return Inheritance(origin, known, former_names(origin))
 
     def added_to(
         self, new: TaggedSet, *, incomplete: bool = False, only_new: bool = False
@@ -68,28 +87,27 @@ class Inheritance:
 
         Args:
             new: its classes begin with the known ones.
-            incomplete: whether an added class is unknown in the earlier images, and not absent.
+            incomplete: whether a class that `new` leaves out of an image is unknown there.
             only_new: True leaves out the earlier images that are not among `new`.
         """
         new = self._under_present_names(new)
-        earlier, place = self.known.records, self.origin.first.path
+        place, added = self.origin.first.path, range(len(self.known.classes), len(new.classes))
+        # Nobody has looked for the added classes in the earlier images.
+        earlier = [replace(x, unknown=(*x.unknown, *added)) for x in self.known.records]
         matches = match_images(earlier, new.records)
         in_use = {tag for record in new.records for tag in record.tags}
+        classes = set(range(len(new.classes)))
         records = [
-            self._updated(earlier[matches[index]], record, in_use) if index in matches else record
+            restated(earlier[matches[index]], record, classes, in_use, incomplete)
+            if index in matches
+            else record
             for index, record in enumerate(new.records)
         ]
-        notes = []
-        if boxed := [x for x in matches if earlier[matches[x]].verified is not None]:
-            kept = [records[x] for x in boxed if new.records[x].verified is None]
-            notes += [f"{len(kept)} images keep their boxes and corrections from {place}."]
-            if retagged := [record.name for record in kept if record.verified is None]:
-                notes += [f"For a new tag of {quoted(retagged, 3)}, the run will find the boxes."]
+        notes = _notes_on_corrections([(new.records[x], records[x]) for x in matches], place)
         found_again = set(matches.values())
         rest = [x for index, x in enumerate(earlier) if index not in found_again and not only_new]
         lost = {*missing_names(rest), *changed_names(rest)}
-        added = range(len(self.known.classes), len(new.classes))
-        usable = [self._carried(x, added, incomplete) for x in rest if x.name not in lost]
+        usable = [with_digest(x) for x in rest if x.name not in lost]
         images = TaggedSet(new.classes, records + _under_free_names(usable, records))
         if usable:
             notes += [f"{len(usable)} more images, with their tags and boxes, come from {place}."]
@@ -112,49 +130,16 @@ class Inheritance:
             unknown = {ids[x] for x in record.unknown} - tags
             if boxes is not None:
                 boxes = replace(boxes, classes=np.array(ids)[boxes.classes])
-            return replace(
-                record, tags=sorted(tags), unknown=tuple(sorted(unknown)), verified=boxes
-            )
+            if stated := record.stated:
+                stated = stated._replace(tags=frozenset(ids[x] for x in stated.tags))
+            record = replace(record, tags=sorted(tags), unknown=tuple(sorted(unknown)))
+            return replace(record, verified=boxes, stated=stated)
 
         return TaggedSet(classes, list(map(renamed, new.records)))
 
-    def _updated(self, old: ImageRecord, new: ImageRecord, in_use: set[int]) -> ImageRecord:
-        """An image that is given again. The new tags speak only for the classes `in_use`."""
-        if new.verified is not None:
-            return new
-        if old.verified is not None:
-            boxed = with_boxes(new, old.verified)
-            added = set(new.tags) - set(boxed.tags) - set(self.stated.get(old.name, ()))
-            if not added:
-                return boxed
-            # Its boxes hold, but they are no longer all of its objects.
-            verdicts = BoxVerdicts(confirmed=old.verified.with_fields(verified=True))
-            return replace(new, tags=sorted({*boxed.tags, *added}), unknown=(), verdicts=verdicts)
-        silent = (set(range(len(self.known.classes))) - in_use) | set(new.unknown)
-        tags = {*new.tags, *silent.intersection(old.tags)}
-        unknown = {x for x in silent if x in old.unknown or x >= len(self.known.classes)}
-        if old.verdicts:
-            tags |= set(old.verdicts.confirmed.classes.tolist())
-        return replace(
-            new,
-            tags=sorted(tags),
-            unknown=tuple(sorted(unknown - tags)),
-            verdicts=old.verdicts,
-            settled=tuple(x for x in old.settled if (x in tags) == (x in old.tags)),
-        )
-
-    def _carried(self, old: ImageRecord, added: range, incomplete: bool) -> ImageRecord:
-        """An image that is not given again. Nothing was said of the `added` classes in it."""
-        old = replace(old, digest=old.digest or file_digest(old.file_name))
-        none_absent = old.unknown and len(old.tags) + len(old.unknown) == len(self.known.classes)
-        if old.verified is None and (incomplete or none_absent):
-            return replace(old, unknown=(*old.unknown, *added))
-        return old
-
     def _judge_loss(self, lost: Sequence[ImageRecord], left: TaggedSet) -> str:
         """A warning, or an error if training on what is `left` would forget what the run knew."""
-        in_use = {tag for record in left.records for tag in record.tags}
-        forgotten = sorted({left.classes[x] for y in lost for x in y.tags if x not in in_use})
+        forgotten = forgotten_classes(lost, left)
         fact = (
             f"{len(lost)} of the {len(self.known.records)} images of {self.origin.first.path} are "
             f"gone or have changed, such as {lost[0].file_name}."

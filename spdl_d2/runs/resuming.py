@@ -11,6 +11,7 @@ from ..errors import SpdlError
 from ..structures.records import TaggedSet
 from ..utils.files import value_digest
 from ..utils.passes import on_main_rank
+from .beginning import begin
 from .folder import ModelFolder
 from .migrations import as_format_1_read_them
 
@@ -71,7 +72,7 @@ def as_the_run_read_them(run: ModelFolder, images: TaggedSet) -> TaggedSet:
 def claim(run: ModelFolder, cfg: CfgNode, inputs: dict[str, str]) -> None:
     """Refuse a folder whose results came from other settings or `inputs`; else record ours."""
     if not _can_resume(run):
-        run.begin(cfg, inputs)
+        begin(run, cfg, inputs)
         return
     stored = run.inputs()
     changes = [what for what, digest in inputs.items() if stored.get(what, "") != digest]

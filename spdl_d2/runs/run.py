@@ -7,9 +7,8 @@ from typing import Any
 
 from ..errors import SpdlError
 from .folder import ModelFolder
-from .folder.names import RETRAINED
+from .folder.names import CURRENT, RETRAINED
 
-_CURRENT = "current.json"
 _RETRAINING = "retraining.json"  # Written last, so it marks a retraining as finished.
 
 Place = str | os.PathLike[str]
@@ -51,15 +50,15 @@ class Run:
     def current(self) -> ModelFolder:
         """The latest model, unless the user has chosen another since that one was trained."""
         models = self.models()
-        if not self.first.has(_CURRENT):
+        if not self.first.has(CURRENT):
             return models[-1]
         try:
-            with self.first.parsing(_CURRENT):
-                stored = self.first.read(_CURRENT)
+            with self.first.parsing(CURRENT):
+                stored = self.first.read(CURRENT)
                 chosen, latest_then = int(stored["model"]), int(stored["latest"])
         except SpdlError as error:
             raise SpdlError(
-                f"{self.path / _CURRENT} cannot be read, so the current model is not known. "
+                f"{self.path / CURRENT} cannot be read, so the current model is not known. "
                 f"Choose one with `spdl models {self.path} --use N`."
             ) from error
         if models[-1].number > latest_then:
@@ -69,7 +68,7 @@ class Run:
     def make_current(self, number: int) -> ModelFolder:
         """The choice holds until the next retraining ends."""
         model = self.model(number)
-        self.first.write(_CURRENT, {"model": number, "latest": self.models()[-1].number})
+        self.first.write(CURRENT, {"model": number, "latest": self.models()[-1].number})
         return model
 
     # Retraining: `folder_for_retraining`, train into it, then `finish_retraining`.
@@ -101,9 +100,9 @@ class Run:
         if folder := self.discard_unfinished(keep=inputs):
             return folder
         numbers = [folder.number for folder in self._retrained()]
-        if self.first.has(_CURRENT):  # A deleted model's number must not bring an old choice back.
-            with suppress(SpdlError), self.first.parsing(_CURRENT):
-                numbers.append(int(self.first.read(_CURRENT)["latest"]))
+        if self.first.has(CURRENT):  # A deleted model's number must not bring an old choice back.
+            with suppress(SpdlError), self.first.parsing(CURRENT):
+                numbers.append(int(self.first.read(CURRENT)["latest"]))
         path = self.path / RETRAINED / str(max(numbers, default=0) + 1)
         try:
             path.mkdir(parents=True)  # Fails, rather than shares it, if another has just made it.

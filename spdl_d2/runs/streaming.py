@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..structures.boxes import NO_BOXES, ScoredBoxes
+from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
 from .corrections import from_box_list, load_corrections, with_verdicts
 from .folder import ModelFolder
@@ -20,35 +20,41 @@ class Labelled(NamedTuple):
 
 def _labelled(model: ModelFolder, images: Path | None = None) -> Iterator[Labelled]:
     for (record, given), found in zip(model.stored_records(images), model.labels(), strict=True):
-        yield Labelled(record, found, given)
+        yield Labelled(record, found, given or (not model.number and bool(found.verified.any())))
 
 
 def stream_corrected(run: ModelFolder, images: Path | None = None) -> Iterator[Labelled]:
-    """What `records`, `corrected_labels` and `verified_names` say, image by image.
+    """Each of the run's images with its corrected boxes, first those of `run.records()`.
 
-    Only the boxes that a person gave or corrected are held in memory.
+    A retrained model's labels lack the images that were away, and repeat corrections that may
+    since have been withdrawn. For those images model 0 stands in, and only they are held in memory.
 
     Args:
         images: the folder that holds the images now, if they have moved.
     """
-    said = load_corrections(run)
-    # A retrained model repeats corrections that may since have been withdrawn, so for those images
-    # model 0 stands in. It also knows which images were boxed from the start.
-    first: dict[str, Labelled] = {}
-    if is_retrained := run.number > 0:
-        repeated = {x.record.name for x in _labelled(run) if x.verified}
-        for x in _labelled(run.first):
-            if x.record.name in repeated or x.verified or x.boxes.verified.any():
-                first[x.record.name] = x
-    peaks = run.peaks() if said.tags else None
-    for row, labelled in enumerate(_labelled(run, images)):
-        record, found, given = labelled
+    said, first = load_corrections(run), {}
+    if run.number:
+        own = {record.name for record, is_boxed in run.stored_records() if not is_boxed}
+        stand_ins = (
+            x for x in _labelled(run.first, images) if x.record.name not in own or x.verified
+        )
+        first = {x.record.name: x for x in stand_ins}
+
+    peaks = {
+        record.name: seen
+        for model in ((run.first, run) if said.tags else ())
+        for (record, _), seen in zip(model.stored_records(), model.peaks(), strict=True)
+        if record.name in said.tags
+    }
+
+    def uncorrected() -> Iterator[Labelled]:
+        for labelled in _labelled(run, images):
+            yield first.pop(labelled.record.name, labelled)._replace(record=labelled.record)
+        yield from first.values()
+
+    for record, found, verified in uncorrected():
         if entry := said.images.get(record.name):
             yield Labelled(record, from_box_list(entry["boxes"]), True)
-            continue
-        origin = first.get(record.name) if is_retrained else labelled
-        if given:
-            found = origin.boxes if origin else NO_BOXES
-        verified = origin is not None and (origin.verified or bool(origin.boxes.verified.any()))
-        seen = peaks[row] if peaks and record.name in said.tags else None
-        yield Labelled(record, with_verdicts(found, record.name, said, seen), verified)
+        else:
+            boxes = with_verdicts(found, record.name, said, peaks.get(record.name))
+            yield Labelled(record, boxes, verified)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ..readers.formats.cells import as_cell, unescaped
 from ..utils.files import read_text, write_text
 from .folder import ModelFolder
+from .folder.names import TAG_AUDIT
 
-_FILE = "tag_audit.csv"
 _COLUMNS = ("image", "class", "problem", "score", "suggestion")
 
 
@@ -25,10 +25,10 @@ class TagDoubt(NamedTuple):
 
 def read_tag_audit(model: ModelFolder) -> list[TagDoubt] | None:
     """None for a model whose tags were not audited."""
-    if not model.has(_FILE):
+    if not model.has(TAG_AUDIT):
         return None
-    with model.parsing(_FILE):
-        rows = csv.DictReader(io.StringIO(read_text(model.path / _FILE), newline=""))
+    with model.parsing(TAG_AUDIT):
+        rows = csv.DictReader(io.StringIO(read_text(model.path / TAG_AUDIT), newline=""))
         cells = ([unescaped(row[column]) for column in _COLUMNS] for row in rows)
         return [TagDoubt(x[0], x[1], x[2], float(x[3]), x[4]) for x in cells]
 
@@ -37,4 +37,4 @@ def write_tag_audit(model: ModelFolder, doubts: Sequence[TagDoubt]) -> None:
     text = io.StringIO()
     rows = ([as_cell(str(value)) for value in doubt] for doubt in doubts)
     csv.writer(text).writerows([_COLUMNS, *rows])
-    write_text(model.path / _FILE, text.getvalue())
+    write_text(model.path / TAG_AUDIT, text.getvalue())

@@ -43,5 +43,7 @@ class TagEvidence:
                 tags=np.flatnonzero(present).tolist(),
                 unknown=tuple(np.flatnonzero(unknown).tolist()),
             )
+            if record.verified is None
+            else record  # A class that it has no box of must not become one of its tags.
             for record, present, unknown in zip(records, self.present, self.unknown, strict=True)
         ]

@@ -1,12 +1,20 @@
 """The record of one image, which every stage passes around, and a set of them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..utils.files import value_digest
 from .boxes import ScoredBoxes
 from .verdicts import BoxVerdicts
+
+
+class Statement(NamedTuple):
+    """What the user's files last said of an image: its tags, and a digest of any boxes."""
+
+    tags: frozenset[int]
+    boxes: str = ""
 
 
 @dataclass(frozen=True)
@@ -24,9 +32,11 @@ class ImageRecord:
         verified: all of its objects, as a person boxed them; None if nobody did.
         flipped: whether it stands for the horizontally flipped image.
         unknown: the sorted indices of the classes of which nothing is known. A class that is in
-            neither `tags` nor `unknown` is absent. An image with verified boxes has none.
+            neither `tags` nor `unknown` is absent.
+            An image with verified boxes has only those that were added after it was boxed.
         verdicts: what a person said of single boxes in it, if it is not fully boxed.
         settled: the classes of which a person has answered the audit, so they are not doubted.
+        stated: what the files said, where boxes or corrections may have overruled it.
     """
 
     file_name: str
@@ -42,6 +52,7 @@ class ImageRecord:
     unknown: tuple[int, ...] | list[int] = ()
     verdicts: BoxVerdicts | None = None
     settled: tuple[int, ...] = ()
+    stated: Statement | None = None
 
     @property
     def is_negative(self) -> bool:

@@ -1,6 +1,7 @@
 """A run's numbered models, and the current one."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,11 +9,12 @@ import torch
 import spdl_d2
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.cli.main import main
-from spdl_d2.engine.retraining import train_next_model
+from spdl_d2.engine.retraining import train_next_model, usable_images
 from spdl_d2.runs.correction_file import TagDecision, changing_corrections
 from spdl_d2.runs.corrections import corrected_images
+from spdl_d2.runs.folder.names import LASTING_FILES, WORKING_FILES
 from spdl_d2.runs.run import Run, open_model
-from tests.helpers import assert_same_model, read_json, write_image
+from tests.helpers import TINY, assert_same_model, read_json, write, write_image
 from tests.review import runs
 
 
@@ -97,6 +99,51 @@ def test_a_stopped_retraining_is_unfinished_and_continues(run, tmp_path, spdl):
     assert open_model(run).number == 2  # A new model ends the choice of an earlier one.
     spdl_d2.retrain(alone)
     assert_same_model(run / "retrained/2", alone / "retrained/2")
+
+
+def test_images_that_were_away_during_a_retraining_are_still_labelled(run, toy, tmp_path):
+    images = shutil.copytree(toy / "JPEGImages", tmp_path / "images")
+    for number in (2, 4):
+        write_image(images / f"{number:03}.jpg", (96, 72))
+    assert len(spdl_d2.retrain(run, images=images).skipped) == 2
+    for model in (0, 2):
+        result = spdl_d2.label(
+            run, tmp_path / str(model), model=model, images=toy / "JPEGImages", format="csv"
+        )
+        assert (result.images, result.skipped, result.verified) == (12, [], 1)
+    first, latest = (
+        [x for x in (tmp_path / model / "boxes.csv").read_text().split() if "002.jpg" in x]
+        for model in "02"
+    )
+    assert first == latest and "bird" in first[0]
+
+
+def test_a_retraining_that_would_forget_a_class_is_refused(run):
+    known = corrected_images(Run(run).first)
+    known.records = [replace(x, tags=[0]) for x in known.records]
+    known.records[5] = replace(known.records[5], tags=[1], file_name="gone.jpg")
+    with pytest.raises(SpdlError, match="would forget 'cat'"):
+        usable_images(known)
+
+
+def test_a_run_without_its_weights_is_set_aside_for_a_new_one(run, toy, tmp_path, spdl):
+    spdl("report", run)
+    spdl("models", run, "--use", 1)
+    weights = (run / "model_final.pth").rename(tmp_path / "weights.pth")
+    mine, corrections = write(run / "notes.txt", "mine"), (run / "corrections.json").read_bytes()
+    write(tmp_path / "tags.csv", (toy / "tags.csv").read_text().replace("cat", "owl"))
+    spdl("train", toy / "JPEGImages", "--tags", tmp_path / "tags.csv", "--out", run, *TINY)
+    assert open_model(run).number == 0 and Predictor(run).classes == ["bird", "owl"]
+    assert mine.exists() and not (run / "corrections.json").exists()
+
+    weights.rename(run / "earlier/1/model_final.pth")
+    assert open_model(run / "earlier/1").number == 1
+    assert (run / "earlier/1/corrections.json").read_bytes() == corrections
+
+
+def test_every_file_of_a_run_is_one_that_a_new_run_looks_out_for(run):
+    names = {x.name for x in run.iterdir() if not x.name.startswith((".", "events.", "log.txt"))}
+    assert names <= {*WORKING_FILES, *LASTING_FILES}
 
 
 def test_boxes_are_not_put_on_a_file_that_has_changed(run, toy, tmp_path):

@@ -1,6 +1,6 @@
 """A model's classes, its training images, and their boxes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -93,14 +93,10 @@ class LabelFiles(StoredFiles):
         return records
 
     def stated_tags(self) -> dict[str, list[int]]:
-        """By name, the tags that its boxed images were given. In `records()`, the boxes count."""
+        """By name, the stated tags of its boxed images, as release 0.3 stored them."""
         with self.parsing(STATED_TAGS):
             stored = self.read(STATED_TAGS)["tags"] if self.has(STATED_TAGS) else {}
             return {name: list(map(int, tags)) for name, tags in stored.items()}
-
-    def write_stated_tags(self, tags: Mapping[str, list[int]]) -> None:
-        if tags and tags != self.stated_tags():
-            self.write(STATED_TAGS, {"tags": dict(tags)})
 
     def peaks(self) -> Sequence[Peaks]:
         with self.parsing(IMAGES):

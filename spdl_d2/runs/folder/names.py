@@ -2,12 +2,22 @@
 
 RUN, CONFIG, SETTINGS = "run.json", "config.yaml", "resolved_settings.json"
 CHECKPOINT, INIT_MODEL, FINAL_MODEL = "checkpoint.pth", "model_W0.pth", "model_final.pth"
-FIRST_BOXES, CLASSIFIER = "first_boxes.pth", "classifier.pth"
+FIRST_BOXES, CLASSIFIER, EXTENTS = "first_boxes.pth", "classifier.pth", "extents.json"
 RESULTS, CLASSES, IMAGES = "results.json", "classes.json", "pictures.json"
 LABELS, SAMPLES, METRICS, REPORT = "labels.json", "samples.json", "metrics.json", "report.html"
 TRAINED_ON, TOP_BOXES, EVALUATIONS = "pseudo_boxes", "top_boxes", "evaluations"
 HELD_OUT, STATED_TAGS, RETRAINED = "validation.json", "stated_tags.json", "retrained"
-OUTPUTS = (
-    *(FINAL_MODEL, INIT_MODEL, CHECKPOINT, FIRST_BOXES, SETTINGS, RESULTS, METRICS),
-    *(LABELS, SAMPLES, CLASSES, IMAGES, REPORT, HELD_OUT, STATED_TAGS),
+EVIDENCE, TAG_AUDIT = "tag_evidence.pth", "tag_audit.csv"
+CORRECTIONS, REVIEW_NOTES, CURRENT = "corrections.json", "review.json", "current.json"
+EARLIER = "earlier"  # Holds the runs that were set aside, by number.
+
+# What a training writes as it goes, and can write again.
+WORKING_FILES = (
+    *(CONFIG, RUN, SETTINGS, CHECKPOINT, INIT_MODEL, FIRST_BOXES, CLASSIFIER, EXTENTS),
+    *(EVIDENCE, RESULTS, METRICS, TRAINED_ON, TOP_BOXES),
+)
+# What its end leaves, and what people add. None of it is ever deleted.
+LASTING_FILES = (
+    *(FINAL_MODEL, LABELS, SAMPLES, CLASSES, IMAGES, HELD_OUT, STATED_TAGS, TAG_AUDIT),
+    *(REPORT, EVALUATIONS, CORRECTIONS, REVIEW_NOTES, CURRENT, RETRAINED),
 )

@@ -3,20 +3,15 @@
 from collections.abc import Mapping
 from typing import Self
 
-from detectron2.config import CfgNode
 from filelock import FileLock, Timeout
 
-from ... import __version__
 from ...errors import SpdlError
-from ...utils.files import write_text
 from ..migrations import FORMAT
 from .files import StoredFiles
 from .names import (
     CHECKPOINT,
     CLASSES,
-    CONFIG,
     FINAL_MODEL,
-    OUTPUTS,
     RETRAINED,
     RUN,
     TOP_BOXES,
@@ -96,18 +91,6 @@ class FolderState(StoredFiles):
                 return False
         except OSError as error:  # In a folder that cannot be written, nothing trains.
             return isinstance(error, Timeout)
-
-    def begin(self, cfg: CfgNode, inputs: Mapping[str, str]) -> None:
-        """Make it the folder of a new training. What an attempt without progress left goes."""
-        if not self.is_begun() and (foreign := list(filter(self.has, OUTPUTS))):
-            raise SpdlError(
-                f"{self.path} is not a run folder, and its {foreign[0]} would be overwritten. "
-                "Choose another folder."
-            )
-        self.remove_partial_files()
-        self.remove(*OUTPUTS)
-        write_text(self.path / CONFIG, cfg.dump())
-        self.write(RUN, {"release": __version__, "inputs": dict(inputs)}, indent=1)
 
     def remove_partial_files(self) -> None:
         """Those that a killed process was writing."""
