@@ -200,6 +200,9 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # Leave the classes that a round's set lacks out of its softmax. Otherwise a small head
     # unlearns them, and they never win an image again.
     spdl.SOLVER.SPARE_DROPPED_CLASSES = False
+    # Above 0, those classes, and an image's tags that got no box, are spared too. A loss of this
+    # weight holds them to the last round's scores, while the layers under them move.
+    spdl.SOLVER.DISTILL_WEIGHT = 0.0
 
     spdl.SAMPLING = CfgNode()
     # Background RoIs overlap an object by this much at least; Fast R-CNN has 0.1.

@@ -19,7 +19,6 @@ from ..errors import SpdlError
 from ..methods.base import Mined, Phase, Selection, build_method
 from ..modeling.stock import as_detector
 from ..runs.folder import ModelFolder
-from ..structures.boxes import ScoredBoxes
 from ..structures.packing import pack, unpack
 from ..utils.memory import release_freed_memory
 from ..utils.passes import on_main_rank
@@ -33,7 +32,7 @@ from .prepare import prepare
 from .results import ResultsHook, stage_table
 from .schedule import learning_rate_factor, steps_for
 from .scoring import HeldOutHook, ScoringHook
-from .stages import Stage, StageHook
+from .stages import Stage, StageHook, images_by_class, selection_figures
 from .stock import prepare_stock
 from .training_set import (
     complete_selection,
@@ -245,6 +244,12 @@ class SelfPacedHook(HookBase):
                 self._random(_SELECTION, 0),
             )
             selected = {tagged[position]: boxes for position, boxes in chosen.items()}
+            if len(selected) < len(tagged):
+                counts = images_by_class(selected, prepared.data.classes).items()
+                logger.info(
+                    f"{stage.name} mined a box in {stage.figures['mined_share']:.0f}% of the "
+                    f"tagged images. Selected: {', '.join(f'{x} {n}' for x, n in counts)}."
+                )
         share = self._method.guessed_share(next_phase)
         return with_guesses(selected, prepared, stage.mined, share) if share else selected
 
@@ -261,12 +266,7 @@ class SelfPacedHook(HookBase):
         self._prepared.model.make_room_for(max(len(x.boxes.sure()) for x in mined))
         findings = Spool(found for _, found in outcomes if found) if is_scored else None
         stage = Stage(name, phase.is_last, self.selection, mined, findings)
-        taught = np.unique(ScoredBoxes.join(list(self.selection.values())).sure().classes)
-        stage.figures |= {
-            "name": name,
-            "selected_images": sum(1 for boxes in self.selection.values() if len(boxes)),
-            "selected_classes": [self._prepared.data.classes[label] for label in taught],
-        }
+        stage.figures |= {"name": name, **selection_figures(self._prepared, stage)}
         self.results["stages"].append(stage.figures)
         for hook in self._stage_hooks:
             stage.figures["seconds"] = time.perf_counter() - self._stage_began

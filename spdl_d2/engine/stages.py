@@ -1,13 +1,16 @@
 """The events of a run that other hooks can follow: its start, its stages and its phases."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..evaluation.metrics import mean_or_none
 from ..methods.base import Mined, Selection
 from ..structures.boxes import ScoredBoxes
 from .mining import Findings
 from .prepare import Prepared
+from .training_set import tagged_samples
 
 
 @dataclass
@@ -29,6 +32,27 @@ class Stage:
     findings: Sequence[Findings] | None
     figures: dict[str, Any] = field(default_factory=dict)
     detections: dict[str, Sequence[ScoredBoxes]] = field(default_factory=dict)
+
+
+def images_by_class(selection: Selection, classes: Sequence[str]) -> dict[str, int]:
+    """For each class that a training set teaches, the number of its samples with such a box."""
+    counts = Counter(x for boxes in selection.values() for x in set(boxes.sure().classes.tolist()))
+    return {classes[label]: counts[label] for label in sorted(counts)}
+
+
+def selection_figures(prepared: Prepared, stage: Stage) -> dict[str, Any]:
+    """What a stage was trained on, and in how many per cent of the tagged images it mined a box.
+
+    With Algorithm 1, those are the images that pass line 5. The last stage labels every image.
+    """
+    taught = images_by_class(stage.trained_on, prepared.data.classes)
+    tagged = [] if stage.is_last else tagged_samples(prepared.samples)
+    return {
+        "selected_images": sum(1 for boxes in stage.trained_on.values() if len(boxes)),
+        "selected_classes": list(taught),
+        "selected_by_class": taught,
+        "mined_share": mean_or_none(100 * bool(len(stage.mined[x].boxes)) for x in tagged),
+    }
 
 
 class StageHook:

@@ -165,6 +165,9 @@ class SpdlDetector(nn.Module):
             limit = max(self._configured_limit, _LIMIT_PER_OBJECT * objects)
             self.postprocessing = replace(self.postprocessing, limit=limit)
 
+    def remember_scores(self) -> None:
+        """Called when a phase ends, for a detector that is held to what it scored by then."""
+
     def input_size(self, record: ImageRecord) -> Size:
         width, height = self.resize.input_size(record.width, record.height)
         return height, width

@@ -38,6 +38,28 @@ def test_an_ablation_shares_w0_and_gives_the_spread(toy, tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_table_8_on_one_config_gives_each_rounds_selection_and_is_not_run_twice(toy, tmp_path):
+    sets = ["DATASETS.TRAIN", str([register_toy(toy)]), "DATASETS.TEST", str([register_toy(toy)])]
+    sets += ["SPDL.BACKBONE.WEIGHTS", write_tiny_dinov2(tmp_path / "weights")]
+    command = ["--config", "ablations/sp", "--seeds", "1", "--out", str(tmp_path), *TINY, *sets]
+    main = runpy.run_path(str(ROOT / "tools/ablation.py"))["main"]
+    main(command)
+    sp, mil, curriculum = (
+        read_json(tmp_path / name / "seed0/results.json")["stages"]
+        for name in ("sp", "mil", "curriculum")
+    )
+    assert [x["mined_share"] for x in mil] == [100, 100, None]
+    assert mil[1]["selected_by_class"] == {"bird": 8, "cat": 5}
+    assert len(sp[1]["selected_by_class"]) == 1 and curriculum[1]["selected_images"] == 11 // 2
+    # In the last round, Algorithm 1 takes every image that passes line 5.
+    assert sp[1]["mined_share"] == pytest.approx(100 * sp[2]["selected_images"] / 11)
+    table, model = (tmp_path / "table.md").read_text(), tmp_path / "sp/seed0/model_final.pth"
+    assert "the paper's mil" in table and f"| 8 ({mil[1]['AP']['bird']:.1f})" in table
+    written = model.stat().st_mtime_ns
+    main(command)
+    assert model.stat().st_mtime_ns == written and (tmp_path / "table.md").read_text() == table
+
+
 def test_predictive_power_on_a_worked_example():
     power = runpy.run_path(str(ROOT / "tools/agreement.py"))["predictive_power"]
     values, correct = np.array([8, 1, 7, 2, 6, 3, 5, 4]), np.array([1, 0, 1, 0, 0, 1, 1, 0], bool)

@@ -50,11 +50,15 @@ class SelfPaced(Method):
         return [self.init_phase(), *rounds]
 
     def model_inputs(self, phase: Phase, selection: Selection) -> dict[str, Any]:
-        if not (self.cfg.SPDL.SOLVER.SPARE_DROPPED_CLASSES and phase.round):
+        solver = self.cfg.SPDL.SOLVER
+        if not (phase.round and (solver.SPARE_DROPPED_CLASSES or solver.DISTILL_WEIGHT)):
             return {}
         taught = ScoredBoxes.join(list(selection.values())).classes
         every_class = np.arange(self.cfg.MODEL.ROI_HEADS.NUM_CLASSES)
         return {"masked_classes": np.setdiff1d(every_class, taught).tolist()}
+
+    def after_phase(self, phase: Phase, steps: int) -> None:
+        self.model.remember_scores()
 
     def _ratio(self, phase: Phase) -> Fraction:
         spdl = self.cfg.SPDL

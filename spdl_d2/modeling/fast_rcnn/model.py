@@ -1,6 +1,7 @@
 """Fast R-CNN over precomputed proposals."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from ..inputs import Features, Size
 from ..meta_arch import Input, SpdlDetector
 from ..postprocessing import RegionScores
 from ..unknown_classes import pool_into_background, unknown_mask
+from .distillation import distillation_loss, untaught_mask
 from .heads import RegionHead
 from .sampling import RoiSampler
 
@@ -60,6 +62,7 @@ class SpdlFastRCNN(SpdlDetector):
     Args:
         transform: between boxes and deltas.
         box_loss_weight: of the box loss against the classification loss.
+        distill_weight: of the loss that holds untaught classes to the scores of `last_head`.
         regress_at_test: False detects the proposals themselves.
         rescored_at_test: so many of the best regions are scored again, flipped and at their
             regressed boxes.
@@ -74,6 +77,7 @@ class SpdlFastRCNN(SpdlDetector):
         transform: Box2BoxTransform,
         smooth_l1_beta: float,
         box_loss_weight: float,
+        distill_weight: float,
         regress_at_test: bool,
         rescored_at_test: int,
         **common: Any,
@@ -82,6 +86,9 @@ class SpdlFastRCNN(SpdlDetector):
         self.head, self.sampler, self.transform = head, sampler, transform
         self.smooth_l1_beta, self.box_loss_weight = smooth_l1_beta, box_loss_weight
         self.regress_at_test, self.rescored_at_test = regress_at_test, rescored_at_test
+        self.distill_weight = distill_weight
+        # As a part of the model it is in every checkpoint, so that a resumed round has it.
+        self.last_head = deepcopy(head).requires_grad_(False) if distill_weight else None
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -103,6 +110,7 @@ class SpdlFastRCNN(SpdlDetector):
             "transform": Box2BoxTransform(box_head.BBOX_REG_WEIGHTS),
             "smooth_l1_beta": box_head.SMOOTH_L1_BETA,
             "box_loss_weight": box_head.BBOX_REG_LOSS_WEIGHT,
+            "distill_weight": cfg.SPDL.SOLVER.DISTILL_WEIGHT,
             "regress_at_test": cfg.SPDL.TEST.REGRESSION,
             "rescored_at_test": cfg.SPDL.TEST.SECOND_LOOK,
         }
@@ -134,13 +142,27 @@ class SpdlFastRCNN(SpdlDetector):
         is_unknown = unknown.to(self.device)[:, None] & is_background[..., None]
         return pool_into_background(logits, is_unknown)
 
+    def remember_scores(self) -> None:
+        if self.last_head:
+            self.last_head.load_state_dict(self.head.state_dict())
+
     def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
         rois, is_real, targets = self.sample_rois(batched_inputs)
         labels, target_boxes = self.sampler.label(rois, targets)
         features = self.input_features(batched_inputs)
         with self.autocast():
             logits, deltas = self.head(self.head.prepare_padded(features), rois)
-        if masked := batched_inputs[0].get("masked_classes"):
+        losses, masked = {}, batched_inputs[0].get("masked_classes")
+        if self.last_head and masked is not None:
+            with torch.no_grad(), self.autocast():
+                last_logits, _ = self.last_head.eval()(
+                    self.last_head.prepare_padded(features), rois
+                )
+            untaught = untaught_mask(batched_inputs, self.sampler.background).to(self.device)
+            drift = distillation_loss(logits, last_logits, untaught[:, None] & is_real[..., None])
+            losses["loss_distill"] = self.distill_weight * drift
+            logits = logits.masked_fill(F.pad(untaught, (0, 1))[:, None], -torch.inf)
+        elif masked:
             logits = logits.index_fill(2, labels.new_tensor(masked), -torch.inf)
         logits = self.spare_unknown(logits, labels == self.sampler.background, batched_inputs)
         per_roi = logits, deltas, labels, self.target_deltas(rois, target_boxes), is_real
@@ -148,7 +170,7 @@ class SpdlFastRCNN(SpdlDetector):
         class_loss, box_loss = fast_rcnn_loss(
             logits, deltas, labels, target_deltas, is_real, self.smooth_l1_beta
         )
-        return {"loss_cls": class_loss, "loss_box_reg": self.box_loss_weight * box_loss}
+        return {"loss_cls": class_loss, "loss_box_reg": self.box_loss_weight * box_loss} | losses
 
     def decode(self, logits: Tensor, deltas: Tensor, boxes: Tensor) -> RegionScores:
         """A head's outputs for (N, R, 4) `boxes` as probabilities and regressed boxes."""
