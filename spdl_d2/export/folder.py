@@ -12,7 +12,14 @@ from typing import IO
 from filelock import FileLock, Timeout
 
 from ..errors import SpdlError
-from ..readers.receipts import EXPORT_RECEIPT, RENAMED_KEY, VERIFIED_KEY
+from ..readers.receipts import (
+    EXPORT_RECEIPT,
+    MODEL_KEY,
+    RENAMED_KEY,
+    VERIFIED_KEY,
+    Rows,
+    fingerprint,
+)
 from ..utils.files import atomic_write, file_digest, read_json, read_text, write_json
 
 _BOXES_KEY = ".boxes"  # In the receipt: the digest of the boxes that all of its files hold.
@@ -33,6 +40,7 @@ class ExportFolder:
         self._digests: dict[str, tuple[str, ...]] = {}  # What each of our files may hold.
         self._verified: set[str] = set()
         self._renamed: dict[str, str] = {}
+        self._fingerprints: dict[str, list[str]] = {}
         self._boxes = ""
         self._current: set[str] = set()  # The files of the export that is being written.
         self._mutex = threading.Lock()
@@ -78,6 +86,7 @@ class ExportFolder:
             self._boxes = receipt.pop(_BOXES_KEY, "")
             self._verified = set(receipt.pop(VERIFIED_KEY, ()))
             self._renamed = dict(receipt.pop(RENAMED_KEY, {}))
+            self._fingerprints = {x: y.split() for x, y in receipt.pop(MODEL_KEY, {}).items()}
         except (AttributeError, TypeError, ValueError) as error:
             raise SpdlError(
                 f"{self.path / EXPORT_RECEIPT} is damaged. Choose another --out."
@@ -164,6 +173,7 @@ class ExportFolder:
                 receipt[name] = held if held in digests else digests[0]
         receipt[VERIFIED_KEY] = sorted(self._verified & receipt.keys())
         receipt[RENAMED_KEY] = {x: image for x, image in self._renamed.items() if x in receipt}
+        receipt[MODEL_KEY] = {x: " ".join(y) for x, y in self._fingerprints.items() if x in receipt}
         write_json(self.path / EXPORT_RECEIPT, receipt)
         (self.path / _LOG).unlink(missing_ok=True)
 
@@ -186,6 +196,7 @@ class ExportFolder:
     def open(self, name: str) -> Iterator[IO[bytes]]:
         """A binary file that becomes `name` once it is whole."""
         self.require_free(name)
+        self._fingerprints.pop(name, None)
         with atomic_write(self._place(name), sync=False) as file:
             yield file
             file.flush()
@@ -220,3 +231,7 @@ class ExportFolder:
             self._verified.add(name)
         if image:
             self._renamed[name] = image
+
+    def note_model_boxes(self, name: str, rows: Rows) -> None:
+        """Put into the receipt that an opened file has these boxes of a model for an image."""
+        self._fingerprints.setdefault(name, []).append(fingerprint(rows))

@@ -13,7 +13,6 @@ from .box_checks import BoxChecks, Objects, leave_out_predictions, whole_boxes
 from .classes import cached_key
 from .formats.labels import EVERY_CLASS, Labels, Request
 from .formats.shapes import Box
-from .listing import is_exported
 from .meaning import unknown_classes
 from .names import class_key, quoted
 from .sources import joined, read_named
@@ -136,11 +135,6 @@ def add_given_boxes(
             f"{given.source} lists {len(emptied)} tagged images with no box: {quoted(emptied, 3)}. "
             "So many are taken as not boxed yet, and keep their tags. If they are empty, remove "
             "their tags."
-        )
-    if any(map(is_exported, given.files[:1])):
-        notes.append(
-            f"{given.source} began as an export of spdl's own. All boxes in a file that was edited "
-            "count as verified, so keep only the images that someone has checked."
         )
     updated, added, removed = [], [], []
     for record in records:

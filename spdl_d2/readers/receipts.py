@@ -1,15 +1,36 @@
-"""The receipts of spdl's own exports: which files one wrote, and whether anyone has edited them."""
+"""The receipts of spdl's own exports: which files one wrote, and which boxes are a model's."""
 
 import os
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import SpdlError
-from ..utils.files import file_digest, read_json
+from ..utils.files import file_digest, read_json, value_digest
 
 EXPORT_RECEIPT = ".spdl-export"  # The digest of each file that an export wrote, by relative path.
 VERIFIED_KEY = ".verified"  # In the receipt: the label files of the images that a person boxed.
 RENAMED_KEY = ".renamed"  # In the receipt: the image of each file that is not named like it.
+MODEL_KEY = ".model"  # In the receipt: by label file, each model-labelled image's `fingerprint`.
+FINGERPRINT_KEY = "model_boxes"  # A COCO file has each image's fingerprint in itself.
+# YOLO's lines have no room for a score. So a model's first number ends in these needless zeros,
+# which change no value, go wherever the file is copied, and vanish when a tool saves it.
+YOLO_MARK = "000"
+
+Rows = Iterable[tuple[object, Iterable[Any]]]  # Each box's class and numbers, as a file has them.
+
+
+def _rounded(value: Any) -> str:
+    try:
+        return f"{float(str(value).replace(',', '.')) + 0:.6g}"
+    except ValueError:
+        return str(value)
+
+
+def fingerprint(rows: Rows) -> str:
+    """The same for the same boxes of an image, in any order and however the numbers are spelled."""
+    return value_digest(sorted([str(label), *map(_rounded, values)] for label, values in rows))[:12]
 
 
 def read_receipt(folder: Path) -> dict[str, Any] | None:
@@ -27,15 +48,24 @@ class _Entry(NamedTuple):
     digest: object
     is_verified: bool
     image: str | None
+    fingerprints: frozenset[str]
 
 
 def _entries(folder: Path) -> dict[Path, _Entry]:
     receipt = read_receipt(folder) or {}
-    verified, renamed = receipt.get(VERIFIED_KEY), receipt.get(RENAMED_KEY)
-    verified = set(map(str, verified)) if isinstance(verified, list) else set()
-    renamed = renamed if isinstance(renamed, dict) else {}
+
+    def part(key: str, kind: type) -> Any:
+        return receipt[key] if isinstance(receipt.get(key), kind) else kind()
+
+    verified = set(map(str, part(VERIFIED_KEY, list)))
+    renamed, model = part(RENAMED_KEY, dict), part(MODEL_KEY, dict)
     return {
-        folder / name: _Entry(digest, name in verified, str(renamed.get(name, "")) or None)
+        folder / name: _Entry(
+            digest,
+            name in verified,
+            str(renamed.get(name, "")) or None,
+            frozenset(str(model.get(name, "")).split()),
+        )
         for name, digest in receipt.items()
     }
 
@@ -46,6 +76,7 @@ class Receipts:
     def __init__(self) -> None:
         self._folders: set[Path] = set()
         self._entries: dict[Path, _Entry] = {}
+        self._digest = cache(file_digest)
 
     def _entry(self, path: Path) -> _Entry | None:
         path = Path(os.path.abspath(path))
@@ -65,13 +96,17 @@ class Receipts:
         """The image that a label file is for, if the export could not name the file like it."""
         return entry.image if (entry := self._entry(path)) else None
 
-    def is_uncorrected(self, path: Path, looks_so: bool = False) -> bool:
-        """Whether the file holds a model's boxes, just as an export wrote them.
+    def is_uncorrected(self, path: Path, rows: Rows, looks_so: bool) -> bool:
+        """Whether an image's boxes are a model's, just as an export gave them.
 
         Args:
             path: a label file.
-            looks_so: what its content suggests, which decides if no receipt lists it.
+            rows: the boxes that it has for the image.
+            looks_so: what its content suggests, which decides if no receipt has the boxes.
         """
         if not (entry := self._entry(path)):
             return looks_so
-        return not entry.is_verified and entry.digest == file_digest(path)
+        if entry.is_verified:
+            return False
+        has_same_boxes = fingerprint(rows) in entry.fingerprints if entry.fingerprints else looks_so
+        return has_same_boxes or entry.digest == self._digest(path)

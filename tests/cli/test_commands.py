@@ -59,9 +59,8 @@ def test_a_moved_run_predicts_with_its_training_set_and_cache_gone(
     for _ in range(2):  # The second time must not take the drawings for images.
         spdl("predict", run, new, "--out", new / "out", "--min-score", 0, "--draw")
     content = read_json(new / "out/annotations.json")
-    assert content["images"] == [
-        {"id": 1, "file_name": "deep/a [1].PNG", "width": 50, "height": 90}
-    ]
+    (image,) = content["images"]
+    assert (image["file_name"], image["width"], image["height"]) == ("deep/a [1].PNG", 50, 90)
     boxes = np.array([item["bbox"] for item in content["annotations"]])
     assert len(boxes) and boxes.min() >= 0 and (boxes[:, :2] + boxes[:, 2:] <= (50.01, 90.01)).all()
     spdl("report", run)
@@ -79,7 +78,7 @@ def test_the_predictor_takes_paths_and_bgr_arrays_alike(toy, toy_run, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["coco", "voc", "yolo"])
-def test_a_runs_own_detections_score_100(toy, toy_run, tmp_path, spdl, kind):
+def test_a_runs_own_detections_score_100(toy, toy_run, tmp_path, spdl, monkeypatch, kind):
     shutil.copy(toy / "JPEGImages/003.jpg", tmp_path)
     best = Predictor(toy_run, min_score=0)(tmp_path / "003.jpg").scores[2].item()
     spdl(
@@ -93,9 +92,9 @@ def test_a_runs_own_detections_score_100(toy, toy_run, tmp_path, spdl, kind):
         "--min-score",
         best,
     )
-    for path in (tmp_path / "out").rglob("*"):  # An export that nobody has edited is no truth.
-        if path.suffix in (".json", ".xml", ".txt"):
-            path.write_text(path.read_text() + "\n")
+    with pytest.raises(SystemExit, match="nobody has corrected"):
+        spdl("eval", toy_run, tmp_path, "--boxes", tmp_path / "out")
+    monkeypatch.setattr("spdl_d2.readers.ground_truth.leave_out_predictions", lambda *_: None)
     assert "mAP 100.0" in spdl("eval", toy_run, tmp_path, "--boxes", tmp_path / "out")
 
 

@@ -1,6 +1,8 @@
 """`spdl check` draws the boxes that it is given, and knows an export that nobody corrected."""
 
 import json
+import re
+import shutil
 
 import numpy as np
 import pytest
@@ -8,8 +10,9 @@ from PIL import Image
 
 from spdl_d2 import SpdlError, check
 from spdl_d2.readers.ground_truth import read_boxed_folder
+from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from tests.export.conftest import CLASSES, MODEL_BOXES, files_in
-from tests.helpers import write
+from tests.helpers import read_json, write
 
 LABELS = {"coco": "", "voc": "", "yolo": "", "csv": "boxes.csv", "label-studio": "tasks.json"}
 
@@ -23,9 +26,8 @@ def boxed_images(photos, boxes):
 def test_of_an_unedited_export_only_a_persons_boxes_count(export, tmp_path, kind):
     out, photos = export(kind), tmp_path / "photos"
     assert boxed_images(photos, out / LABELS[kind]) == (1, {"c 100%.png"})
-    if kind != "yolo":  # The others tell by their content too, wherever they were copied.
-        (out / ".spdl-export").unlink()
-        assert boxed_images(photos, out / LABELS[kind]) == (1, {"c 100%.png"})
+    (out / ".spdl-export").unlink()  # They tell by their content too, wherever they were copied.
+    assert boxed_images(photos, out / LABELS[kind]) == (1, {"c 100%.png"})
 
 
 @pytest.mark.parametrize("kind", LABELS)
@@ -37,10 +39,65 @@ def test_a_models_boxes_alone_are_neither_given_nor_true(export, tmp_path, kind)
         read_boxed_folder(tmp_path / "photos", boxes, CLASSES)
 
 
-def test_an_edited_file_of_an_export_counts(export, tmp_path):
-    out = export("yolo", {"a.png": MODEL_BOXES, "b.png": MODEL_BOXES})
-    write(out / "labels/b.txt", "1 0.5 0.5 0.5 0.5\n")
-    assert boxed_images(tmp_path / "photos", out) == (1, {"b.png"})
+def saved_again(path):
+    """The same boxes in another order, with other spaces, line ends and spellings of numbers."""
+    text = path.read_text()
+    if path.suffix == ".json":
+        content = json.loads(text)
+        content["annotations"].reverse()
+        del content["info"]
+        text = json.dumps(content, indent=4, sort_keys=True)
+    elif path.suffix == ".xml":
+        text = re.sub(r"<score>.*</score>|  +", "", text)
+    else:
+        lines = re.sub(r"\d+\.\d+", lambda x: f"{float(x[0]):g}", text).splitlines()
+        head = int(path.suffix == ".csv")
+        text = "\n".join(lines[:head] + lines[head:][::-1])
+        text = text.replace(",", ";").replace(".5", ",5") if head else text
+    write(path, text.replace("\n", "\r\n"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "files", "old", "new"),
+    [
+        ("coco", "annotations.json", "[2.0, 5.0, ", "[1.0, 5.0, "),
+        ("voc", "Annotations/*", "<xmin>3<", "<xmin>2<"),
+        ("yolo", "labels/*", "0.343750000", "0.33"),
+        ("csv", "boxes.csv", "2.00,5.00", "1.00,5.00"),
+    ],
+)
+def test_of_an_edited_export_only_the_images_with_other_boxes_count(
+    export, tmp_path, kind, files, old, new
+):
+    other = ScoredBoxes([[2, 5, 20, 11]], [0], [0.5])
+    out = export(kind, {"a.png": MODEL_BOXES, "b.png": other, "empty.png": NO_BOXES})
+    originals = {path: path.read_text() for path in out.glob(files)}
+    given = out / ("" if "*" in files else files)
+    for path in originals:
+        saved_again(path)
+    with pytest.raises(SpdlError, match=r"3 image.s., which nobody has corrected"):
+        read_boxed_folder(tmp_path / "photos", given, CLASSES)
+
+    for path, text in originals.items():
+        write(path, text.replace(old, new))
+    assert boxed_images(tmp_path / "photos", given) == (1, {"b.png"})
+
+
+def test_yolo_labels_that_were_copied_alone_are_still_a_models(export, tmp_path):
+    out = export("yolo", {"a.png": MODEL_BOXES, "b.png": MODEL_BOXES, "empty.png": NO_BOXES})
+    copy = shutil.copytree(out / "labels", tmp_path / "copy")
+    shutil.copy(out / "classes.txt", copy)
+    write(copy / "b.txt", "1 0.500000 0.500000 0.500000 0.500000\n")
+    assert boxed_images(tmp_path / "photos", copy) == (1, {"b.png"})
+
+
+def test_a_box_that_was_deleted_from_a_copy_corrects_its_image(export, tmp_path):
+    content = read_json(
+        export("coco", dict.fromkeys(["a.png", "b.png"], MODEL_BOXES)) / "annotations.json"
+    )
+    del content["annotations"][0]
+    copy = write(tmp_path / "copy.json", json.dumps(content))
+    assert boxed_images(tmp_path / "photos", copy) == (1, {"a.png"})
 
 
 @pytest.fixture

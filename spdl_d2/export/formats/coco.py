@@ -6,6 +6,7 @@ from typing import Any
 
 from pycocotools import mask as coco_masks
 
+from ...readers.receipts import FINGERPRINT_KEY, fingerprint
 from ...structures.coco_boxes import coco_annotations, coco_header
 from ...utils.files import json_object
 from ..folder import ExportFolder
@@ -23,6 +24,9 @@ def _images(labelled: LabelledSet) -> Iterator[dict[str, Any]]:
         entry |= {"width": image.width, "height": image.height}
         if image.verified:
             entry["verified"] = True
+        else:
+            rows = ((x["category_id"], x["bbox"]) for x in coco_annotations([image.boxes.plain()]))
+            entry[FINGERPRINT_KEY] = fingerprint(rows)
         yield entry | image.place_in_video()
 
 

@@ -24,8 +24,12 @@ def write(folder: ExportFolder, labelled: LabelledSet) -> None:
             cells |= {"frame": image.frame, "time": image.time}
             if not len(found):
                 table.writerow(cells)
+            rows = []
             for row, box in enumerate(found.boxes):
                 cells |= {key: f"{x:.2f}" for key, x in zip(_CORNERS, box, strict=True)}
                 cells["class"] = as_cell(labelled.classes[found.classes[row]])
                 cells |= {"score": f"{found.scores[row]:.4f}", "track_id": track_ids[row] or ""}
                 table.writerow(cells)
+                rows.append((labelled.classes[found.classes[row]], [cells[x] for x in _CORNERS]))
+            if not image.verified:
+                folder.note_model_boxes(FILE, rows)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...inference.draw import TRACK_ID
+from ...readers.formats.voc import voc_rows
 from ..folder import ExportFolder
 from ..labelled import LabelledImage, LabelledSet
 from ..split import validation_stems
@@ -57,7 +58,9 @@ def write(folder: ExportFolder, labelled: LabelledSet) -> None:
     held_out = validation_stems(labelled)
     with folder.open_text(_LISTS[0]) as train, folder.open_text(_LISTS[1]) as val:
         for image in labelled.images():
-            text = xml_text(_annotation(image, labelled.classes))
-            folder.write_text(label_file(image.stem), text)
+            root, name = _annotation(image, labelled.classes), label_file(image.stem)
+            folder.write_text(name, xml_text(root))
+            if not image.verified:
+                folder.note_model_boxes(name, voc_rows(root))
             (val if image.stem in held_out else train).write(f"{image.stem}\n")
     folder.write_text(_CLASSES, json.dumps({"labels": list(labelled.classes)}) + "\n")

@@ -1,8 +1,11 @@
 """YOLO, as Ultralytics trains on it: one text file an image, beside the images themselves."""
 
+from collections.abc import Callable
+
 import numpy as np
 import yaml
 
+from ...readers.receipts import YOLO_MARK
 from ..folder import ExportFolder
 from ..images import exported_stem, image_file
 from ..labelled import LabelledImage, LabelledSet
@@ -35,6 +38,21 @@ def _polygon_numbers(image: LabelledImage, row: int) -> np.ndarray:
     return (points / [image.width, image.height]).ravel()
 
 
+def _write_labels(
+    folder: ExportFolder,
+    image: LabelledImage,
+    numbers_of: Callable[[LabelledImage, int], np.ndarray],
+) -> None:
+    name, mark = label_file(image.stem), "" if image.verified else YOLO_MARK
+    rows = [
+        (label, [f"{x:.6f}" for x in numbers_of(image, row)])
+        for row, label in enumerate(image.boxes.classes)
+    ]
+    folder.write_text(name, "".join(f"{x} {y[0]}{mark} {' '.join(y[1:])}\n" for x, y in rows))
+    if not image.verified:
+        folder.note_model_boxes(name, rows)
+
+
 def write(folder: ExportFolder, labelled: LabelledSet) -> None:
     """Without scores: readers would take a sixth number for part of a polygon."""
     has_masks = any(any(image.boxes.masks) for image in labelled.images())
@@ -42,11 +60,7 @@ def write(folder: ExportFolder, labelled: LabelledSet) -> None:
     held_out = validation_stems(labelled)
     with folder.open_text("train.txt") as train, folder.open_text("val.txt") as val:
         for image in labelled.images():
-            lines = [
-                " ".join([str(label), *(f"{x:.6f}" for x in numbers_of(image, row))]) + "\n"
-                for row, label in enumerate(image.boxes.classes)
-            ]
-            folder.write_text(label_file(image.stem), "".join(lines))
+            _write_labels(folder, image, numbers_of)
             listed = f"./{image_file(folder, image)}\n"
             (val if image.stem in held_out else train).write(listed)
         # Ultralytics does not start without a validation image, so a lone image serves as both.

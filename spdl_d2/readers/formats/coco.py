@@ -1,12 +1,13 @@
 """COCO's JSON, and COCO Camera Traps, whose annotations need no box."""
 
 import math
+from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..listing import is_exported
 from ..names import class_key
-from ..receipts import Receipts
+from ..receipts import FINGERPRINT_KEY, fingerprint
 from .documents import expecting
 from .labels import EMPTY, MAX_MISSING_NAMED, Label, Labels, Request, flagged, is_yes
 from .shapes import NO_COORDINATES, POINT, Shape, is_turned, unread
@@ -18,8 +19,6 @@ _ANGLE_KEYS = frozenset({"rotation", "angle", "theta"})  # Each tool means anoth
 
 
 class _Annotation(NamedTuple):
-    """`number` is the id of one that is just as spdl exports it, and otherwise None."""
-
     image_id: Any
     category_id: Any
     shape: Shape | None
@@ -27,7 +26,7 @@ class _Annotation(NamedTuple):
     crowd: bool
     from_cvat: bool
     verified: bool
-    number: Any
+    looks_exported: bool
 
 
 def _shape(item: dict[str, Any], attributes: dict[str, Any]) -> Shape | None:
@@ -80,7 +79,7 @@ def compact_annotation(item: dict[str, Any]) -> Any:
         crowd,
         "occluded" in attributes,
         item.get("verified") is True,
-        item.get("id") if "score" in item and _is_as_exported(item) else None,
+        "score" in item and _is_as_exported(item),
     )
 
 
@@ -100,11 +99,22 @@ def _declared_classes(categories: list[dict[str, Any]], used: set[str]) -> list[
     ]
 
 
-def _is_uncorrected(path: Path, content: dict[str, Any]) -> bool:
+def _uncorrected(content: dict[str, Any]) -> set[str]:
+    """The images whose boxes are still those that spdl wrote."""
     is_ours = "Model-labelled by spdl_d2" in str(content.get("info"))
-    numbered = enumerate(content["annotations"], 1)
-    looks_so = is_ours and all(item.number == number for number, item in numbered)
-    return Receipts().is_uncorrected(path, looks_so)
+    images = [x for x in content["images"] if is_ours or FINGERPRINT_KEY in x]
+    by_image = defaultdict(list)
+    for item in content["annotations"] if images else ():
+        by_image[_id(item.image_id)].append(item)
+
+    def is_uncorrected(image: dict[str, Any]) -> bool:
+        items = by_image[_id(image["id"])]
+        if FINGERPRINT_KEY not in image:  # As in a run's own files.
+            return all(item.looks_exported for item in items)
+        rows = ((_id(x.category_id), x.shape.values if x.shape else ()) for x in items)
+        return image[FINGERPRINT_KEY] == fingerprint(rows)
+
+    return {str(image["file_name"]) for image in images if is_uncorrected(image)}
 
 
 def _is_from_cvat(path: Path, content: dict[str, Any]) -> bool:
@@ -145,9 +155,8 @@ def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
     if (unlisted := len(set(files.values())) - len(labels.images)) > 0:
         labels.notes.append(f"{path} lists {unlisted} more images that are not in the folder.")
     labels.images |= {name: [EMPTY] for name in verified if not labels.images[name]}
-    if _is_uncorrected(path, content):
-        labels.predicted = labels.images.keys() - verified
-    elif _is_from_cvat(path, content) and not is_exported(path):
+    labels.predicted = (_uncorrected(content) & labels.images.keys()) - verified
+    if not labels.predicted and _is_from_cvat(path, content) and not is_exported(path):
         labels.mark_unseen()
     labels.keep_split(splits, request)
     _leave_out_unlabelled(labels)

@@ -252,12 +252,17 @@ def _of_the_split(
 
 
 def _uncorrected(table: Table) -> set[str]:
-    """The images with a model's boxes, if the table is an export of spdl's that nobody edited."""
-    if not {"image", "score", "verified"} <= set(table.header):
+    """The images that still have a model's boxes, if the table began as an export of spdl's."""
+    corners, receipts = ("xmin", "ymin", "xmax", "ymax"), Receipts()
+    looks_so = {"score", "verified"} <= set(table.header)
+    if "image" not in table.header or not (looks_so or receipts.lists(table.path)):
         return set()
-    if not Receipts().is_uncorrected(table.path, looks_so=True):
-        return set()
-    return {unescaped(row["image"]) for row in table.records() if not is_yes(row["verified"])}
+    boxes: dict[str, list[tuple[str, list[str | None]]]] = {}
+    for row in table.records():
+        if not is_yes(row.get("verified")):
+            box = unescaped(row.get("class", "")), [row.get(x) for x in corners]
+            boxes.setdefault(unescaped(row["image"]), []).extend([box] if box[0] else [])
+    return {x for x, rows in boxes.items() if receipts.is_uncorrected(table.path, rows, looks_so)}
 
 
 def _lacks_header(table: Table) -> bool:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ...errors import SpdlError
-from ..receipts import Receipts
+from ..receipts import Receipts, Rows
 from .documents import Element, read_xml
 from .labels import EMPTY, Label, Labels, Request, flagged, is_yes
 from .shapes import Shape, in_degrees, is_turned, shape_if_given, unread
@@ -76,6 +77,14 @@ def _looks_exported(root: Element) -> bool:
     return root.find("folder") is None and all(x.findtext("score") for x in root.findall("object"))
 
 
+def voc_rows(root: Any) -> Rows:
+    """Each object's class and corners, from an element of lxml or ElementTree."""
+    return [
+        (item.findtext("name", "").strip(), [item.findtext(f"bndbox/{x}") for x in _CORNERS])
+        for item in root.findall("object")
+    ]
+
+
 def read_voc(folder: Path, files: Sequence[Path], request: Request) -> Labels:
     labels, unverified, has_scores = Labels(folder, "voc"), {}, False
     for path, name in name_sidecars(folder, files, request.index).items():
@@ -87,11 +96,15 @@ def read_voc(folder: Path, files: Sequence[Path], request: Request) -> Labels:
         labels.sizes[name] = root.findtext("size/width"), root.findtext("size/height")
         labels.files.append(path)
         if not is_verified:
-            unverified[path] = name, _looks_exported(root)
+            unverified[path] = (
+                name,
+                _looks_exported(root),
+                voc_rows(root) if request.for_boxes else (),
+            )
             has_scores |= bool(found) and unverified[path][1]
             labels.unseen.update([name] if not found and _is_from_cvat(root) else ())
     receipts = Receipts()
-    for path, (name, looks_exported) in unverified.items() if request.for_boxes else ():
-        if receipts.is_uncorrected(path, looks_exported and has_scores):
+    for path, (name, looks_exported, rows) in unverified.items() if request.for_boxes else ():
+        if receipts.is_uncorrected(path, rows, looks_exported and has_scores):
             labels.predicted.add(name)
     return labels

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...errors import SpdlError
 from ..names import MAX_CLASSES, quoted, split_role
-from ..receipts import Receipts
+from ..receipts import YOLO_MARK, Receipts
 from .documents import read_label_text, read_yaml
 from .labels import Label, Labels, Request
 from .sidecars import name_sidecars
@@ -19,6 +19,7 @@ _NAME_FILES = ("data.yaml", "data.yml", "classes.txt", "*.names", "*.labels", "*
 _NAME_LISTS = ("classes", "class_names", "label_list", "labels")
 _NOT_LABELS = ("classes", "labels", "train", "trainval", "val", "valid", "test", "license")
 _LINE = re.compile(r"\s*\d+(\s+[\d.e+-]+){4}")
+_MODELS_NUMBERS = re.compile(rf"\d\.\d{{6}}{YOLO_MARK}( \d\.\d{{6}})+")
 _CVATS_FOLDER = re.compile(r"obj_\w+_data")
 
 
@@ -188,11 +189,26 @@ def _read_lines(
     return lines
 
 
+def _uncorrected(lines: dict[Path, list[tuple[int, list[str]]]]) -> list[Path]:
+    """The files with a model's boxes. An empty one can bear no mark, so it goes with the others."""
+    marked = {
+        path
+        for path, found in lines.items()
+        if found and all(_MODELS_NUMBERS.fullmatch(" ".join(values)) for _, values in found)
+    }
+    receipts = Receipts()
+    return [
+        path
+        for path, found in lines.items()
+        if receipts.is_uncorrected(path, found, path in marked if found else bool(marked))
+    ]
+
+
 def read_yolo(
     folder: Path, files: Sequence[Path], request: Request, data_yaml: Path | None = None
 ) -> Labels:
     """Read the label `files` under `folder`, each with the class names that are nearest to it."""
-    labels, receipts = Labels(data_yaml or folder, "yolo"), Receipts()
+    labels = Labels(data_yaml or folder, "yolo")
     named = name_sidecars(folder, files, request.index)
     groups: dict[Path | None, list[Path]] = {}
     names_files = find_names_files(folder, list(named), data_yaml)
@@ -206,11 +222,10 @@ def read_yolo(
         shapes = iter(shapes_of(values, settings, labels.source, request.for_boxes))
         for path, found in lines.items():
             labels.add(named[path], [Label(names.get(x, str(x)), next(shapes)) for x, _ in found])
-            if request.for_boxes and receipts.is_uncorrected(path):
-                labels.predicted.add(named[path])
             if not found and any(map(_CVATS_FOLDER.fullmatch, path.absolute().parts)):
                 labels.unseen.add(named[path])
         labels.files += paths
+        labels.predicted |= {named[x] for x in _uncorrected(lines)} if request.for_boxes else set()
         highest = max((number for found in lines.values() for number, _ in found), default=-1)
         labels.classes += names.values() or map(str, range(min(highest + 1, MAX_CLASSES)))
     if used := [str(path) for path in groups if path]:
