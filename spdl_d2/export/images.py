@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from ..inference.draw import draw_boxes
 from ..readers import deep_pixels
 from ..readers.images import UnreadableImage, open_image, orientation, read_image
 from .folder import ExportFolder
 from .labelled import LabelledImage
-from .location import without_location
+from .metadata import harmless_exif, without_metadata
 from .names import is_replaced
 
 DRAWINGS, CROPS = "drawn", "crops"
@@ -83,10 +83,12 @@ def copy_image(folder: ExportFolder, image: LabelledImage, keep_gps: bool) -> bo
             or deep_pixels.has_deep_grey(opened)
             or deep_pixels.has_deep_colour(opened)
             or orientation(opened) != 1
+            or opened.has_transparency_data  # We lay it over white, and OpenCV drops it.
+            or opened.mode == "CMYK"
         ):
             return False
-        data = image.file.read_bytes()
-    if (content := data if keep_gps else without_location(data, kind)) is None:
+        content = image.file.read_bytes() if keep_gps else without_metadata(image.file, kind)
+    if content is None:
         return False
     with folder.open(name) as file:
         file.write(content)
@@ -97,14 +99,11 @@ def write_image(
     folder: ExportFolder, image: LabelledImage, rgb: np.ndarray, keep_gps: bool
 ) -> None:
     """Put the (H, W, 3) pixels of an image or a frame into `images/`."""
-    name, exif = image_file(folder, image), Image.Exif()
-    if keep_gps and image.file:
-        with open_image(image.file) as opened:
-            if position := opened.getexif().get_ifd(ExifTags.IFD.GPSInfo):
-                exif[ExifTags.IFD.GPSInfo] = position
+    name = image_file(folder, image)
+    exif = harmless_exif(image.file, keep_gps) if image.file else b""
     kind = _COMMON_FORMATS[PurePosixPath(name).suffix.lower()][0]
     with folder.open(name) as file:
-        Image.fromarray(rgb).save(file, kind, quality=95, exif=exif.tobytes() if exif else b"")
+        Image.fromarray(rgb).save(file, kind, quality=95, exif=exif)
 
 
 def _write_jpeg(folder: ExportFolder, name: str, picture: Image.Image, quality: int) -> None:

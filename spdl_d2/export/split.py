@@ -28,6 +28,10 @@ _DECODE_SIDE = 96
 # a thumbnail. A copy that was resized or compressed again stays below it.
 _LOOK_ALIKE_DISTANCE = 0.15
 _NEIGHBOURS = 4  # Each image is linked to this many look-alikes at most, itself included.
+# Images whose numbers follow each other are one scene if their cells differ by less than this in
+# the mean. That leaves room for something to move, and links 2% of unrelated photos.
+_SAME_SCENE_DISTANCE = 0.6
+_NUMBER = re.compile(r"\d+")
 # How frames are named when they are saved as images: by spdl, by most scripts and by Roboflow.
 _SAVED_FRAME = re.compile(r"(.+)_\d{6}$|(.*frame|.+[._-](?:mp4|mov|avi|mkv))[._ -]?\d+", re.I)
 
@@ -63,15 +67,33 @@ def _links_by_key(keys: Sequence[Hashable]) -> np.ndarray:
     return np.array([range(len(keys)), targets])
 
 
+def _looks(thumbnails: Sequence[bytes]) -> np.ndarray:
+    """(N, cells), scaled by each one's own contrast, or all even textures would be alike."""
+    cells = np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, _THUMBNAIL_SIDE**2)
+    return (cells - cells.mean(axis=1, keepdims=True)) / cells.std(axis=1, keepdims=True).clip(1)
+
+
+def _place_in_series(item: _Item) -> tuple[str, list[int], str]:
+    """The name without its numbers, and then those."""
+    return _NUMBER.sub("0", item.stem), list(map(int, _NUMBER.findall(item.stem))), item.stem
+
+
+def _links_by_scene(items: Sequence[_Item]) -> np.ndarray:
+    """(2, N) pairs of indices of images that follow each other in `items`, and show one scene."""
+    rows = np.flatnonzero([bool(item.thumbnail) for item in items])
+    series = np.array([_place_in_series(items[row])[0] for row in rows], object)
+    distances = np.abs(np.diff(_looks([items[row].thumbnail for row in rows]), axis=0)).mean(axis=1)
+    is_linked = (series[:-1] == series[1:]) & (distances < _SAME_SCENE_DISTANCE)
+    return np.array([rows[:-1][is_linked], rows[1:][is_linked]])
+
+
 def _links_by_look(thumbnails: Sequence[bytes]) -> np.ndarray:
     """(2, N) pairs of indices of images that look alike."""
     same = _links_by_key([thumbnail or None for thumbnail in thumbnails])
     rows = np.array([row for row, first in same.T if row == first and thumbnails[row]], int)
     if len(rows) < 2:
         return same
-    cells = np.frombuffer(b"".join(thumbnails[x] for x in rows), np.uint8).reshape(len(rows), -1)
-    # Scaled by each one's own contrast, or all images of an even texture would be alike.
-    looks = (cells - cells.mean(axis=1, keepdims=True)) / cells.std(axis=1, keepdims=True).clip(1)
+    looks = _looks([thumbnails[row] for row in rows])
     _, nearest = KDTree(looks).query(
         looks, _NEIGHBOURS, p=np.inf, distance_upper_bound=_LOOK_ALIKE_DISTANCE
     )
@@ -89,6 +111,18 @@ def _groups(items: Sequence[_Item], links: Sequence[np.ndarray]) -> list[list[_I
     return sorted(
         groups.values(), key=lambda x: min(hashlib.sha256(y.stem.encode()).digest() for y in x)
     )
+
+
+def _links_within_parts(
+    items: Sequence[_Item], groups: Sequence[list[_Item]], wanted: int
+) -> np.ndarray:
+    """(2, N): links that keep the `groups`, but cut the end off each that is too large."""
+    parts = {}
+    for number, group in enumerate(groups):
+        is_too_large = len(group) > _OVERSHOOT * wanted
+        end = round((1 - _VALIDATION_SHARE) * len(group)) if is_too_large else len(group)
+        parts |= {item.stem: (number, place >= end) for place, item in enumerate(group)}
+    return _links_by_key([parts[item.stem] for item in items])
 
 
 def _hold_out(groups: Sequence[list[_Item]], wanted: int) -> list[_Item]:
@@ -116,22 +150,22 @@ def _hold_out(groups: Sequence[list[_Item]], wanted: int) -> list[_Item]:
 def validation_stems(labelled: LabelledSet) -> set[str]:
     """The stems of about a fifth of the images. Empty only if they are all the same image.
 
-    Copies of an image stay on one side, and so do the frames of a video. So do images that merely
-    look alike or are named like frames, as long as that leaves a usable split. The draw is seeded
-    by the names, so it is the same in every export, and few images change sides when others come.
+    Copies of an image stay on one side, and so do the frames of a video. So do images that look
+    alike or are named like frames, as long as that leaves a usable split. If it does not, a long
+    series gives its last fifth. The draw is seeded by the names, so it is the same in every export,
+    and few images change sides when others come.
     """
-    items = list(read_ahead(_describe, labelled.images()))
+    items = sorted(read_ahead(_describe, labelled.images()), key=_place_in_series)
     if len(items) < 2:
         return set()
     wanted = max(1, round(_VALIDATION_SHARE * len(items)))
     frames = (_SAVED_FRAME.match(item.stem) for item in items)
-    links = [  # The surest first.
-        _links_by_key([item.source for item in items]),
-        _links_by_look([item.thumbnail for item in items]),
-        _links_by_key([match and (match[1] or match[2]) for match in frames]),
-    ]
-    for count in range(len(links), 0, -1):
-        groups = _groups(items, links[:count])
+    named = _links_by_key([match and (match[1] or match[2]) for match in frames])
+    same = _links_by_key([item.source for item in items])
+    alike = [same, _links_by_look([item.thumbnail for item in items]), _links_by_scene(items)]
+    parts = _links_within_parts(items, _groups(items, alike), wanted)
+    for links in ([*alike, named], alike, [same, parts], [same]):  # The strictest first.
+        groups = _groups(items, links)
         if held := _hold_out(groups, wanted):
             break
     if not held and len(groups) > 1:

@@ -45,3 +45,26 @@ def test_no_class_is_held_out_whole_for_being_named_like_a_video():
     stems = [f"{name}_{index:06}" for name in ("cat", "dog") for index in range(50)]
     held = held_out(stems, label_of=lambda stem: stem.startswith("dog"))
     assert len(held) == 20 and {stem[:3] for stem in held} == {"cat", "dog"}
+
+
+def write_scene(folder, name, frames, seed):
+    """A fixed camera's pictures of something bright that walks by."""
+    coarse = np.random.default_rng(seed).integers(40, 140, size=(9, 12, 3), dtype=np.uint8)
+    for frame in range(frames):
+        image = Image.fromarray(coarse).resize((240, 180), Image.Resampling.BICUBIC)
+        left = 200 * frame // frames
+        image.paste("white", (left, 70, left + 40, 110))
+        image.save(folder / f"{name(frame)}.jpg")
+
+
+def test_the_numbered_pictures_of_one_scene_stay_on_one_side(tmp_path):
+    for scene in range(10):
+        write_scene(tmp_path, lambda frame, scene=scene: f"IMG_{8 * scene + frame}", 8, scene)
+    held = held_out([path.stem for path in tmp_path.iterdir()], tmp_path)
+    assert (len(held), len({int(stem[4:]) // 8 for stem in held})) == (16, 2)
+
+
+def test_of_one_long_series_the_end_is_held_out(tmp_path):
+    write_scene(tmp_path, str, 30, 0)
+    held = held_out([path.stem for path in tmp_path.iterdir()], tmp_path)
+    assert sorted(map(int, held)) == list(range(24, 30))
