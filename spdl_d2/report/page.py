@@ -10,7 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..evaluation.corrected import score_on_corrections
 from ..evaluation.signs import read_signs
 from ..readers.names import quoted
-from ..runs.corrections import given_names, read_box_lists
+from ..review.learning import unlearnt
+from ..runs.corrections import given_names
 from ..runs.evidence import read_evidence
 from ..runs.extents import read_extents
 from ..runs.folder import ModelFolder
@@ -32,7 +33,7 @@ _CONFUSIONS = 10
 _CHANGED_NAMES = 20
 
 
-def _advice_on_corrections(run: ModelFolder, given: set[str]) -> Iterator[Advice]:
+def _advice_on_corrections(run: ModelFolder) -> Iterator[Advice]:
     current = Run(run.path).current()
     if current.number != run.number:
         yield Advice(
@@ -40,10 +41,10 @@ def _advice_on_corrections(run: ModelFolder, given: set[str]) -> Iterator[Advice
             f"This report is about model {run.number}, and the commands use model "
             f"{current.number}. `spdl models RUN --use {run.number}` makes this one current.",
         )
-    elif unused := read_box_lists(run).keys() - given:
+    elif changes := unlearnt(run):
         yield Advice(
             "Corrections that this model has not learnt from",
-            f"{len(unused)} corrected images came later. To use them, run `spdl retrain RUN`.",
+            f"Since it was trained, you have changed {changes}. Run `spdl retrain RUN`.",
         )
 
 
@@ -125,7 +126,7 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
         verdicts=verdicts,
         advice=[
             *find_advice(verdicts, signs),
-            *_advice_on_corrections(run, given),
+            *_advice_on_corrections(run),
             *_advice_on_changed_files(records),
         ],
         examples=_examples(verdicts, measured, training),

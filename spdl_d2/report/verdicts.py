@@ -28,6 +28,10 @@ _FEWEST_CORRECTED = 5  # Objects of a class in corrected images, from which they
 _FEW_IMAGES = 20
 _NEARLY_ALL = 0.9
 _NAMED = 8  # Classes in one warning.
+_UNMEASURED = (
+    "It shows no warning sign, but a verdict takes true boxes: those of `spdl eval`, or "
+    f"{_FEWEST_CORRECTED} in corrected images that the model has not learnt from."
+)
 
 
 @dataclass(frozen=True)
@@ -46,40 +50,45 @@ _SYMPTOMS = {
         "its box fills most of the image",
         "Boxes fill most of the image",
         "Unless the objects really are that large, the model has learnt what such images look "
-        "like, and not where the object is. Tags cannot mend that: box about five images of each "
-        "class with `spdl review`, and retrain.",
+        "like, and not where the object is. Tags cannot mend that.",
     ),
     "crowd": _Symptom(
         0.2,
         "one box seems to hold several objects",
         "One box for a crowd",
-        "Objects that touch or overlap seem to share a box, so they will be undercounted. In "
-        "`spdl review`, give every object in a few crowded images a box of its own, and retrain.",
+        "Objects that touch or overlap seem to share a box, so they will be undercounted. They "
+        "need crowded images in which every object has a box of its own.",
     ),
     "unsteady": _Symptom(
         0.4,
         "the model is unsure where its box goes",
         "Unsure where the boxes go",
         "The model's ways of boxing one image disagree, as they do on small, thin or hidden "
-        "objects, and then its boxes are often wrong. Box a few images with `spdl review`.",
+        "objects, and then its boxes are often wrong.",
     ),
     "faint": _Symptom(
         0.45,
         "the detector finds it only faintly",
         "Tagged, but faintly found",
         "Look for wrong tags under “Tags that look wrong or missing”. If they are right, the "
-        "objects may be too small or too varied: add images, or box a few with `spdl review`.",
+        "objects may be too small or too varied, and more images help.",
     ),
 }
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`tone` is one of `_TONES`. `symptoms` are keys of `_SYMPTOMS`."""
+    """
+    Attributes:
+        images, boxed: how many training images show the class, and how many of those were boxed.
+        tone: one of `_TONES`.
+        symptoms: keys of `_SYMPTOMS`.
+    """
 
     label: int
     name: str
     images: int
+    boxed: int
     word: str
     tone: str
     ap: float | None
@@ -155,6 +164,7 @@ def judge_classes(
         corrected: each class's counts against the corrections.
     """
     ranked, tagged = [], Counter(tag for image in signs for tag in image.record.tags)
+    boxed = Counter(tag for x in signs if x.record.verified is not None for tag in x.record.tags)
     for label, tags in enumerate(_model_labelled(signs, len(classes))):
         name, ap, own = classes[label], aps.get(classes[label]), corrected[label]
         images, symptoms = tagged[label], _symptoms(tags)
@@ -182,31 +192,45 @@ def judge_classes(
             findings.append(f"It has few training images; {_FEW_IMAGES} or more work better.")
         if ap is None and aps:
             findings.append("There were no true boxes of it to measure on.")
-        verdict = Verdict(label, name, images, word, tone, ap, findings, list(symptoms))
+        elif tone == "unknown":
+            findings.append(_UNMEASURED)
+        verdict = Verdict(
+            label, name, images, boxed[label], word, tone, ap, findings, list(symptoms)
+        )
         ranked.append(((_TONES.index(tone), strength, label), verdict))
     return [verdict for _, verdict in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _about(names: Sequence[str], title: str, text: str) -> Iterator[Advice]:
-    if names:
-        yield Advice(title, text, names[:_NAMED], max(len(names) - _NAMED, 0))
+def _what_to_box(verdicts: Sequence[Verdict]) -> str:
+    """The next step for these classes, given how many boxed images each has had."""
+    if not (boxed := [x for x in verdicts if x.boxed]):
+        return "Box one image of each in `spdl review`, which opens on them, and retrain."
+    had = ", ".join(f"{x.name} {x.boxed}" for x in boxed)
+    rest = " and one of each other class," if len(boxed) < len(verdicts) else ""
+    return (
+        f"The boxed images so far ({had}) have not been enough. Box as many again,{rest} among the "
+        "hardest that `spdl review` offers, and retrain."
+    )
+
+
+def _about(verdicts: Sequence[Verdict], title: str, text: str) -> Iterator[Advice]:
+    if named := verdicts[:_NAMED]:
+        names = [x.name for x in named]
+        yield Advice(title, f"{text} {_what_to_box(named)}", names, len(verdicts) - len(named))
 
 
 def find_advice(verdicts: Sequence[Verdict], signs: Sequence[ImageSigns]) -> Iterator[Advice]:
     """The warnings, the most telling first."""
     for key, symptom in _SYMPTOMS.items():
-        names = [verdict.name for verdict in verdicts if key in verdict.symptoms]
-        yield from _about(names, symptom.title, symptom.advice)
+        yield from _about([x for x in verdicts if key in x.symptoms], symptom.title, symptom.advice)
+    for tone, title in (("poor", "Low accuracy"), ("fair", "Room to improve")):
+        weak = [x for x in verdicts if x.tone == tone and x.images and not x.symptoms]
+        yield from _about(weak, title, "Boxes help more than further tags.")
     yield from _about(
-        [x.name for x in verdicts if x.tone == "poor" and x.images and not x.symptoms],
-        "Low accuracy",
-        "A few boxes help most: box about five images of each with `spdl review`, and retrain.",
-    )
-    yield from _about(
-        [x.name for x in verdicts if x.images >= _NEARLY_ALL * len(signs) and x.tone != "good"],
+        [x for x in verdicts if x.images >= _NEARLY_ALL * len(signs) and x.tone != "good"],
         "On nearly every image",
-        "Tags cannot tell such a class from the background. Add similar images without it, or "
-        "box a few images with `spdl review`.",
+        "Tags cannot tell such a class from the background. Similar images without it help, and "
+        "so do boxes.",
     )
     if not any(image.record.is_negative for image in signs):
         yield Advice(

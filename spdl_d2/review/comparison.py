@@ -6,6 +6,7 @@ the boxes that the person drew or changed, and the accepted ones are counted apa
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from detectron2.evaluation.pascal_voc_evaluation import voc_ap
@@ -91,12 +92,22 @@ class Scores:
             scores[label] = 100 * float(np.mean(areas))
         return scores
 
-    def mean(self, weights: np.ndarray | None = None) -> float:
-        return float(np.mean(list(self.by_class(weights).values()) or [0]))
+    def mean(self) -> float:
+        return float(np.mean(list(self.by_class().values()) or [0]))
 
 
-def chance_of_better(earlier: Scores, new: Scores, images: int) -> float:
-    """The share of resamples of the images in which `new` has the higher mean AP. Ties are half."""
+def chances_of_better(earlier: Scores, new: Scores, images: int) -> tuple[float, list[float]]:
+    """The share of resamples of the images in which `new` has the higher AP. Ties are half.
+
+    Returns:
+        That of the mean AP, and that of each class in `new.objects`.
+    """
     draws = np.random.default_rng(0).multinomial(images, [1 / images] * images, _RESAMPLES)
-    gains = np.array([new.mean(weights) - earlier.mean(weights) for weights in draws])
-    return float(np.mean((np.sign(gains.round(6)) + 1) / 2))
+    pairs = [(earlier.by_class(weights), new.by_class(weights)) for weights in draws]
+    gains = [{label: after[label] - before[label] for label in after} for before, after in pairs]
+
+    def share(values: Sequence[Any]) -> float:
+        return float(np.mean((np.sign(np.round(values or [0], 6)) + 1) / 2))
+
+    by_class = [share([x[label] for x in gains if label in x]) for label in new.objects]
+    return share([np.mean(list(x.values()) or [0]) for x in gains]), by_class

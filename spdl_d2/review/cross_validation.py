@@ -21,7 +21,7 @@ from ..runs.run import Run
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.files import value_digest
-from .comparison import Answer, Scores, chance_of_better
+from .comparison import Answer, Scores, chances_of_better
 
 FOLDS = 3
 FEWEST_IMAGES = 4  # With changed boxes. Three can all improve by chance, one time in eight.
@@ -96,28 +96,31 @@ class CrossValidation:
         ]
         return TaggedSet(self._images.classes, records)
 
-    def _trials(self, progress: Progress) -> Detections:
-        settings, folds = (
-            retraining_settings(self._run, self._images),
-            split_into_folds(self._records),
-        )
-        detections: Detections = {}
-        for number, fold in enumerate(folds):
+    def _stored_trials(self, model: ModelFolder) -> Detections:
+        stored = (self._run.retraining_notes(model) or {}).get("unseen", {})
+        return {name: ScoredBoxes(**columns) for name, columns in stored.items()}
+
+    def _trials(self, model: ModelFolder, progress: Progress) -> Detections:
+        """Each trial's detections are stored at once, so that no kill makes it run again."""
+        run, detections = self._run, self._stored_trials(model)
+        settings, folds = retraining_settings(run, self._images), split_into_folds(self._records)
+        skipped = sum(all(record.name in detections for record in fold) for fold in folds)
+        for number, fold in list(enumerate(folds))[skipped:]:
 
             def report(_: str, share: float, number: int = number) -> None:
-                progress(f"Judging it, {number + 1} of {len(folds)}", (number + share) / len(folds))
+                done = (number - skipped + share) / (len(folds) - skipped)
+                progress(f"Judging it, {number + 1} of {len(folds)}", done)
 
-            found = trial_detections(self._run, self._without(fold), settings, fold, report)
+            found = trial_detections(run, self._without(fold), settings, fold, report)
             detections |= zip((record.name for record in fold), found, strict=True)
+            stored = {name: _columns(boxes) for name, boxes in detections.items()}
+            run.finish_retraining(model, (run.retraining_notes(model) or {}) | {"unseen": stored})
         return detections
 
     def _unseen(self, model: ModelFolder) -> Detections:
         """An earlier model's detections in the images whose boxes it, or its trial, lacked."""
-        taught, stored = (
-            given_names(model),
-            (self._run.retraining_notes(model) or {}).get("unseen", {}),
-        )
-        found = {x: ScoredBoxes(**stored[x]) for x in self.answers if x in stored and x in taught}
+        taught, stored = given_names(model), self._stored_trials(model)
+        found = {x: stored[x] for x in self.answers if x in stored and x in taught}
         if new := [record for record in self._records if record.name not in taught]:
             images = TaggedSet(self._images.classes, new)
             detected = detect_cached(model.config(), load_detector(model).model, images)
@@ -125,10 +128,11 @@ class CrossValidation:
         return found
 
     def judge(self, model: ModelFolder, progress: Progress) -> dict[str, Any]:
-        """The notes to store with `model`: its "comparison", and its trials' detections."""
+        """How `model` compares with the first model, and with the one before it."""
         if not self.is_possible:
-            return {"comparison": {"images": self._changed_images(self.answers), "models": []}}
-        found = [(self._run.first, self._unseen(self._run.first)), (model, self._trials(progress))]
+            return {"images": self._changed_images(self.answers), "models": []}
+        first = self._run.first
+        found = [(first, self._unseen(first)), (model, self._trials(model, progress))]
         names = list(self.answers)
         before = [x for x in self._run.models() if x.number < model.number][-1]
         if before.number:
@@ -137,11 +141,7 @@ class CrossValidation:
             if self._changed_images(unseen) >= max(FEWEST_IMAGES, self._changed_images(names) / 2):
                 names = [name for name in names if name in unseen]
                 found.insert(1, (before, unseen))
-        stored = {
-            name: {key: x.round(3).tolist() for key, x in _columns(boxes).items()}
-            for name, boxes in found[-1][1].items()
-        }
-        return {"comparison": self._compare(found, names), "unseen": stored}
+        return self._compare(found, names)
 
     def _compare(
         self, found: Sequence[tuple[ModelFolder, Detections]], names: Sequence[str]
@@ -149,6 +149,7 @@ class CrossValidation:
         answers = [self.answers[name] for name in names]
         scores = [Scores([detections[x] for x in names], answers) for _, detections in found]
         labels = list(scores[-1].objects)
+        chances = [chances_of_better(own, scores[-1], len(names)) for own in scores]
         models = [
             {
                 "number": model.number,
@@ -157,14 +158,18 @@ class CrossValidation:
                 "accepted_found": sum(
                     self.answers[x].accepted_found(self._sure(detections[x])) for x in names
                 ),
-                "chance_of_better": chance_of_better(own, scores[-1], len(names)),
+                "chance_of_better": chance,
+                "class_chances": class_chances,
             }
-            for (model, detections), own in zip(found, scores, strict=True)
+            for (model, detections), own, (chance, class_chances) in zip(
+                found, scores, chances, strict=True
+            )
         ]
         return {
             "images": len(names),
             "classes": labels,
             "objects": [int(scores[-1].objects[label].sum()) for label in labels],
+            "class_images": [int((scores[-1].objects[label] > 0).sum()) for label in labels],
             "accepted": sum(len(answer.accepted) for answer in answers),
             "models": models,
             "examples": self._examples(found[-2:], names),
@@ -185,6 +190,6 @@ class CrossValidation:
         ]
 
 
-def _columns(found: ScoredBoxes) -> dict[str, np.ndarray]:
-    boxes, scores = found.boxes.astype(float), found.scores.astype(float)
-    return {"boxes": boxes, "classes": found.classes, "scores": scores}
+def _columns(found: ScoredBoxes) -> dict[str, list[Any]]:
+    boxes, scores = (x.astype(float).round(3).tolist() for x in (found.boxes, found.scores))
+    return {"boxes": boxes, "classes": found.classes.tolist(), "scores": scores}

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..readers.names import class_key
 from ..runs.correction_file import Corrections, Work, check_label
+from .asking import asked_images
 from .hardest import DOUBTS, NOTABLE, reason
 from .workspace import Workspace
 
@@ -25,8 +26,6 @@ class Gallery:
         self._by_name = np.array(
             sorted(range(len(records)), key=lambda x: _natural(self._names[x]))
         )
-        pairs = [(index, tag) for index, record in enumerate(records) for tag in record.tags]
-        self._tagged, self._tags = np.array(pairs, int).reshape(-1, 2).T
 
     def _marked(self, indices: Any) -> np.ndarray:
         mask = np.zeros(len(self._names), bool)
@@ -43,7 +42,7 @@ class Gallery:
 
     def _with_class(self, label: int, said: Corrections) -> np.ndarray:
         workspace = self._workspace
-        mask = self._marked(self._tagged[self._tags == label])
+        mask = self._marked(workspace.tagged(label))
         labels = workspace.labels()
         mask[labels.images[labels.boxes.classes == label]] = True
         for index in workspace.places({*said.images, *said.verdicts, *said.tags}):
@@ -74,17 +73,20 @@ class Gallery:
         return order[kept[order]].tolist()
 
     def hardest(self, limit: int) -> dict[str, Any]:
-        """The images that are done, then the drafts, and then `limit` more."""
+        """The images that are done, those "asked" for, the drafts, and then `limit` more."""
         workspace, said = self._workspace, self._workspace.said()
         done = workspace.places(name for name in said.images if name not in said.drafts)
         done = [index for index in done if index not in workspace.left_out]
-        begun = done + [x for x in workspace.places(said.drafts) if x not in workspace.left_out]
+        drafts = [x for x in workspace.places(said.drafts) if x not in workspace.left_out]
+        asked = asked_images(workspace)
+        begun = list(dict.fromkeys([*done, *asked, *drafts]))
         listed = set(begun)
         hardest = workspace.labels().hardest()
         new = list(
             islice((x for x in hardest if x not in listed and not workspace.problem(x)), limit + 1)
         )
-        return {"indices": begun + new[:limit], "done": len(done), "more": len(new) > limit}
+        indices = begun + new[:limit]
+        return {"indices": indices, "done": len(done), "asked": asked, "more": len(new) > limit}
 
     def cards(self, indices: Sequence[int]) -> list[dict[str, Any]]:
         """All that the editor and the thumbnails show of each image."""
@@ -111,7 +113,7 @@ class Gallery:
         said, labels = workspace.said(), workspace.labels()
         touched = workspace.places({*said.images, *said.verdicts, *said.tags})
         untouched = ~self._marked(touched)
-        tags = self._tags[untouched[self._tagged]].tolist()
+        tags = workspace.tags[untouched[workspace.tag_images]].tolist()
         boxes = labels.boxes.classes[untouched[labels.images]].tolist()
         for index in touched:
             record = workspace.known(index, said)

@@ -1,25 +1,31 @@
 """The page's "Retrain": it trains the next model in the background, and then judges it."""
 
 import logging
+import math
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..engine.retraining import NothingNew, train_next_model, usable_images
 from ..errors import SpdlError
 from ..readers.names import quoted
 from ..runs.correction_file import load_corrections
 from ..runs.corrections import corrected_images
+from ..runs.folder import ModelFolder
 from ..runs.renaming import update_names
 from ..runs.review_notes import read_review_notes, update_review_notes
 from .cross_validation import FOLDS, CrossValidation
 from .models import headline
+from .scores import find_evaluation
+from .time_left import TimeLeft
 from .workspace import Workspace
 
 logger = logging.getLogger(__name__)
 _TRIAL_COST = 0.5  # Against the retraining itself, which also labels every image.
-_SECONDS_TO_ESTIMATE = 1.5  # A shorter stretch of work says too little of its speed.
+_HANDOVER_SECONDS = 5  # From the end of a training until its model is among the run's.
 _UNFINISHED = (
     "The last retraining was stopped before its end. “Continue retraining” goes on with it."
 )
@@ -33,7 +39,8 @@ class _Cancelled(Exception):
 class Status:
     """
     Attributes:
-        state: "idle", "running", "unfinished" or "failed".
+        state: "idle", "running", "elsewhere" (in another process), "unfinished" or "failed".
+        judging: the number of the model that is being judged.
         message: why it is unfinished or failed.
         news: how the last retraining went, if it ended well.
     """
@@ -42,6 +49,7 @@ class Status:
     step: str = ""
     fraction: float = 0.0
     seconds_left: float | None = None
+    judging: int | None = None
     message: str = ""
     news: str = ""
 
@@ -58,58 +66,65 @@ def _in_plain_words(error: Exception) -> str:
 
 
 class Retraining:
-    """
-    Attributes:
-        busy: is held while it trains, and by any other work that must not overlap with that.
-    """
-
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._run = workspace, workspace.run
-        self._status = Status()
+        self._status, self._time_left = Status(), TimeLeft()
         self._cancelled = threading.Event()
         self._thread: threading.Thread | None = None
         self._starting = threading.Lock()
-        self._first_step: tuple[float, float] | None = None  # Its time, and the fraction then.
-        self._ends: float | None = None  # The time at which it should end.
-        self.busy = threading.Lock()
+        self._working = threading.Lock()  # Held from one step's end to the next one's.
+        self._next_turn = threading.Lock()  # Held by whoever waits for that.
+        self._unsaved_note: dict[str, Any] | None = None
+        self._seen_elsewhere = -math.inf
 
     @property
     def is_running(self) -> bool:
         return self._status.state == "running"
 
+    def _runs_elsewhere(self) -> bool:
+        unfinished, now = self._run.unfinished(), time.monotonic()
+        if any(folder.is_training() for folder in unfinished):
+            self._seen_elsewhere = now
+            return True
+        is_recent = now - self._seen_elsewhere < _HANDOVER_SECONDS
+        return is_recent and any(folder.is_trained() for folder in unfinished)
+
     def status(self) -> Status:
-        """Unless it runs, this comes from the run folder, so it outlives the server."""
-        if (status := self._status).state == "running":
-            if self._cancelled.is_set():
-                return replace(status, step="Stopping", seconds_left=None)
-            return replace(
-                status, seconds_left=self._ends and max(self._ends - time.monotonic(), 0)
-            )
-        if self._status.state == "failed":
-            return self._status
-        latest, noted = (
-            self._run.models()[-1].number,
-            read_review_notes(self._run).get("retraining"),
-        )
+        """Unless it runs here, this comes from the run folder, so it outlives the server."""
+        with self._starting:
+            if (status := self._status).state == "running":
+                if self._cancelled.is_set():
+                    return replace(status, step="Stopping")
+                return replace(status, seconds_left=self._time_left.seconds())
+            if self._runs_elsewhere():
+                return Status("elsewhere", "Retraining in another program")
+            unfinished, latest = self._run.unfinished(), self._run.models()[-1].number
+            noted = self._unsaved_note or read_review_notes(self._run).get("retraining")
         # A model that `spdl retrain` has finished since makes the note out of date.
         if isinstance(noted, dict) and noted.get("latest") == latest:
             failure = noted.get("failure")
             return Status("failed" if failure else "unfinished", message=failure or _UNFINISHED)
-        if any(folder.number > latest for folder in self._run.unfinished()):
+        if any(folder.number > latest for folder in unfinished):
             return Status("unfinished", message=_UNFINISHED)
-        return self._status
+        return status
 
     def start(self) -> None:
-        """Begin, or continue. Nothing happens if it is running already."""
+        """Begin, or continue. Nothing happens if it is running already, here or elsewhere."""
         with self._starting:
-            if self.is_running:
+            if self.is_running or self._runs_elsewhere():
                 return
             self._note()
             self._cancelled.clear()
-            self._status, self._first_step, self._ends = Status("running", "Starting"), None, None
+            self._status, self._time_left = Status("running", "Starting"), TimeLeft()
             # A daemon, so that Ctrl-C ends it. It continues from its last checkpoint.
             self._thread = threading.Thread(target=self._work, daemon=True)
             self._thread.start()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No training step runs within this block. It begins once the present one has ended."""
+        with self._next_turn, self._working:
+            yield
 
     def cancel(self) -> None:
         """It stops after the present step."""
@@ -121,35 +136,40 @@ class Retraining:
 
     def _note(self, failure: str = "") -> None:
         """Store that a retraining has not ended well, which is true until it does."""
-        noted = {"latest": self._run.models()[-1].number, "failure": failure}
-        update_review_notes(self._run, retraining=noted)
+        self._unsaved_note = {"latest": self._run.models()[-1].number, "failure": failure}
+        update_review_notes(self._run, retraining=self._unsaved_note)
+        self._unsaved_note = None
 
     def _report(self, step: str, fraction: float) -> None:
+        self._working.release()
+        with self._next_turn:
+            self._working.acquire()
         if self._cancelled.is_set():
             raise _Cancelled
-        now = time.monotonic()
-        if self._first_step:
-            seconds, done = now - self._first_step[0], fraction - self._first_step[1]
-            if seconds > _SECONDS_TO_ESTIMATE and done > 0:
-                self._ends = now + (1 - fraction) * seconds / done
-        elif step != "Preparing":
-            self._first_step = now, fraction
-        self._status = Status("running", step, fraction)
+        self._time_left.report(fraction)
+        self._status = replace(self._status, step=step, fraction=fraction)
 
     def _work(self) -> None:
+        news = ""
         try:
-            with self.busy:
+            with self._working:
                 news = self._retrain_and_judge()
             update_review_notes(self._run, retraining=None)
-            self._status = Status(news=news)
         except _Cancelled:
-            self._status = Status()
+            pass
         except Exception as error:  # The page must hear of it, or it would wait for ever.
             logger.error(f"Retraining failed: {error}", exc_info=not isinstance(error, SpdlError))
             message = f"Retraining failed. {_in_plain_words(error)} Your corrections are safe."
             with suppress(SpdlError):  # The disk may be full.
                 self._note(message)
-            self._status = Status("failed", message=message)
+        finally:
+            self._status = Status(news=news)
+
+    def _nothing_new(self, model: ModelFolder) -> str:
+        reason = f"model {model.number} has learnt from all that you have said"
+        if (current := self._run.current().number) != model.number:
+            reason += f". Model {current} is still the current one"
+        return f"There is nothing new to learn: {reason}."
 
     def _retrain_and_judge(self) -> str:
         run = self._run
@@ -164,16 +184,17 @@ class Retraining:
         try:
             model = train_next_model(run, images, lambda step, x: self._report(step, share * x))
         except NothingNew as same:
-            model, share = run.make_current(same.model.number), 0
-            if not model.number:
-                return (
-                    "There is nothing new to learn, so model 0 is current. Mark an image as done."
-                )
-            if "comparison" in (run.retraining_notes(model) or {}):
-                return f"There is nothing new to learn, so model {model.number} is current."
+            model, share = same.model, 0
+            if not model.number or "comparison" in (run.retraining_notes(model) or {}):
+                return self._nothing_new(model)
         self._note()
-        notes = validation.judge(model, lambda step, x: self._report(step, share + (1 - share) * x))
-        notes["corrected"] = sum(record.name in said.images for record in images.records)
+        self._status = replace(self._status, judging=model.number)
+        judged = validation.judge(
+            model, lambda step, x: self._report(step, share + (1 - share) * x)
+        )
+        corrected = sum(record.name in said.images for record in images.records)
+        notes = {"comparison": judged, "corrected": corrected}
         run.finish_retraining(model, (run.retraining_notes(model) or {}) | notes)
-        outcome = f" {headline(self._workspace, model)}." if validation.is_possible else ""
+        is_scored = validation.is_possible or find_evaluation(run, model)
+        outcome = f" {headline(self._workspace, model)['title']}." if is_scored else ""
         return f"Model {model.number} is ready.{outcome}{skipped}"

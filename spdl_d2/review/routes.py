@@ -2,17 +2,21 @@
 
 from dataclasses import asdict
 from typing import Any
+from urllib.parse import quote
 
+import numpy as np
 from flask import Blueprint, Response, abort, current_app, request, send_file
 
 from ..inference.draw import class_colour
-from ..runs.renaming import add_class, rename_class
+from ..runs.renaming import add_class, learnt_class_count, remove_class, rename_class
 from ..runs.review_notes import read_review_notes, update_review_notes
 from . import crops, extents, models
+from .choices import Choices
 from .editing import ChangedElsewhere, save_work
 from .gallery import Gallery
 from .hardest import DOUBTS
 from .pixels import LONGEST_SIDES, as_jpeg
+from .proposing import Proposer
 from .retraining import Retraining
 from .tags import TagReview
 from .using import PhotoDetector, Writers, written
@@ -20,6 +24,7 @@ from .workspace import Workspace
 
 Json = dict[str, Any]
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_NAMED_IMAGES = 2
 _IMAGE_SECONDS = 60  # For which the browser may keep an image.
 
 
@@ -40,7 +45,11 @@ def _count(name: str) -> int:
 
 
 def _add_state(
-    page: Blueprint, workspace: Workspace, retraining: Retraining, tags: TagReview
+    page: Blueprint,
+    workspace: Workspace,
+    retraining: Retraining,
+    tags: TagReview,
+    proposer: Proposer,
 ) -> None:
     @page.get("/")
     def start() -> Response:
@@ -54,6 +63,7 @@ def _add_state(
         return {
             "name": run.path.resolve().name,
             "model": run.current().number,
+            "latest": run.models()[-1].number,
             "classes": [{"name": x, "colour": class_colour(y)} for y, x in enumerate(said.classes)],
             "doubts": list(DOUBTS.items()),
             "counts": {
@@ -66,6 +76,7 @@ def _add_state(
             },
             "first_left_out": workspace.records[left_out[0]].name if left_out else "",
             "retraining": asdict(status),
+            "sam": proposer.uses_sam,
             "place": read_review_notes(run).get("place"),
         }
 
@@ -110,6 +121,35 @@ def _add_images(page: Blueprint, workspace: Workspace, gallery: Gallery) -> None
         return {"work": work._asdict()}, status
 
 
+def _add_proposals(page: Blueprint, workspace: Workspace, proposer: Proposer) -> None:
+    def answer(index: int, choices: Choices) -> Json:
+        corner = workspace.record(index).scale
+        lists = [x.astype(float).round(2).clip(0, corner).tolist() for x in choices.boxes]
+        return {"choices": lists, "start": choices.start}
+
+    @page.post("/api/proposals/<int:index>/prepare")
+    def prepare(index: int) -> Json:
+        _sent()
+        proposer.prepare(index)
+        return {}
+
+    @page.post("/api/proposals/<int:index>/at")
+    def at(index: int) -> Json:
+        point = np.array(*_sent(point=list), float).reshape(2)
+        return answer(index, proposer.at(index, point))
+
+    @page.post("/api/proposals/<int:index>/alike")
+    def alike(index: int) -> Json:
+        box, boxes = (np.array(x, float) for x in _sent(box=list, boxes=list))
+        return answer(index, proposer.alike(index, box.reshape(4), boxes.reshape(-1, 4)))
+
+    @page.post("/api/sam")
+    def agree_to_sam() -> Json:
+        _sent()
+        proposer.agree_to_sam()
+        return {}
+
+
 def _add_judgements(page: Blueprint, workspace: Workspace, tags: TagReview) -> None:
     @page.get("/api/crops")
     def list_crops() -> Json:
@@ -140,9 +180,17 @@ def _add_judgements(page: Blueprint, workspace: Workspace, tags: TagReview) -> N
 def _add_classes(
     page: Blueprint, workspace: Workspace, gallery: Gallery, retraining: Retraining
 ) -> None:
+    def require_rest() -> None:
+        if retraining.status().state in ("running", "elsewhere"):
+            abort(409, "A class can be renamed or removed once the retraining has ended.")
+
     @page.get("/api/classes")
     def classes() -> Json:
-        return {"classes": gallery.class_counts(), "extents": extents.extent_questions(workspace)}
+        return {
+            "classes": gallery.class_counts(),
+            "learnt": learnt_class_count(workspace.run),
+            "extents": extents.extent_questions(workspace),
+        }
 
     @page.post("/api/classes")
     def add() -> Json:
@@ -151,9 +199,14 @@ def _add_classes(
 
     @page.put("/api/classes/<int:label>")
     def rename(label: int) -> Json:
-        if retraining.is_running:
-            abort(409, "A class can be renamed once the retraining has ended.")
+        require_rest()
         rename_class(workspace.run, label, *_sent(name=str))
+        return {}
+
+    @page.delete("/api/classes")
+    def remove() -> Json:
+        require_rest()
+        remove_class(workspace.run, *_sent(name=str))
         return {}
 
     @page.put("/api/extents/<int:label>")
@@ -178,10 +231,11 @@ def _add_models(page: Blueprint, workspace: Workspace, retraining: Retraining) -
 
     @page.get("/api/models")
     def list_models() -> Json:
+        judging = retraining.status().judging
         shown = run.model(_count("number")) if "number" in request.args else run.models()[-1]
         return {
-            "models": models.list_models(workspace),
-            "comparison": models.describe(workspace, shown),
+            "models": models.list_models(workspace, judging),
+            "comparison": models.describe(workspace, shown, judging),
         }
 
     @page.put("/api/current")
@@ -201,26 +255,32 @@ def _add_uses(
 
     @page.get("/downloads/labels.zip")
     def labels() -> Response:
-        file = written("labels", lambda out: writers.labels(out, request.args["format"]))
-        return send_file(file, "application/zip")
+        file, result = written("labels", lambda out: writers.labels(out, request.args["format"]))
+        response = send_file(file, "application/zip")
+        if skipped := result.skipped:
+            named = "; ".join(f"{x['file']} ({x['reason']})" for x in skipped[:_NAMED_IMAGES])
+            note = f"It lacks {len(skipped)} image(s), such as {named}."
+            response.headers["Spdl-Note"] = quote(note, errors="replace")
+        return response
 
     @page.get("/downloads/model.onnx")
     def onnx() -> Response:
-        if retraining.is_running:
-            abort(409, "The ONNX file can be made once the retraining has ended.")
-        with retraining.busy, detect.lock:  # Tracing changes how torch runs in the whole process.
-            return send_file(written("model.onnx", writers.onnx), "application/octet-stream")
+        # Tracing changes how torch runs in the whole process.
+        with retraining.paused(), workspace.network_lock:
+            return send_file(written("model.onnx", writers.onnx)[0], "application/octet-stream")
 
     @page.get("/report")
     def report() -> Response:
-        response = send_file(written("report.html", writers.report), "text/html")
+        response = send_file(written("report.html", writers.report)[0], "text/html")
         response.headers["Content-Security-Policy"] = _REPORT_POLICY
         return response
 
 
 def page_routes(workspace: Workspace, retraining: Retraining, writers: Writers) -> Blueprint:
     page, gallery, tags = Blueprint("page", __name__), Gallery(workspace), TagReview(workspace)
-    _add_state(page, workspace, retraining, tags)
+    proposer = Proposer(workspace)
+    _add_state(page, workspace, retraining, tags, proposer)
+    _add_proposals(page, workspace, proposer)
     _add_images(page, workspace, gallery)
     _add_judgements(page, workspace, tags)
     _add_classes(page, workspace, gallery, retraining)

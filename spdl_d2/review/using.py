@@ -3,19 +3,21 @@
 import base64
 import shutil
 import tempfile
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from ..errors import SpdlError
+from ..export.exporter import ExportResult
 from ..inference.predictor import Predictor
 from ..readers.images import UnreadableImage, displayed_size
 from ..runs.corrections import to_box_list
 from ..structures.boxes import ScoredBoxes
 from .pixels import LONGEST_SIDES, as_jpeg
 from .workspace import Workspace
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -26,39 +28,36 @@ class Writers:
         labels: also takes the format.
     """
 
-    labels: Callable[[Path, str], object]
+    labels: Callable[[Path, str], ExportResult]
     onnx: Callable[[Path], object]
     report: Callable[[Path], object]
 
 
-def written(name: str, write: Callable[[Path], object]) -> IO[bytes]:
-    """What `write` puts at a path of that name, as an open temporary file. A folder is zipped."""
+def written(name: str, write: Callable[[Path], Result]) -> tuple[IO[bytes], Result]:
+    """What `write` puts at a path of that name, as an open temporary file, and what it returns.
+
+    A folder is zipped.
+    """
     with tempfile.TemporaryDirectory(prefix="spdl-") as folder:
-        write(path := Path(folder, name))
+        result = write(path := Path(folder, name))
         if path.is_dir():
             path = Path(shutil.make_archive(str(path), "zip", path))
         copy = tempfile.TemporaryFile()  # noqa: SIM115  (The server closes it once it is sent.)
         with path.open("rb") as file:
             shutil.copyfileobj(file, copy)
     copy.seek(0)
-    return copy
+    return copy, result
 
 
 class PhotoDetector:
-    """
-    Attributes:
-        lock: is held while the network runs.
-    """
-
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._predictor: Predictor | None = None
-        self.lock = threading.Lock()
 
     def __call__(self, content: bytes) -> dict[str, Any]:
         """The photo whose file holds `content`, with the current model's detections."""
         model = self._workspace.run.current()
-        with tempfile.TemporaryDirectory(prefix="spdl-") as folder, self.lock:
+        with tempfile.TemporaryDirectory(prefix="spdl-") as folder, self._workspace.network_lock:
             file = Path(folder, "photo")
             file.write_bytes(content)
             try:

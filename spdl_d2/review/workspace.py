@@ -106,6 +106,8 @@ class Workspace:
 
     Attributes:
         left_out: why, for each image that has been found to be gone or changed.
+        tags, tag_images: all of model 0's tags, and the index of each one's image.
+        network_lock: is held while a network answers a request.
     """
 
     def __init__(self, run: Run, images: Path | None = None) -> None:
@@ -120,11 +122,13 @@ class Workspace:
         self.indices = {record.name: index for index, record in enumerate(self.records)}
         self.white_level: float = run.first.config().SPDL.WHITE_LEVEL
         self.left_out: dict[int, str] = {}
+        pairs = [(index, tag) for index, record in enumerate(self.records) for tag in record.tags]
+        self.tag_images, self.tags = np.array(pairs, int).reshape(-1, 2).T
         self._first_new_class = len(run.first.classes())
         self._checked: dict[int, object] = {}
         self._said = corrections_stamp(run.first), load_corrections(run.first)
         self._labels = ModelLabels(run.current(), self.indices)
-        self._lock = threading.Lock()
+        self._lock, self.network_lock = threading.Lock(), threading.Lock()
         self.given = np.array([x.verified is not None for x in self.records])
         self.given[self._labels.images[self._labels.boxes.verified]] = True
 
@@ -150,6 +154,10 @@ class Workspace:
     def known(self, index: int, said: Corrections) -> ImageRecord:
         """The image's record, with the tags that it has after all corrections."""
         return corrected_record(self.records[index], said, self._first_new_class)
+
+    def tagged(self, label: int) -> np.ndarray:
+        """The indices of the images that had this tag before any correction."""
+        return self.tag_images[self.tags == label]
 
     def places(self, names: Any) -> list[int]:
         """The indices of those names that are the run's."""

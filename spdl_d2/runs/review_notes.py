@@ -1,4 +1,4 @@
-"""`review.json`: where the review page was left, and how its last retraining ended."""
+"""`review.json`: where the review page was left, how its retraining ended, and if it uses SAM."""
 
 import threading
 from typing import Any

@@ -37,6 +37,7 @@ def gallery(page, heading):
 def test_without_true_boxes_no_class_is_called_good(tmp_path):
     page = read_report(write_run(tmp_path, HEALTHY, [*CLASSES, "unused"]))
     assert verdicts(page) == [("unused", "No images")] + [(x, "Not known") for x in CLASSES]
+    assert page.table.text.count("a verdict takes true boxes") == 3
     assert not warnings(page) and "has not been measured" in page.body.text
     opening, details = page.body.text.split("How training went")
     assert not re.search("W0|CorLoc", opening) and "mAP" not in details
@@ -65,10 +66,19 @@ def test_an_evaluation_gives_the_verdicts_and_the_worst_mistakes(tmp_path):
     assert verdicts(page) == [("bird", "Fair"), (MARKUP, "Fair"), ("dog", "Not known")]
     assert "Finds 1 of 3, with 3 false alarms." in page.table.text
     assert page.select_one(".headline b").text == "48.3"
+    assert warnings(page) == ["Room to improve"] and "Box one image of each" in page.body.text
     assert page.find("h2", string="The score threshold").find_next(class_="row").svg
     assert "trained on 3 of these images" in page.body.text
     assert len(gallery(page, "Misses").select(".true.marked")) == 2
     assert "dog 0.95: on background" in gallery(page, "False alarms").figcaption.text
+
+
+def test_the_advice_counts_the_boxed_images_that_a_class_has_had(tmp_path):
+    labels = [*[boxes((LEFT, 0), verified=True)] * 5, *HEALTHY]
+    run = write_run(tmp_path, labels, CLASSES, stored={x: {"verified": True} for x in range(5)})
+    record_example(run)
+    advice = read_report(run).select_one(".advice").text
+    assert "so far (bird 5)" in advice and "as many again, and one of each other class" in advice
 
 
 def test_an_untagged_find_shows_its_stored_box(tmp_path):

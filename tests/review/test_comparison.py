@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 
 from spdl_d2.evaluation.metrics import average_precisions
 from spdl_d2.readers.ground_truth import GroundTruth
-from spdl_d2.review.comparison import Answer, Scores, chance_of_better
+from spdl_d2.review.comparison import Answer, Scores, chances_of_better
 from spdl_d2.review.cross_validation import split_into_folds
 from spdl_d2.review.models import verdict
+from spdl_d2.review.scores import correction_table
+from spdl_d2.review.time_left import TimeLeft
 from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.structures.records import ImageRecord
 from tests.review.runs import LEFT, RIGHT, boxes
@@ -47,7 +49,7 @@ def test_the_verdict_follows_how_many_images_agree():
 
     def judged(earlier, new, accepted_found=20):
         before, after = Scores(earlier, answers), Scores(new, answers)
-        first = {"mAP": before.mean(), "chance_of_better": chance_of_better(before, after, 6)}
+        first = {"mAP": before.mean(), "chance_of_better": chances_of_better(before, after, 6)[0]}
         last = {"mAP": after.mean(), "accepted_found": accepted_found}
         return verdict({"accepted": 20, "models": [last]}, first | {"accepted_found": 20})
 
@@ -56,6 +58,36 @@ def test_the_verdict_follows_how_many_images_agree():
     assert judged(wrong * 6, right + wrong * 5) == "probably better"
     assert judged(right * 6, right * 6) == "same"
     assert judged(right * 6, right * 2 + wrong * 4) == "worse"
+
+
+def test_a_class_is_called_worse_only_on_enough_boxes_that_agree():
+    right, wrong = boxes((LEFT, 0), (RIGHT, 1)), boxes((RIGHT, 0), (RIGHT, 1))
+    answers = [Answer(right, NO_BOXES)] * 6
+    assert chances_of_better(Scores([right] * 6, answers), Scores([wrong] * 6, answers), 6) == (
+        0,
+        [0, 0.5],
+    )
+    earlier = {"number": 0, "mAP": 50, "AP": [50] * 4, "chance_of_better": 0.3}
+    earlier["class_chances"] = [0, 0, 0.3, 0]
+    comparison = {"classes": range(4), "objects": [7, 30, 30, 30], "class_images": [5, 1, 5, 5]}
+    comparison["models"] = [earlier, earlier | {"number": 1, "mAP": 40, "AP": [40] * 4}]
+    gains = [tuple(x["gains"][0].values()) for x in correction_table(comparison, "abcd")["rows"]]
+    few, unclear = ("too few boxes to tell", "unclear"), ("-10", "unclear")
+    assert gains == [unclear, few, few, unclear, ("-10", "worse")]
+
+
+def test_the_time_left_is_not_misled_by_preparation_or_one_long_pause():
+    now, estimates = 0, {}
+    time_left = TimeLeft(lambda: now)
+    time_left.report(0)
+    for step in range(1, 81):  # Of 100, at a second each.
+        now += {1: 60, 2: 40}.get(step, 1)
+        time_left.report(step / 100)
+        estimates[100 - step] = time_left.seconds()
+    told = {true: x for true, x in estimates.items() if x is not None}
+    assert len(told) > 70 and all(0.75 * true <= x <= true for true, x in told.items())
+    now += 30
+    assert time_left.seconds() is None
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=30))

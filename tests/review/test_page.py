@@ -1,102 +1,21 @@
 """The page in a real browser, against a real server."""
 
-import shutil
-import threading
-import zipfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
-import numpy as np
-import pytest
 from playwright.sync_api import expect
 
-from spdl_d2.api.review import page_writers
-from spdl_d2.review import retraining
-from spdl_d2.review.server import open_server
-from spdl_d2.review.workspace import Workspace
 from spdl_d2.runs.correction_file import load_corrections
 from spdl_d2.runs.extents import ClassExtent, ExtentExample, write_extents
-from spdl_d2.runs.run import Run
 from spdl_d2.runs.tag_audit import TagDoubt, write_tag_audit
-from tests.review.browser import MARKUP, chromium
-from tests.review.runs import BOTH, LEFT, RIGHT, boxes, correct, write_run
-
-FIRST = "<b>a & b.png"
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def window():
-    with chromium() as context:
-        yield context
-
-
-@pytest.fixture
-def run(tmp_path):
-    names = [FIRST, *(f"{index}.png" for index in range(1, 5))]
-    labels = [boxes((LEFT, 0, 0.9 - index / 10)) for index in range(5)]
-    return write_run(tmp_path, labels, ["bird", MARKUP], names=names)
-
-
-@contextmanager
-def serving(model, port=0):
-    """Yields the page's address."""
-    run = Run(model.path)
-    with open_server(Workspace(run), page_writers(run), port) as (server, address):
-        thread = threading.Thread(target=server.serve_forever, args=(0.05,))
-        thread.start()
-        try:
-            yield address
-        finally:
-            server.shutdown()
-            thread.join()
-
-
-@contextmanager
-def tab(window, address, place="#editor/0"):
-    """It fails if the page raises an error, shows an alert, or asks anyone but its server."""
-    page, trouble = window.new_page(), []
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("dialog", lambda dialog: trouble.append(dialog.message))
-    page.on("request", lambda x: x.url.startswith(address) or trouble.append(x.url))
-    page.goto(address + place)
-    expect(page.locator("#accept")).to_be_enabled()
-    yield page
-    page.close()
-    assert not trouble
-
-
-def point_at(page, x, y):
-    """Move the mouse to a pixel of the image."""
-    script = (
-        "(canvas, [x, y]) => new DOMPoint(x, y).matrixTransform(canvas.getScreenCTM()).toJSON()"
-    )
-    point = page.locator("#canvas").evaluate(script, [x, y])
-    page.mouse.move(point["x"], point["y"])
-
-
-def drag(page, x1, y1, x2, y2):
-    point_at(page, x1, y1)
-    page.mouse.down()
-    point_at(page, x2, y2)
-    page.mouse.up()
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def saved(page, run, name=FIRST):
-    """An image's correction and draft on disk, each as rows of x1, y1, x2, y2 and class."""
-    expect(page.locator("#saved")).to_have_text("All saved")
-    work = load_corrections(run).work(name)
-    return [x and np.round([[*item["box"], item["label"]] for item in x]).tolist() for x in work]
+from tests.review.browser import MARKUP
+from tests.review.driving import FIRST, click, drag, point_at, port_of, press, saved, serving, tab
+from tests.review.runs import BOTH, LEFT, RIGHT, correct
 
 
 def test_correcting_with_the_mouse(window, run):
     with serving(run) as address, tab(window, address) as page:
         expect(page.locator("#image-name")).to_have_text(FIRST)
-        drag(page, 40, 40, 40, 40)
+        click(page, 40, 40)
         assert saved(page, run) == [None, None]
         drag(page, 40, 40, 45, 50)
         drag(page, 65, 70, 80, 90)  # A corner,
@@ -166,7 +85,7 @@ def test_changes_survive_a_second_window_and_a_lost_answer(window, run):
             press(page, "e")
             expect(page.locator("#saved")).to_contain_text("Not saved")
             drag(page, 120, 20, 160, 60)
-            with serving(run, int(address.split(":")[2].split("/")[0])):
+            with serving(run, port_of(address)):
                 assert saved(page, run) == [None, [[*RIGHT, 0]]]
 
 
@@ -183,6 +102,12 @@ def test_the_gallery_the_crops_the_tags_and_the_classes(window, run):
         page.locator(".crop").first.click()
         press(page, "2")
         expect(page.locator(".crop")).to_have_count(3)
+        page.get_by_label("Which boxes").select_option("yes")
+        page.locator(".crop", has_text="3.png").filter(has_text="Now").click()
+        press(page, "Enter")  # It keeps its new class.
+        expect(page.locator("#notice")).to_contain_text("1 box confirmed")
+        notice, grid = (page.locator(x).bounding_box() for x in ("#notice", "#crops"))
+        assert notice["y"] >= grid["y"] + grid["height"]
 
         page.get_by_role("link", name="Tags").click()
         expect(page.locator("#tag-title")).to_have_text("Remove “bird”?")
@@ -194,8 +119,14 @@ def test_the_gallery_the_crops_the_tags_and_the_classes(window, run):
         expect(page.locator(".extent")).to_contain_text("your choice")
         page.get_by_label("The name of bird").fill("owl")
         press(page, "Enter")
-        page.get_by_label("A new class").fill("fox")
-        press(page, "Enter")
+        page.get_by_label("The name of owl").fill("a slip")
+        press(page, "Escape")
+        for count, name in enumerate(["fxo", "fox"], 3):
+            page.get_by_label("A new class").fill(name)
+            press(page, "Enter")
+            expect(page.locator("#class-rows tr")).to_have_count(count)
+        page.get_by_label("Remove fxo").click()
+        page.get_by_role("button", name="Remove it").click()
         expect(page.locator("#class-rows tr")).to_have_count(3)
 
         page.get_by_role("link", name="Gallery").click()
@@ -213,34 +144,79 @@ def test_the_gallery_the_crops_the_tags_and_the_classes(window, run):
     assert not said.images
 
 
-def test_retraining_and_using_the_model(window, toy, toy_run, tmp_path, monkeypatch):
-    run = Run(shutil.copytree(toy_run, tmp_path / "run"))
-    for index in range(1, 5):
-        correct(run.first, f"00{index}.jpg", ([1, 2, 30, 40], index % 2))
-    has_drawn, train = threading.Event(), retraining.train_next_model
-    monkeypatch.setattr(retraining, "train_next_model", lambda *x: has_drawn.wait(30) and train(*x))
-    with serving(run.first) as address, tab(window, address) as page:
-        page.get_by_role("button", name="Retrain").click()
-        expect(page.get_by_role("button", name="Cancel")).to_be_visible()
-        press(page, "b")
-        _, draft = saved(page, run.first, "000.jpg")
-        has_drawn.set()
-        expect(page.locator("#notice")).to_contain_text("Model 1 is ready", timeout=120_000)
-        expect(page.locator("#image-name")).to_have_text("000.jpg")
-        expect(page.locator("#canvas rect.box")).to_have_count(len(draft))
-        assert saved(page, run.first, "000.jpg") == [None, draft]
-        assert sum(x.verified is not None for x in run.current().records()) == 4
+def test_only_a_box_that_was_picked_takes_a_class(window, run):
+    with serving(run) as address, tab(window, address) as page:
+        drag(page, 40, 40, 45, 50)
+        press(page, "Control+z", "2")
+        drag(page, 120, 20, 160, 60)
+        assert saved(page, run)[1] == [[*LEFT, 0], [*RIGHT, 1]]
+        click(page, 40, 40)
+        drag(page, 60, 60, 70, 70)
+        press(page, "2")
+        assert saved(page, run)[1] == [[20, 20, 70, 70, 1], [*RIGHT, 1]]
 
-        page.get_by_role("button", name="See how it did").click()
-        expect(page.locator("#verdict-summary")).to_contain_text("cross-validation on 4 images")
-        expect(page.locator("#scores td:first-child")).to_have_text(["All classes", "bird", "cat"])
-        page.locator("#photo-file").set_input_files(toy / "JPEGImages/005.jpg")
-        expect(page.locator("#photo-title")).to_contain_text("Model 1 finds")
-        page.get_by_role("button", name="Close").click()
-        with page.expect_download() as labels:
-            page.get_by_role("button", name="Download the labels").click()
-        assert "annotations.json" in zipfile.ZipFile(labels.value.path()).namelist()
-        assert "model 1" in page.request.get(f"{address}report").text()
-        page.get_by_role("button", name="Make current").click()
-        expect(page.locator("#use-title")).to_have_text("Use model 0")
-        assert run.current().number == 0
+        for key in ("ArrowUp", "b"):  # In a closed menu, each would choose "bird".
+            page.locator("#box-class").focus()
+            press(page, key)
+        expected = [[20, 19, 70, 69, 1], [*RIGHT, 1], [88, 38, 112, 62, 1]]
+        assert saved(page, run)[1] == expected
+
+        press(page, "Escape", "ArrowRight")  # It does not leave the image.
+        slip = page.locator("#canvas image").bounding_box()
+        for size in (3, 30):
+            page.mouse.move(slip["x"] + 10, slip["y"] + 10)
+            page.mouse.down()
+            page.mouse.move(slip["x"] + 10 + size, slip["y"] + 13)
+            page.mouse.up()
+        assert saved(page, run)[1] == expected
+        expect(page.locator("#image-name")).to_have_text(FIRST)
+
+
+def test_a_double_click_acts_once_and_a_notice_undoes_what_it_names(window, run):
+    correct(run, FIRST, (RIGHT, 0))
+    with serving(run) as address, tab(window, address) as page:
+        press(page, "b")
+        page.locator("#reset").dblclick()
+        assert saved(page, run) == [[[*RIGHT, 0]], None]
+        drag(page, 170, 70, 190, 90)
+        page.locator("#notice").get_by_role("button", name="Undo").click()
+        assert sorted(saved(page, run)[1]) == [
+            [88, 38, 112, 62, 0],
+            [*RIGHT, 0],
+            [170, 70, 190, 90, 0],
+        ]
+
+        below = page.locator("#empty").bounding_box()
+        page.get_by_role("link", name="Gallery").click()
+        page.get_by_label("Search by name").fill("3")
+        expect(page.locator("#gallery-grid .thumbnail")).to_have_count(1)
+        page.locator("#gallery-grid .thumbnail").click()
+        expect(page.locator("#image-name")).to_have_text("3.png")
+        page.mouse.move(below["x"] + 5, below["y"] + 5)
+        page.mouse.down(click_count=2)  # The second half of a double-click hits "Delete all".
+        page.mouse.up(click_count=2)
+        assert saved(page, run, "3.png") == [None, None]
+        page.go_back()
+        expect(page.locator("#gallery-count")).to_be_visible()
+        expect(page.locator("#gallery-count")).to_have_text("1 of 5 images")
+
+
+def test_answers_and_images_outlast_a_stopped_server(window, run):
+    write_tag_audit(run, [TagDoubt(f"{x}.png", "bird", "wrong", 0.9) for x in (1, 2, 3)])
+    with ExitStack() as first_server:
+        address = first_server.enter_context(serving(run))
+        with tab(window, address) as page:
+            page.get_by_role("link", name="Tags").click()
+            expect(page.locator("#tag-about")).to_contain_text("1.png")
+            first_server.close()
+            with page.expect_event("requestfailed", lambda x: "images/3" in x.url):
+                press(page, "y", "n")
+            expect(page.locator("#saved")).to_contain_text("Not saved")
+            with (
+                page.expect_response(lambda x: "images/3" in x.url and x.ok) as image,
+                serving(run, port_of(address)),
+            ):
+                saved(page, run)
+                assert image.value
+    decided = {name: x.accepted for name, (x,) in load_corrections(run).tags.items()}
+    assert decided == {"1.png": True, "2.png": False}

@@ -1,6 +1,7 @@
 """The page's retraining, with real training of a tiny model."""
 
 import shutil
+import threading
 
 import pytest
 
@@ -13,6 +14,7 @@ from spdl_d2.review.retraining import Retraining
 from spdl_d2.review.workspace import Workspace
 from spdl_d2.runs.correction_file import TagDecision, Verdict, changing_corrections
 from spdl_d2.runs.corrections import corrected_images, to_box_list
+from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.runs.renaming import add_class, rename_class
 from spdl_d2.runs.run import Run
 from spdl_d2.structures.boxes import iou_xyxy
@@ -87,12 +89,64 @@ def test_each_model_is_judged_on_images_whose_boxes_its_trial_lacked(run, monkey
         assert sum(x.verified is not None for x in run.current().records()) == count
         assert sorted(name for _, held in trials for name in held) == names[:count]
         assert all(taught == set(names[:count]) - held for taught, held in trials)
-    table = models.describe(workspace, run.current())["table"]
+    (table,) = models.describe(workspace, run.current())["tables"]
     assert table["columns"] == [0, 1, 2] and table["rows"][1]["name"] == "cat"
     # Model 1 has since learnt six of the images, so its trials' misses stand for it there.
     assert table["rows"][1]["scores"][1] <= 100 / 3 and table["rows"][1]["scores"][2] == 100
     assert "Better than model 1" in news
     assert "nothing new" in retrained(Retraining(workspace)).news and len(run.models()) == 3
+
+    def summary():
+        return models.describe(workspace, run.current())["summary"]
+
+    rename_class(run, 0, "owl")
+    assert "learnt from all of your corrections" in summary()
+    correct(run.first, names[0], (BOX, 0))
+    assert "you have changed the corrections of 1 image." in summary()
+
+
+def test_a_model_can_be_used_while_it_is_judged_and_no_trial_runs_twice(run, monkeypatch):
+    workspace, seen = Workspace(run), []
+
+    def trial(_, __, ___, wanted, progress):
+        seen.append({x.name for x in wanted})
+        if len(seen) == 2:
+            judging = job.status().judging
+            assert models.describe(workspace, run.model(1), judging)["title"] == "Being judged"
+            download.start()
+            while download.is_alive():  # It gets its turn between two steps.
+                progress("Training", 0.5)
+            job.cancel()
+            progress("Training", 0.6)
+        return [boxes()] * len(wanted)
+
+    def take_a_turn():
+        with job.paused():
+            pass
+
+    monkeypatch.setattr(cross_validation, "trial_detections", trial)
+    for index in range(4):
+        correct(run.first, f"{index:03}.jpg", (BOX, 1))
+    job, download = Retraining(workspace), threading.Thread(target=take_a_turn)
+    assert retrained(job).state == "unfinished"
+    run.make_current(0)
+    assert retrained(Retraining(workspace)).state == "idle" and run.current().number == 0
+    assert len(seen) == 4 and seen[1] == seen[2] and seen[0] not in seen[1:]
+    assert models.describe(workspace, run.model(1))["tables"]
+
+
+def test_the_figures_of_eval_come_before_those_of_a_few_corrections(tmp_path):
+    run = Run(write_run(tmp_path, [boxes((LEFT, 0))]).path)
+    second = ModelFolder(shutil.copytree(run.path, tmp_path / "copy"))
+    for model, ap in ((run.first, 20), (second, 45)):
+        summary = {"images": 60, "training_images": 0, "mAP": ap, "AP": {"bird": ap}}
+        summary |= {"objects": 80, "classes": {"bird": {"objects": 80}}}
+        model.write_evaluation("eval", {"title": "val", "time": "", "summary": summary})
+    (run.path / "retrained").mkdir()
+    run.finish_retraining(ModelFolder(second.path.rename(run.path / "retrained/1")), {})
+    about = models.describe(Workspace(run), run.model(1))
+    assert about["title"] == "45.0 mAP on other images, against model 0's 20.0"
+    assert about["tables"][0]["rows"][1]["gains"] == [{"text": "+25", "tone": "better"}]
 
 
 def test_a_failed_or_cancelled_retraining_is_told_after_a_restart_and_continues(run, monkeypatch):
@@ -123,6 +177,17 @@ def test_a_failed_or_cancelled_retraining_is_told_after_a_restart_and_continues(
     monkeypatch.setattr(retraining, "train_next_model", train)
     assert retrained(restarted()).state == "idle" and run.current().number == 1
     assert "Continuing at step" in (run.current().path / "log.txt").read_text()
+
+    # With its correction withdrawn, a cancelled retraining has nothing to go on with.
+    run.make_current(0)
+    correct(run.first, "001.jpg", (BOX, 1))
+    monkeypatch.setattr(retraining, "train_next_model", cancel_halfway)
+    job = restarted()
+    assert retrained(job).state == "unfinished"
+    with changing_corrections(run.first) as said:
+        del said.images["001.jpg"]
+    assert "nothing new" in retrained(job).news and restarted().status().state == "idle"
+    assert run.current().number == 0 and not run.unfinished()
 
 
 def test_only_the_images_that_need_the_seeder_get_no_seeds_from_the_first_model(tmp_path):

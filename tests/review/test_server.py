@@ -3,6 +3,7 @@ import shutil
 import socket
 import stat
 import threading
+from urllib.parse import unquote
 
 import pytest
 from PIL import Image
@@ -95,7 +96,7 @@ def test_a_stale_change_is_refused_and_a_repeated_one_is_not(client):
     stale = client.put("/t/api/work/3", json=EMPTIED | {"wanted": NOTHING | {"draft": []}})
     assert stale.status_code == 409 and stale.json["work"] == EMPTIED["wanted"]
     hardest = client.get("/t/api/hardest?limit=1").json
-    assert hardest == {"indices": [3, 5], "done": 1, "more": True}
+    assert (hardest["indices"], hardest["done"], hardest["more"]) == ([3, 0, 5, 4], 1, True)
 
 
 def test_the_gallery_filters(run, client):
@@ -173,6 +174,8 @@ def test_an_image_that_has_changed_is_named_and_left_out(run, tmp_path, caplog):
     assert client.get("/t/api/crops?label=0&limit=9").json["total"] == 4
     (card,) = client.get("/t/api/cards?indices=5").json["images"]
     assert "has changed" in card["problem"] and card["work"] == NOTHING and not card["model_boxes"]
+    note = unquote(client.get("/t/downloads/labels.zip?format=coco").headers["Spdl-Note"])
+    assert "lacks 2 image(s), such as 04.png (it has changed" in note
     assert sorted(client.get("/t/api/hardest?limit=9").json["indices"]) == [0, 1, 2, 3]
     assert client.put("/t/api/work/4", json=EMPTIED).status_code == 400
     assert client.get("/t/api/images?state=problem").json["indices"] == [4, 5]
@@ -190,6 +193,17 @@ def test_a_run_that_an_earlier_release_corrected_opens_whole(tmp_path):
     cards = client.get("/t/api/cards?indices=0,1,2").json["images"]
     assert [len(x["work"]["correction"]) for x in cards] == [1, 0, 1]
     assert [x["number"] for x in client.get("/t/api/models").json["models"]] == [0, 1]
+
+
+def test_a_retraining_in_another_program_is_told_as_running_and_left_alone(run, client):
+    folder = Run(run.path).folder_for_retraining({})
+    folder.write("run.json", {"inputs": {}})
+    lock = folder.lock()
+    client.post("/t/api/retraining", json={})
+    assert client.get("/t/api/state").json["retraining"]["state"] == "elsewhere"
+    assert client.put("/t/api/classes/0", json={"name": "owl"}).status_code == 409
+    lock.release()
+    assert client.get("/t/api/state").json["retraining"]["state"] == "unfinished"
 
 
 def test_moved_images_are_asked_for_and_then_served(run, tmp_path):

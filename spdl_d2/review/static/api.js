@@ -25,31 +25,3 @@ export async function ask(method, path, content) {
   notify(answer.error);
   return null;
 }
-
-/** A function that GETs a path, and resolves to null if it has been called again meanwhile. */
-export function latestOnly() {
-  let calls = 0;
-  return async (path) => {
-    const call = ++calls;
-    const answer = await ask("GET", path);
-    return call === calls ? answer : null;
-  };
-}
-
-/** Saves a file that the server may take a while to make, or fail to. */
-export async function download(path, name, pressed) {
-  pressed.disabled = true;
-  notify(`Preparing ${name}…`);
-  try {
-    const response = await fetch(`downloads/${path}`);
-    if (!response.ok) return notify((await response.json()).error);
-    const href = URL.createObjectURL(await response.blob());
-    Object.assign(document.createElement("a"), { href, download: name }).click();
-    URL.revokeObjectURL(href);
-    notify(`${name} is ready.`, { passing: true });
-  } catch {
-    notify(UNREACHABLE);
-  } finally {
-    pressed.disabled = false;
-  }
-}

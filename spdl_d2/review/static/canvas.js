@@ -1,8 +1,7 @@
 // One image, its boxes, the selection, and the edits that keys and buttons make.
 
-import { svg } from "./dom.js";
 import { centre, shifted, shortSide, tidy } from "./geometry.js";
-import { names, outlines, rectangle } from "./shapes.js";
+import { names, outlines, pixels, rectangle } from "./shapes.js";
 import { Viewport } from "./viewport.js";
 
 // In screen pixels, so that they feel the same at every zoom.
@@ -13,7 +12,8 @@ export class Canvas {
   image = null;
   boxes = []; // Of {box, label}. Replaced, never changed in place.
   selected = -1;
-  picked = false; // Whether the selected box was chosen, rather than just drawn or dragged.
+  picked = false; // Whether the person chose the selected box, by a click or a key. Only such a box takes a class.
+  proposed = []; // Of {box, label}, which are drawn dashed.
   label = 0; // The class of the next box.
   drawing = false; // Whether every drag draws.
   hidden = false;
@@ -33,9 +33,9 @@ export class Canvas {
     if (image.index !== this.image?.index) {
       // A new element, so that the last image never shows under this one's boxes.
       const { index, width, height } = image;
-      const pixels = svg("image", { href: `images/${index}`, width, height, preserveAspectRatio: "none" });
-      pixels.addEventListener("load", () => pixels.isConnected && this.onLoad());
-      this.element.querySelector("image").replaceWith(pixels);
+      const element = pixels(`images/${index}`, { width, height });
+      element.addEventListener("load", () => element.isConnected && this.onLoad());
+      this.element.querySelector("image").replaceWith(element);
       this.viewport.reset([width, height]);
       Object.assign(this, { selected: -1, picked: false, hidden: false, dragging: false });
       this.label = image.tags[0] ?? this.label;
@@ -54,6 +54,7 @@ export class Canvas {
     if (!this.image || !this.element.clientWidth) return;
     const [view, { unit }] = [this.viewport.apply(), this.viewport];
     const shapes = [...outlines(this.boxes, this.selected), ...names(this.boxes, unit, view, this.selected)];
+    shapes.push(...outlines(this.proposed, -1, "proposed"), ...names(this.proposed, unit, view));
     this.element.querySelector("g").replaceChildren(...(this.hidden ? [] : [...shapes, ...this.#handles(unit)]));
   }
 
@@ -69,7 +70,7 @@ export class Canvas {
     this.onView();
   }
 
-  select(index, picked = true) {
+  select(index, picked) {
     this.set({ selected: index < this.boxes.length ? index : -1, picked });
   }
 
@@ -77,7 +78,7 @@ export class Canvas {
     const count = this.boxes.length;
     if (!count) return;
     const from = this.selected < 0 && step < 0 ? 0 : this.selected;
-    this.select((from + step + count) % count);
+    this.select((from + step + count) % count, true);
     this.zoomBy(1);
   }
 
@@ -114,11 +115,6 @@ export class Canvas {
 
   relabel(label) {
     this.commit(this.withSelected({ label }), this.selected);
-  }
-
-  chooseClass(label) {
-    if (this.relabels) this.relabel(label);
-    else this.set({ label, selected: -1 });
   }
 
   /** Moves the selected box by one step or, with `resize`, its bottom right corner. */

@@ -1,18 +1,29 @@
-// The view "Classes": adding and renaming them, and choosing between the part and the whole.
+// The view "Classes": adding, renaming and removing them, and choosing between the part and the whole.
 
-import { latestOnly } from "./api.js";
 import { button, byId, counted, html, swatch } from "./dom.js";
 import { notify } from "./notice.js";
-import { change, session } from "./session.js";
+import { change, latestOnly } from "./saving.js";
+import { session } from "./session.js";
 import { crop } from "./shapes.js";
 
 const LEVELS = { part: "The part", whole: "The whole" };
 const get = latestOnly();
 
-function classRow({ images, boxes }, label) {
+function askToRemove(name) {
+  const remove = () => change("DELETE", "classes", { name });
+  notify(`Remove “${name}” and all of its boxes? That cannot be undone.`, { actions: { "Remove it": remove } });
+}
+
+function classRow({ images, boxes }, label, isLearnt) {
   const { name, colour } = session.state.classes[label];
   const field = html("input", { value: name, "aria-label": `The name of ${name}`, required: "" });
+  field.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape") return;
+    field.value = name;
+    field.blur();
+  });
   field.addEventListener("change", async () => {
+    if (field.value === name) return;
     if (await change("PUT", `classes/${label}`, { name: field.value })) {
       notify(`“${name}” is now called “${session.state.classes[label].name}”.`, { passing: true });
     }
@@ -20,7 +31,9 @@ function classRow({ images, boxes }, label) {
     refresh();
   });
   const cells = [counted(images, "image"), counted(boxes, "box", "boxes")].map((text) => html("td", {}, text));
-  return html("tr", {}, html("td", {}, swatch(colour), field), ...cells);
+  const remove = button("Remove", () => askToRemove(name), { "aria-label": `Remove ${name}` });
+  if (isLearnt) Object.assign(remove, { disabled: true, title: "A model has learnt it, so only a new run can be without it." });
+  return html("tr", {}, html("td", {}, swatch(colour), field), ...cells, html("td", {}, remove));
 }
 
 function extentCard({ label, level, chosen, reason, examples }) {
@@ -41,7 +54,8 @@ function extentCard({ label, level, chosen, reason, examples }) {
 async function refresh() {
   const answer = await get("classes");
   if (!answer || answer.classes.length !== session.state.classes.length) return;
-  if (!byId("class-rows").contains(document.activeElement)) byId("class-rows").replaceChildren(...answer.classes.map(classRow));
+  const rows = answer.classes.map((counts, label) => classRow(counts, label, label < answer.learnt));
+  if (!document.activeElement.matches("#class-rows input")) byId("class-rows").replaceChildren(...rows);
   byId("extents").replaceChildren(...answer.extents.map(extentCard));
 }
 

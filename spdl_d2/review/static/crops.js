@@ -1,9 +1,9 @@
 // The view "Crops": one class's boxes, the least sure first, to be judged many at a time.
 
-import { latestOnly } from "./api.js";
 import { byId, counted, html, onClick, setOptions } from "./dom.js";
 import { notify } from "./notice.js";
-import { change, classOptions, session } from "./session.js";
+import { change, latestOnly } from "./saving.js";
+import { classOptions, session } from "./session.js";
 import { crop } from "./shapes.js";
 import { showView } from "./views.js";
 
@@ -12,6 +12,7 @@ const PAGE = 40;
 const form = byId("crop-filters");
 const get = latestOnly();
 const keyOf = ({ index, box, label }) => `${index} ${box} ${label}`;
+const classNow = ({ label, verdict }) => verdict?.to ?? label;
 let [crops, offset, total] = [[], 0, 0];
 let chosen = new Set(); // Of keys.
 let anchor = 0; // Where a range that is chosen with Shift begins.
@@ -25,14 +26,14 @@ function verdictOf({ label, verdict }) {
 
 function tile(item, position) {
   const caption = html("span", { class: "caption" }, html("b", {}, verdictOf(item) ?? item.score.toFixed(2)), ` ${item.name}`);
-  const element = html("button", { class: "crop", title: `${item.name}: double-click to open` }, crop(item, item), caption);
-  element.addEventListener("dblclick", () => showView("editor", { image: item.index }));
-  return onClick(element, ({ shiftKey }) => {
+  const element = html("button", { class: "crop", title: `${item.name}: double-click to open` }, crop(item, { box: item.box, label: classNow(item) }), caption);
+  return onClick(element, ({ shiftKey, detail }) => {
+    if (detail === 2) showView("editor", { image: item.index });
     if (shiftKey) crops.slice(Math.min(anchor, position), Math.max(anchor, position) + 1).forEach((x) => chosen.add(keyOf(x)));
     else if (!chosen.delete(keyOf(item))) chosen.add(keyOf(item));
     anchor = position;
     renderChoice();
-  });
+  }, { repeats: true });
 }
 
 function renderChoice() {
@@ -94,7 +95,7 @@ const relabel = (to) => judge(() => ({ to }), `changed to ${session.state.classe
 const actions = {
   "crops-all": () => choose(chosen.size === crops.length ? [] : crops),
   "crops-reject": () => judge(() => ({ to: null }), "rejected"),
-  "crops-confirm": () => judge(({ label }) => ({ to: label }), "confirmed"),
+  "crops-confirm": () => judge((item) => ({ to: classNow(item) }), "confirmed"),
   "crops-withdraw": () => judge(() => null, "left to the model again"),
   "crops-previous": () => turn(-1),
   "crops-next": () => turn(1),
@@ -114,7 +115,7 @@ function actionFor(key, event) {
   return /^[1-9]$/.test(key) && key <= session.state.classes.length ? () => relabel(key - 1) : keys[key];
 }
 
-for (const [id, action] of Object.entries(actions)) onClick(byId(id), action);
+for (const [id, action] of Object.entries(actions)) onClick(byId(id), action, { repeats: id === "crops-previous" || id === "crops-next" });
 byId("crops-relabel").addEventListener("change", ({ target }) => {
   if (target.value) relabel(Number(target.value));
   target.value = "";

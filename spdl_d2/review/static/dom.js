@@ -14,11 +14,15 @@ export const html = (tag, attributes = {}, ...children) => fill(document.createE
 
 export const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS(SVG, tag), attributes, children);
 
-export function onClick(element, action) {
+let firstClicked = null; // What the first click of a double-click hit.
+document.addEventListener("click", ({ detail, target }) => detail > 1 || (firstClicked = target), true);
+
+/** The second click of a double-click does nothing, unless the element `repeats` and got the first too. */
+export function onClick(element, action, { repeats = false } = {}) {
   element.addEventListener("click", (event) => {
     // After a click with the mouse, Enter should not press this button again.
     if (event.detail) element.blur();
-    action(event);
+    if (event.detail <= 1 || (repeats && element.contains(firstClicked))) action(event);
   });
   return element;
 }

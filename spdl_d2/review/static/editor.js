@@ -4,10 +4,12 @@ import { Canvas } from "./canvas.js";
 import { byId, onClick } from "./dom.js";
 import { renderPanels } from "./editor_panels.js";
 import { History } from "./history.js";
+import { retrain } from "./header.js";
 import { boxesOf, fetchImages, forget, hold, imageAt, workOn } from "./images.js";
 import { notify } from "./notice.js";
 import { rememberImage } from "./place.js";
 import { Pointer } from "./pointer.js";
+import { Proposals, useSam } from "./proposals.js";
 import { Queue } from "./queue.js";
 import { on, session } from "./session.js";
 import { mergeBoxes, sameBoxes, withDraft } from "./work.js";
@@ -15,12 +17,14 @@ import { mergeBoxes, sameBoxes, withDraft } from "./work.js";
 const LOOK_MILLISECONDS = 350; // An image that has been in sight for less cannot be accepted.
 const ZOOM_STEP = 1.5;
 const PAN_PIXELS = 80;
+const REPEATING = ["previous", "next", "undo", "redo", "zoom-in", "zoom-out", "smaller", "larger"]; // On quick clicks.
 const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 
 const canvas = new Canvas(byId("canvas"), { onEdit: edit, onView: render, onLoad: startLooking });
-const pointer = new Pointer(canvas);
+const proposals = new Proposals(canvas, render);
+const pointer = new Pointer(canvas, proposals);
 const queue = new Queue(open);
-const history = new History((index, selected) => open(index).then(() => canvas.select(selected)));
+const history = new History((index, selected) => open(index).then(() => canvas.select(selected, false)));
 let current = null; // The index of the image on show, or of the one that is on its way.
 let first = null;
 let seen = null; // The index of the image on show, once it has been in sight for long enough.
@@ -32,6 +36,7 @@ const isReady = () => canvas.image?.index === current;
 async function open(index) {
   if (index !== current) {
     current = index;
+    proposals.dismiss();
     hold(null);
     render();
     await fetchImages([index]);
@@ -49,7 +54,9 @@ function startLooking() {
   const { index } = canvas.image;
   seen = null;
   setTimeout(() => {
-    if (canvas.image.index === index) seen = index;
+    if (canvas.image.index !== index) return;
+    seen = index;
+    proposals.prepare();
     render();
   }, LOOK_MILLISECONDS);
 }
@@ -68,19 +75,20 @@ function edit({ before, after, selected, run }) {
 }
 
 async function accept() {
-  if (seen !== current) return;
+  if (seen !== current || proposals.isWaiting) return;
+  if (proposals.shown.length) return proposals.keep();
   const accepted = current;
   history.record(image(), { correction: canvas.boxes, draft: null }, [canvas.selected, -1]);
   if (queue.neighbour(1) === undefined) await queue.lengthen();
   if (current !== accepted) return;
   if (queue.neighbour(1) === undefined) notify("That was the last image of this list.", { passing: true });
+  if (queue.settle(accepted)) notify("The images that were asked for are done. Retrain to learn from them, or go on with the hardest images.", { actions: { "Retrain now": retrain } });
   step(1);
 }
 
 function replaceWork(work, news) {
-  history.record(image(), work, [canvas.selected, -1]);
-  const index = current;
-  notify(news, { actions: { Undo: () => history.travel("undo", index) }, passing: true });
+  const made = history.record(image(), work, [canvas.selected, -1]);
+  notify(news, { actions: { Undo: () => history.revert(made) }, passing: true });
 }
 
 function reset() {
@@ -92,7 +100,6 @@ function reset() {
 function arrow(direction, resize) {
   const { viewport } = canvas;
   if (canvas.selected >= 0) return editing(() => canvas.nudge(direction, resize))();
-  if (viewport.zoom === 1) return step(direction[0] + direction[1]);
   viewport.move(direction.map((sign) => sign * PAN_PIXELS * viewport.unit));
   canvas.render();
 }
@@ -107,11 +114,11 @@ function editing(action) {
   };
 }
 
-const chooseClass = (label) => (canvas.relabels ? editing(() => canvas.relabel(label))() : canvas.chooseClass(label));
+const chooseClass = (label) => (canvas.relabels ? editing(() => canvas.relabel(label))() : canvas.set({ label, selected: -1 }));
 
 // By the id of the button that does it.
 const actions = {
-  accept: editing((event) => event.detail > 1 || event.repeat || accept()),
+  accept: editing((event) => event.repeat || accept()),
   previous: () => step(-1),
   next: () => step(1),
   draw: () => canvas.set({ drawing: !canvas.drawing }),
@@ -119,6 +126,11 @@ const actions = {
   delete: editing(() => canvas.deleteSelected()),
   empty: editing(() => canvas.commit([], -1)),
   reset: editing(reset),
+  alike: editing(() => canvas.selected < 0 || proposals.alike()),
+  smaller: () => proposals.step(-1),
+  larger: () => proposals.step(1),
+  "drop-proposal": () => pointer.cancel(),
+  "use-sam": useSam,
   undo: editing(() => history.travel("undo", current)),
   redo: editing(() => history.travel("redo", current)),
   "zoom-in": () => canvas.zoomBy(ZOOM_STEP),
@@ -132,6 +144,9 @@ const keys = {
   p: actions.previous,
   d: actions.draw,
   h: actions.hide,
+  l: actions.alike,
+  q: actions.smaller,
+  w: actions.larger,
   e: actions.empty,
   r: (event) => event.repeat || actions.reset(),
   f: actions["zoom-fit"],
@@ -164,7 +179,9 @@ function render() {
   if (!shown) return;
   if (!isReady()) seen = null;
   canvas.show(shown, boxesOf(shown));
-  renderPanels(canvas, chooseClass);
+  canvas.proposed = proposals.shown;
+  canvas.render();
+  renderPanels(canvas, proposals, queue.asked[current], chooseClass);
   byId("accept").disabled = seen !== current || Boolean(shown.problem);
   byId("previous").disabled = queue.neighbour(-1) === undefined;
   byId("next").disabled = queue.neighbour(1) === undefined;
@@ -180,7 +197,7 @@ async function followModel() {
   if (current !== null) queue.strip.mark(current);
 }
 
-for (const [id, action] of Object.entries(actions)) onClick(byId(id), action);
+for (const [id, action] of Object.entries(actions)) onClick(byId(id), action, { repeats: REPEATING.includes(id) });
 byId("box-class").addEventListener("change", ({ target }) => {
   editing(() => canvas.relabel(Number(target.value)))();
   target.blur();
@@ -206,8 +223,9 @@ export const editor = {
       queuedFor = session.state.model;
       if (index !== null) open(index); // The hardest of many images take a while to choose.
       await queue.load(query, index);
-      index = index === null ? (queue.firstUndone ?? 0) : current;
+      index = index === null ? (current ?? queue.firstUndone ?? 0) : current;
     }
+    if (index === null) return;
     await fetchImages([index]);
     await open(index);
   },
@@ -215,8 +233,9 @@ export const editor = {
   leave: () => hold(null),
 
   refresh() {
+    if (current === null) return this.enter(); // The server was gone when it tried before.
     forget();
-    if (current !== null) fetchImages([current]);
+    fetchImages([current]);
     queue.strip.refresh();
     followModel();
   },

@@ -5,20 +5,22 @@ import { stateOf, workOn } from "./images.js";
 import { classOptions, session } from "./session.js";
 
 const HINTS = {
-  model: "Box every object: what has no box is learnt as background.",
+  model: "Box every object: the rest is learnt as background.",
   given: "These boxes were given for training.",
   draft: "A draft is saved, but not learnt from until it is done.",
   done: "The next retraining learns from this image.",
 };
 
-function renderAbout(image) {
+function renderAbout(image, request) {
   const [state, stateName] = stateOf(image);
   const { draft, correction } = workOn(image);
   byId("image-name").textContent = byId("image-name").title = image.name;
   byId("image-state").className = `badge ${state}`;
   byId("image-state").textContent = state === "done" && !correction.length ? "Done, and empty" : stateName;
   const tags = image.tags.map((label) => session.state.classes[label]?.name);
-  const remark = state === "model" ? image.reason : ""; // It is about the model's boxes.
+  const isAsked = Boolean(request) && !correction;
+  const remark = isAsked ? request : state === "model" ? image.reason : ""; // It is about the model's boxes.
+  byId("image-reason").classList.toggle("asked", isAsked);
   byId("image-reason").textContent = byId("image-reason").title = `${tags.length ? `Tags: ${tags.join(", ")}.` : "No tags."} ${remark}`;
   byId("hint").textContent = draft && correction ? "Until this draft is done, your earlier boxes count." : HINTS[state];
   byId("reset").disabled = !draft && !correction;
@@ -56,8 +58,22 @@ function renderTools({ image, boxes, selected, drawing, hidden }) {
   byId("canvas-sign").textContent = image.problem || "The boxes are hidden. Press H to show them.";
 }
 
-export function renderPanels(canvas, chooseClass) {
-  renderAbout(canvas.image);
+function renderProposals(canvas, { shown, isWaiting, isOfClick, replaces }) {
+  const keep = isOfClick ? (replaces ? "Use the dashed box" : "Keep the dashed box") : `Keep ${counted(shown.length, "dashed box", "dashed boxes")}`;
+  byId("accept-text").textContent = shown.length ? keep : "Done, and next";
+  byId("proposal-tools").hidden = !shown.length;
+  byId("hint").hidden = shown.length > 0;
+  if (isWaiting) byId("hint").textContent = "Looking…";
+  byId("smaller").firstChild.data = isOfClick ? "Smaller " : "Fewer ";
+  byId("larger").firstChild.data = isOfClick ? "Larger " : "More ";
+  byId("alike").disabled = canvas.selected < 0;
+  byId("use-sam").hidden = session.state.sam;
+}
+
+/** `request` says why this image is asked for, if it is. */
+export function renderPanels(canvas, proposals, request, chooseClass) {
+  renderAbout(canvas.image, request);
   renderClasses(canvas, chooseClass);
   renderTools(canvas);
+  renderProposals(canvas, proposals);
 }

@@ -1,8 +1,8 @@
 // The view "Gallery": all images, searched and filtered.
 
-import { latestOnly } from "./api.js";
 import { byId, counted, setOptions } from "./dom.js";
-import { forget, outbox } from "./images.js";
+import { forget } from "./images.js";
+import { latestOnly } from "./saving.js";
 import { classOptions, session } from "./session.js";
 import { Thumbnails } from "./thumbnails.js";
 import { showView } from "./views.js";
@@ -18,7 +18,6 @@ async function refresh() {
   setOptions(form.elements.label, [["", "Every class"], ...classOptions()]);
   setOptions(form.elements.doubt, [["", "In doubt or not"], ["any", "Any doubt"], ...session.state.doubts]);
   byId("gallery-count").textContent = "Searching…";
-  await outbox.emptied();
   const answer = await get(`images?${query()}`);
   if (!answer) return;
   const [found, all] = [answer.indices.length, counted(session.state.counts.images, "image")];

@@ -6,6 +6,11 @@ export const overlap = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[
 export const shortSide = ([x1, y1, x2, y2]) => Math.min(x2 - x1, y2 - y1);
 const area = ([x1, y1, x2, y2]) => (x2 - x1) * (y2 - y1);
 
+export function iou(a, b) {
+  const shared = overlap(a, b) ? area(a.map((value, side) => (side < 2 ? Math.max : Math.min)(value, b[side]))) : 0;
+  return shared / (area(a) + area(b) - shared);
+}
+
 /** Corners in order, inside the image, to a hundredth of a pixel as they are stored. */
 export function tidy(corners, size) {
   const [a, b, c, d] = corners.map((value, side) => Math.round(100 * clamp(value, 0, size[side % 2])) / 100);

@@ -1,13 +1,12 @@
 // The page's top line: what is saved, and the retraining.
 
+import { ask } from "./api.js";
 import { byId, counted, onClick } from "./dom.js";
-import { outbox } from "./images.js";
 import { dismiss, notify } from "./notice.js";
-import { change, on, refreshState, session } from "./session.js";
+import { outbox } from "./saving.js";
+import { announceChange, on, session } from "./session.js";
 import { refreshView, showView } from "./views.js";
 
-const POLL_MILLISECONDS = { running: 600, offline: 2000 };
-let poll = null;
 let last = null; // The state that was rendered before.
 
 function timeLeft(seconds) {
@@ -25,7 +24,8 @@ function renderSaving() {
 }
 
 function renderRetraining({ state, step, fraction, seconds_left: seconds, message }) {
-  const isRunning = state === "running";
+  const isRunning = state === "running" || state === "elsewhere";
+  byId("cancel").hidden = byId("retraining-bar").hidden = state === "elsewhere";
   byId("retraining").hidden = !isRunning || !session.online;
   byId("retraining-step").textContent = `${step}${timeLeft(seconds)}`;
   byId("retraining-bar").value = fraction;
@@ -37,13 +37,13 @@ function renderRetraining({ state, step, fraction, seconds_left: seconds, messag
 }
 
 /** News never takes the person away from what they are doing. */
-function tellNews({ retraining, model }) {
+function tellNews({ retraining, model, latest }) {
   const { state, message } = retraining;
+  const tellOfModel = (text) => notify(text, { actions: { "See how it did": () => showView("models") } });
   if (message && state !== last?.retraining.state) notify(message);
-  else if (last?.retraining.state === "running" && state === "idle") {
-    notify(retraining.news, { actions: { "See how it did": () => showView("models") } });
-  }
-  if (last && (model !== last.model || state !== last.retraining.state)) refreshView();
+  else if (state === "idle" && last?.retraining.state === "running") tellOfModel(retraining.news);
+  else if (state === "idle" && latest > last?.latest) tellOfModel(`Model ${latest} is ready.`);
+  if (last && (model !== last.model || state !== last.retraining.state || retraining.judging !== last.retraining.judging)) refreshView();
 }
 
 function tellLeftOut({ counts: { left_out: count }, first_left_out: name }) {
@@ -53,7 +53,9 @@ function tellLeftOut({ counts: { left_out: count }, first_left_out: name }) {
 }
 
 function render() {
-  const { state, online } = session;
+  const { state } = session;
+  // After a class was removed, later ones have moved up, so all that the page holds of boxes is out of date.
+  if (state.classes.length < last?.classes.length) return location.reload();
   document.title = `${state.name}: spdl review`;
   byId("run-name").textContent = state.name;
   byId("tags-open").textContent = state.counts.open_tags || "";
@@ -63,22 +65,27 @@ function render() {
   tellLeftOut(state);
   tellNews(state);
   last = state;
-  clearTimeout(poll);
-  const wait = POLL_MILLISECONDS[online ? state.retraining.state : "offline"];
-  if (wait) poll = setTimeout(refreshState, wait);
 }
 
-onClick(byId("retrain"), async ({ detail }) => {
-  if (detail > 1) return;
+/** Starting and stopping are not work to be saved, so they are tried only once. */
+async function control(method) {
+  const answer = await ask(method, "retraining", {});
+  await announceChange();
+  return answer;
+}
+
+export async function retrain() {
   dismiss();
   await outbox.emptied();
-  const answer = await change("POST", "retraining");
-  const { drafts } = session.state.counts;
-  if (answer && drafts && session.state.retraining.state === "running") {
-    notify(`${counted(drafts, "draft")} will not be learnt from. An image counts once it is marked as done.`, { passing: true });
-  }
-});
-onClick(byId("cancel"), ({ detail }) => detail > 1 || change("DELETE", "retraining"));
+  if (!(await control("POST"))) return;
+  const { counts, retraining } = session.state;
+  // With nothing to learn, it has ended before the page ever saw it run.
+  if (retraining.state !== "running") notify(retraining.message || retraining.news || retraining.step);
+  else if (counts.drafts) notify(`${counted(counts.drafts, "draft")} will not be learnt from. An image counts once it is marked as done.`, { passing: true });
+}
+
+onClick(byId("retrain"), retrain);
+onClick(byId("cancel"), () => control("DELETE"));
 on("state", render);
-on("images", () => session.state && renderSaving());
+on("saving", () => session.state && renderSaving());
 window.addEventListener("beforeunload", (event) => outbox.pending && event.preventDefault());

@@ -2,7 +2,7 @@
 
 import { imageAt, save, workOn } from "./images.js";
 import { notify } from "./notice.js";
-import { sameWork } from "./work.js";
+import { sameWork, withoutChange } from "./work.js";
 
 export class History {
   // Of {index, from, to, selected: [before, after], run}.
@@ -18,7 +18,7 @@ export class History {
     return this.#steps[direction].length > 0;
   }
 
-  /** Saves a change. It joins the last step if it has the same `run`, which may be any object. */
+  /** Saves a change. It joins the last step if it has the same `run`, which may be any object. Returns the step. */
   record(image, to, selected, run = null) {
     const from = workOn(image);
     if (sameWork(from, to)) return;
@@ -28,6 +28,14 @@ export class History {
     this.#steps.redo = [];
     this.#announced = null;
     save(image, to);
+    return this.#steps.undo.at(-1);
+  }
+
+  /** Takes back this very step, whatever has been done since. A notice's button calls it. */
+  revert(step) {
+    const image = imageAt(step.index);
+    this.record(image, withoutChange(step, workOn(image), image.model_boxes), [-1, -1]);
+    this.show(step.index, -1);
   }
 
   /** `direction` is "undo" or "redo", and `current` the index of the image on show. */
@@ -37,7 +45,8 @@ export class History {
     const image = imageAt(step.index);
     if (step.index !== current && this.#announced !== step) {
       this.#announced = step;
-      const actions = { [`Go there and ${direction}`]: () => this.travel(direction, current) };
+      const go = () => (this.#announced === step ? this.travel(direction, current) : this.revert(step));
+      const actions = { [`Go there and ${direction}`]: go };
       return notify(`That change was on another image, ${image.name}. Ask again to ${direction} it.`, { actions, passing: true });
     }
     this.#announced = null;

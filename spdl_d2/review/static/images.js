@@ -1,9 +1,9 @@
 // What the page knows of single images. They are fetched as they come into view.
 
 import { ask } from "./api.js";
-import { Outbox } from "./saving.js";
+import { outbox } from "./saving.js";
 import { tell } from "./session.js";
-import { shownBoxes } from "./work.js";
+import { sameBoxes, shownBoxes } from "./work.js";
 
 const STATES = { model: "Model-labelled", given: "Given", draft: "Draft", done: "Done" };
 
@@ -12,14 +12,17 @@ const fresh = new Set(); // The indices that are up to date, or on their way.
 const saves = new Map(); // How often each image has been saved.
 let held = null;
 
-export const outbox = new Outbox((index, work) => {
+outbox.onWorkSaved = (index, work) => {
   saves.set(index, (saves.get(index) ?? 0) + 1);
   if (known.has(index)) known.get(index).work = work;
-});
+};
 
 export const imageAt = (index) => known.get(index);
 export const workOn = (image) => outbox.wanted(image.index) ?? image.work;
 export const boxesOf = (image) => shownBoxes(workOn(image), image.model_boxes);
+
+/** Whether the item is a box as the model drew it, which nobody has accepted. */
+export const isModels = (image, item) => !image.given && !workOn(image).correction && image.model_boxes.some((own) => sameBoxes([own], [item]));
 
 /** A key of STATES, and its name. */
 export function stateOf(image) {
@@ -29,7 +32,7 @@ export function stateOf(image) {
 }
 
 export function save(image, work) {
-  outbox.put(image, work);
+  outbox.putWork(image, work);
   tell("images");
 }
 

@@ -1,8 +1,9 @@
 // The view "Models": how each did, which is current, and what can be downloaded.
 
-import { download, latestOnly } from "./api.js";
 import { button, byId, html, onClick } from "./dom.js";
-import { change, session } from "./session.js";
+import { download } from "./download.js";
+import { change, latestOnly } from "./saving.js";
+import { session } from "./session.js";
 import { figure } from "./shapes.js";
 
 const EXAMPLE = [300, 190];
@@ -17,20 +18,14 @@ function modelEntry({ number, about, title }, isShown) {
   return html("li", {}, pick, state);
 }
 
-function scoreTable({ columns, rows }) {
-  const cell = (value) => html("td", {}, value?.toFixed(0) ?? "–");
-  const gain = (from, to) => {
-    if (from === null || to === null) return html("td", {}, "–");
-    const points = Math.round(to) - Math.round(from);
-    return html("td", { class: points > 0 ? "better" : points < 0 ? "worse" : "" }, points > 0 ? `+${points}` : String(points));
-  };
-  const earlier = columns.slice(0, -1);
-  const headings = ["", "Objects", ...columns.map((x) => `Model ${x}`), ...earlier.map((x) => `Against ${x}`)];
-  const lines = rows.map(({ name, objects, scores }) => {
-    const gains = earlier.map((_, column) => gain(scores[column], scores.at(-1)));
-    return html("tr", {}, html("td", {}, name), cell(objects), ...scores.map(cell), ...gains);
-  });
-  return html("table", {}, html("thead", {}, html("tr", {}, ...headings.map((x) => html("th", {}, x)))), html("tbody", {}, ...lines));
+function scoreTable({ title, columns, rows }) {
+  const cell = (value) => html("td", {}, value.toFixed(0));
+  const headings = ["", "Objects", ...columns.map((x) => `Model ${x}`), ...columns.slice(0, -1).map((x) => `Against ${x}`)];
+  const lines = rows.map(({ name, objects, scores, gains }) =>
+    html("tr", {}, html("td", {}, name), cell(objects), ...scores.map(cell), ...gains.map(({ text, tone }) => html("td", { class: tone }, text))),
+  );
+  const head = html("thead", {}, html("tr", {}, ...headings.map((x) => html("th", {}, x))));
+  return html("table", {}, html("caption", {}, title), head, html("tbody", {}, ...lines));
 }
 
 function exampleFigures(example) {
@@ -47,7 +42,7 @@ async function refresh() {
   byId("verdict").textContent = `Model ${comparison.number}: ${comparison.title}`;
   byId("verdict").className = comparison.verdict;
   byId("verdict-summary").textContent = comparison.summary;
-  byId("scores").replaceChildren(comparison.table ? scoreTable(comparison.table) : "");
+  byId("scores").replaceChildren(...comparison.tables.map(scoreTable));
   byId("examples").replaceChildren(...comparison.examples.flatMap(exampleFigures));
   byId("use-title").textContent = `Use model ${session.state.model}`;
 }

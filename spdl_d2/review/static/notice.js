@@ -1,12 +1,13 @@
-// The one line of news. It floats, so that nothing moves under the pointer when it comes.
+// The one line of news. It has a place of its own, so that it covers nothing and nothing moves.
 
 import { button, byId, onClick } from "./dom.js";
 
 const PASSING_MILLISECONDS = 8000;
 let timer = null;
 
-export function dismiss() {
-  byId("notice").hidden = true;
+/** With a `text`, only if that is what it says. */
+export function dismiss(text) {
+  if (!text || byId("notice-text").textContent === text) byId("notice").hidden = true;
 }
 
 /** `actions` has a function for the text of each button. A `passing` notice goes away by itself. */
@@ -24,4 +25,4 @@ export function notify(text, { actions = {}, passing = false } = {}) {
   if (passing) timer = setTimeout(dismiss, PASSING_MILLISECONDS);
 }
 
-onClick(byId("dismiss"), dismiss);
+onClick(byId("dismiss"), () => dismiss());

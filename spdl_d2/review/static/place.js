@@ -28,6 +28,9 @@ async function save() {
 }
 
 export function rememberView(view) {
+  // "Back" returns to the view before. A click on a tab has made that entry already.
+  const [shown] = location.hash.slice(1).split("/");
+  if (view !== place.view && shown === place.view) history.pushState(null, "");
   place.view = view;
   save();
 }

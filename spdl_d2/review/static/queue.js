@@ -1,7 +1,7 @@
-// The images that the editor steps through: the hardest, or those that the gallery showed.
+// The images that the editor steps through: one of each class and then the hardest, or those that the gallery showed.
 
-import { latestOnly } from "./api.js";
 import { byId, counted, onClick } from "./dom.js";
+import { latestOnly } from "./saving.js";
 import { Thumbnails } from "./thumbnails.js";
 
 const BATCH = 20;
@@ -9,6 +9,7 @@ const CELL = [96, 78];
 
 export class Queue {
   query = null; // The gallery's query, or null for the hardest images.
+  asked = {}; // Why, for each image that is asked for as the first of its class.
   #limit = BATCH;
   #get = latestOnly();
 
@@ -30,16 +31,30 @@ export class Queue {
     return this.strip.indices[this.position + offset];
   }
 
+  /** Notes that an image is done. True if it was the last of those that are asked for. */
+  settle(index) {
+    if (!(index in this.asked)) return false;
+    delete this.asked[index];
+    this.#renderTitle();
+    return !Object.keys(this.asked).length;
+  }
+
+  #renderTitle() {
+    const left = Object.keys(this.asked).length;
+    const hardest = left ? `One of each class: ${left} to box` : "Hardest images";
+    byId("queue-title").textContent = this.query === null ? hardest : `${counted(this.strip.indices.length, "image")} from the gallery`;
+  }
+
   /** The list stays as it is while images get done, so that "Previous" goes where it went before. */
   async load(query, current = this.strip.current) {
     byId("queue-title").textContent = "Choosing images…";
     const answer = await this.#get(query === null ? `hardest?limit=${this.#limit}` : `images?${query}`);
     if (!answer) return;
-    const { indices, more, done = 0 } = answer;
-    this.query = query;
+    const { indices, more, done = 0, asked = {} } = answer;
+    Object.assign(this, { query, asked });
     this.firstUndone = indices[done] ?? indices[0];
     this.strip.show(current === null || indices.includes(current) ? indices : indices.toSpliced(done, 0, current));
-    byId("queue-title").textContent = query === null ? "Hardest images" : `${counted(indices.length, "image")} from the gallery`;
+    this.#renderTitle();
     byId("more").hidden = !more;
     byId("to-hardest").hidden = query === null;
   }

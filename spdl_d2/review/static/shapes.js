@@ -10,6 +10,7 @@ const NAME_HEIGHT = 17;
 const NAME_PADDING = 4;
 const MOST_NAMES = 200;
 const CROP_MARGIN = 0.2;
+const RETRY_MILLISECONDS = 1500;
 
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `600 ${FONT}px system-ui, sans-serif`;
@@ -21,10 +22,10 @@ export function rectangle([x1, y1, x2, y2], attributes) {
 // Another window may have added a class that this one has yet to hear of.
 const classOf = (label) => session.state.classes[label] ?? { name: "…", colour: "#ffffff" };
 
-export function outlines(items, selected = -1) {
+export function outlines(items, selected = -1, kind = "box") {
   return items.flatMap(({ box, label }, index) => [
     rectangle(box, { class: "shadow" }),
-    rectangle(box, { class: index === selected ? "box selected" : "box", stroke: classOf(label).colour }),
+    rectangle(box, { class: index === selected ? `${kind} selected` : kind, stroke: classOf(label).colour }),
   ]);
 }
 
@@ -57,11 +58,19 @@ export function names(items, unit, view, selected = -1) {
   return shapes;
 }
 
+/** An <image> that asks again until its pixels come, since the server may be restarting. */
+export function pixels(href, attributes) {
+  const element = svg("image", { href, preserveAspectRatio: "none", ...attributes });
+  let tries = 0;
+  const retry = () => element.isConnected && element.setAttribute("href", `${href}${href.includes("?") ? "&" : "?"}try=${++tries}`);
+  element.addEventListener("error", () => setTimeout(retry, RETRY_MILLISECONDS));
+  return element;
+}
+
 /** The part `view` of an image, whose pixels are at `href`, with shapes on it. */
 export function picture(href, view, shapes) {
   const [x, y, width, height] = [view[0], view[1], view[2] - view[0], view[3] - view[1]];
-  const pixels = svg("image", { href, x, y, width, height, preserveAspectRatio: "none" });
-  return svg("svg", { class: "picture", viewBox: `${x} ${y} ${width} ${height}` }, pixels, ...shapes);
+  return svg("svg", { class: "picture", viewBox: `${x} ${y} ${width} ${height}` }, pixels(href, { x, y, width, height }), ...shapes);
 }
 
 /** A whole image with named boxes, for a place of about `room` screen pixels. */

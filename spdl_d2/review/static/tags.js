@@ -1,8 +1,9 @@
 // The view "Tags": the audit's suggestions, each accepted or rejected with one key.
 
-import { download, latestOnly } from "./api.js";
 import { button, byId, html, onClick } from "./dom.js";
-import { change, session } from "./session.js";
+import { download } from "./download.js";
+import { change, latestOnly } from "./saving.js";
+import { session } from "./session.js";
 import { figure } from "./shapes.js";
 import { showView } from "./views.js";
 
@@ -60,7 +61,7 @@ async function refresh() {
 
 async function decide(accepted, event) {
   const row = rows[position];
-  if (!row || event.repeat || event.detail > 1) return; // The next suggestion has not been seen.
+  if (!row || event.repeat) return; // The next suggestion has not been seen.
   row.accepted = accepted;
   go(accepted === null ? position : position + 1);
   if (!(await change("POST", "tags", { index: row.index, label: row.label, problem: row.problem, accepted }))) refresh();

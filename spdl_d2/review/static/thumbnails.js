@@ -92,8 +92,8 @@ function fill(cell, image) {
   Object.assign(cell, { boxes, state });
   const { index, name, width, height } = image;
   if (!cell.element.firstChild) {
-    const pixels = picture(`images/${index}?size=small`, [0, 0, width, height], []);
-    cell.element.append(pixels, html("span"), html("span", { class: "caption" }, name));
+    const drawing = picture(`images/${index}?size=small`, [0, 0, width, height], []);
+    cell.element.append(drawing, html("span"), html("span", { class: "caption" }, name));
     cell.element.title = name;
   }
   const [drawing, badge] = cell.element.children;

@@ -22,7 +22,7 @@ export function showView(id, options) {
   document.activeElement.blur();
   rememberView(id);
   const view = views.get(id);
-  return (view.enter ?? view.refresh)(options);
+  return view.enter ? view.enter(options) : view.refresh();
 }
 
 window.addEventListener("hashchange", () => {
@@ -32,7 +32,12 @@ window.addEventListener("hashchange", () => {
 
 document.addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
-  const isTyping = event.target.closest("input, select");
+  // A closed menu would take a letter or an arrow as a choice. One that changes work must not.
+  if (event.target.matches("select.acts") && !["tab", "shift", "enter", " "].includes(key)) {
+    event.preventDefault();
+    document.activeElement.blur();
+  }
+  const isTyping = document.activeElement.closest("input, select");
   const presses = (key === "enter" || key === " ") && event.target.closest("button, summary, a");
   const action = !isTyping && !presses && !event.altKey && views.get(active)?.actionFor?.(key, event);
   if (!action) return;

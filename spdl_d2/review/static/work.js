@@ -19,6 +19,13 @@ export function mergeBoxes(base, mine, theirs) {
   return [...kept, ...mine.filter((item) => !inBase.has(keyOf(item)) && !inTheirs.has(keyOf(item)))];
 }
 
+/** The work `now`, without the earlier change from `from` to `to`, and with all changes since. */
+export function withoutChange({ from, to }, now, modelBoxes) {
+  if (sameWork(to, now)) return from;
+  const { correction } = sameBoxes(to.correction, now.correction) ? from : now;
+  return withDraft({ correction }, mergeBoxes(...[to, now, from].map((work) => shownBoxes(work, modelBoxes))));
+}
+
 /** Both windows' changes, as a draft: nobody has seen them together, so nobody can have accepted them. */
 export function mergeWork(base, mine, theirs, modelBoxes) {
   return withDraft(theirs, mergeBoxes(...[base, mine, theirs].map((work) => shownBoxes(work, modelBoxes))));
