@@ -13,14 +13,11 @@ from .box_checks import BoxChecks, Objects, leave_out_predictions, whole_boxes
 from .classes import cached_key
 from .formats.labels import EVERY_CLASS, Labels, Request
 from .formats.shapes import Box
+from .listing import is_exported
 from .meaning import unknown_classes
 from .names import class_key, quoted
 from .sources import joined, read_named
 from .splits import Split
-
-# A file of unknown origin may list every image of a task, boxed or not. When more tagged images
-# than this (in number and in share) are listed without a box, nobody has got to them yet.
-_FEW_EMPTIED, _SHARE_EMPTIED = 3, 0.2
 
 
 def read_given(boxes: Path, request: Request, split: Split) -> Labels:
@@ -126,15 +123,14 @@ def add_given_boxes(
     if has_labels and not any(found.values()):
         cause = f"{given.source} has tags but no boxes for these images. Use it as --tags."
         raise SpdlError(" ".join([cause, *checks.notes()]))
-    emptied = [x.name for x in listed if x.tags and not given.images[x.name]]
-    emptied = [name for name in emptied if EVERY_CLASS not in given.absent.get(name, ())]
-    notes = []
-    if len(emptied) > max(_FEW_EMPTIED, _SHARE_EMPTIED * len(listed)):
+    notes, is_ours = [], any(map(is_exported, given.files[:1]))
+    # Files list images that nobody has got to yet. In an export, someone has deleted the boxes.
+    emptied = [x.name for x in listed if x.tags and not given.images[x.name] and not is_ours]
+    if emptied := [name for name in emptied if EVERY_CLASS not in given.absent.get(name, ())]:
         found |= dict.fromkeys(emptied)
         notes.append(
-            f"{given.source} lists {len(emptied)} tagged images with no box: {quoted(emptied, 3)}. "
-            "So many are taken as not boxed yet, and keep their tags. If they are empty, remove "
-            "their tags."
+            f"{given.source} lists {len(emptied)} tagged image(s) with no box: "
+            f"{quoted(emptied, 3)}. They count as not boxed yet. If one is empty, remove its tags."
         )
     updated, added, removed = [], [], []
     for record in records:

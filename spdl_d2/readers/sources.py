@@ -10,6 +10,7 @@ from .formats import yolo
 from .formats.detect import FILE_SUFFIXES, read_file, read_sidecars
 from .formats.labels import Labels, Request
 from .formats.mask_images import read_masks
+from .formats.numbered_lists import is_numbered_list
 from .formats.voc_lists import is_class_list, read_class_lists
 from .listing import Listing, list_folder
 from .names import ImageIndex, image_id, means_nothing, quoted, split_role
@@ -107,8 +108,9 @@ def label_files(listing: Listing, request: Request) -> list[Path]:
     stems = {image_id(name).rpartition("/")[2] for name in request.index.names}
     files = [
         path
-        for path in listing.paths(*FILE_SUFFIXES)
+        for path in listing.paths(*FILE_SUFFIXES, ".txt")
         if path.stem not in stems
+        and (path.suffix.lower() != ".txt" or (split_in_name(path) and is_numbered_list(path)))
         and not path.name.startswith("~$")  # Excel's lock on an open workbook.
         and not _NOT_LABELS.search(path.name.lower())
         and (path.suffix.lower() != ".xml" or path.name.lower() in _USUAL_FILES)

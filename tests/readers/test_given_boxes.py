@@ -106,8 +106,8 @@ def test_without_the_flag_no_box_reaches_a_record(tmp_path):
 
 
 def test_boxes_overrule_tags_and_tag_an_image_that_has_none(tmp_path):
-    objects = {"a.jpg": [("elk", XYWH)], "b.jpg": [], "d.jpg": [("owl", XYWH)], "gone.jpg": []}
-    files = {"b/x.json": coco(objects, ("elk", "owl"))}
+    objects = {"a.jpg": [("elk", XYWH)], "b.jpg": ["empty"], "d.jpg": [("owl", XYWH)]}
+    files = {"b/x.json": coco(objects | {"gone.jpg": ["empty"]}, ("elk", "owl", "empty"))}
     folder = read(tmp_path, files, ABC + " p/d.jpg")
     assert tags_of(folder) == {"a.jpg": ["elk"], "b.jpg": [], "c.jpg": [], "d.jpg": ["owl"]}
     assert "add a tag in 1 image(s): a.jpg 'elk'." in notes_of(folder)
@@ -115,14 +115,20 @@ def test_boxes_overrule_tags_and_tag_an_image_that_has_none(tmp_path):
     assert "their boxes are not used: 'gone.jpg'" in notes_of(folder)
 
 
-def test_images_that_nobody_has_boxed_yet_keep_their_tags(tmp_path):
-    names = [f"fox/{number}.jpg" for number in range(5)]
-    objects = {name: [] for name in names} | {names[0]: [("fox", XYWH)]}
-    lay_out(tmp_path, names, {"annotations.json": coco(objects)})
-    folder = read_tagged_folder(tmp_path, boxes=tmp_path / "annotations.json")
-    assert [record.verified is None for record in folder.records] == [False] + [True] * 4
-    assert folder.class_counts() == {"fox": 5}
-    assert "lists 4 tagged images with no box" in notes_of(folder)
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"b/x.json": coco({"a.jpg": [("fox", XYWH)], "b.jpg": [], "c.jpg": []})},
+        FORMS["voc"] | {"b/b.xml": voc()},
+        FORMS["yolo"] | {"b/labels/b.txt": ""},
+    ],
+    ids=["coco", "voc", "yolo"],
+)
+def test_an_image_that_nobody_has_boxed_yet_keeps_its_tags(tmp_path, files):
+    folder = read(tmp_path, files)
+    assert [record.verified is None for record in folder.records] == [False, True, False]
+    assert folder.class_counts() == {"fox": 1, "owl": 1}
+    assert "lists 1 tagged image(s) with no box" in notes_of(folder)
 
 
 def test_one_file_can_hold_many_tags_and_few_boxes(tmp_path):

@@ -94,7 +94,7 @@ def joined_path(parts: Iterable[str]) -> str:
 
 
 def find_folder_columns(
-    table: Table, free: Sequence[int], image: int, request: Request
+    table: Table, free: Sequence[int], image: int, tags: Sequence[int], request: Request
 ) -> list[int]:
     """The columns to put before the file's name: those that tell the most images apart."""
     if name := request.options.folder_column:
@@ -114,5 +114,8 @@ def find_folder_columns(
     free = [column for column in free if not _holds_file_names(table.sample[column])]
     by_heading = fitting(table, free, headings.FOLDER_HEADING)
     by_values = list(filter(names_folders, free))
-    choices = [*([column] for column in by_heading + by_values), by_values, []]
+    tags = [x for x in by_values if x in tags or headings.suggests_tags(table.header[x])]
+    places = without(by_values, tags)
+    # The first of equals wins, so a class stands for a folder only where nothing else will do.
+    choices = [*([x] for x in by_heading + places), places, [], *([x] for x in tags), by_values]
     return max(choices, key=images_told_apart)

@@ -6,8 +6,9 @@ from typing import Any
 
 from ...errors import SpdlError
 from ..listing import is_exported, list_folder
+from ..names import quoted
 from ..receipts import Receipts
-from . import camtrap_dp, label_studio, via, yolo
+from . import camtrap_dp, label_studio, via, yolo, zooniverse
 from .coco import compact_annotation, read_coco
 from .corrections import is_corrections, read_corrections
 from .create_ml import is_create_ml, read_create_ml, read_create_ml_files
@@ -16,8 +17,10 @@ from .documents import parse_json, read_label_text
 from .labelme import is_labelme, read_labelme
 from .labels import Labels, Request
 from .megadetector import is_megadetector, read_megadetector
+from .numbered_lists import is_fiftyone, is_numbered_list, read_fiftyone, read_numbered_list
 from .options import TagOptions
 from .rows import Table, looks_like_image, read_delimited, read_json_lines, table_of_objects
+from .speciesnet import is_speciesnet, read_speciesnet
 from .table import read_table
 from .voc import read_voc
 from .voc_lists import is_class_list, read_class_lists
@@ -41,6 +44,8 @@ def _read_any_table(table: Table, request: Request) -> Labels:
     beside = table.path.with_name
     if label_studio.is_flat_export(table.header):
         return label_studio.read_flat_export(table.path, table.records(), request)
+    if zooniverse.is_classifications(table.header):
+        return zooniverse.read_classifications(table, request)
     if via.is_via_table(table.header):
         return via.read_via_table(table.path, table.records(), request)
     if camtrap_dp.is_observations(table.header) and not camtrap_dp.is_media(table.header):
@@ -58,6 +63,10 @@ def _read_json_object(path: Path, content: dict[str, Any], request: Request) -> 
         return read_datumaro(path, content)
     if is_corrections(content):
         return read_corrections(path, content)
+    if is_speciesnet(content):
+        return read_speciesnet(path, content)
+    if is_fiftyone(content):
+        return read_fiftyone(path, content)
     if via.is_via(content):
         return via.read_via(path, content, request)
     if label_studio.is_full_export([content]):
@@ -69,6 +78,11 @@ def _read_json_object(path: Path, content: dict[str, Any], request: Request) -> 
     if content and all(map(looks_like_image, content)):  # {"a.jpg": ["cat", "dog"]}
         rows = [{"image": name, "tags": tags} for name, tags in content.items()]
         return read_table(table_of_objects(path, lambda: enumerate(rows, 1)), request)
+    if content and content.keys().isdisjoint(("images", "annotations", "categories")):
+        raise SpdlError(
+            f"{path} is JSON of no known tool: it has {quoted(content, 5)}. Write a list of "
+            'entries such as {"file_name": "a.jpg", "tags": ["fox"]}, or a table.'
+        )
     return read_coco(path, content, request)
 
 
@@ -122,6 +136,8 @@ def read_file(path: Path, request: Request) -> Labels:
         labels = _read_any_table(read_json_lines(path), request)
     elif suffix in (".xlsx", ".xlsm"):
         labels = _read_any_table(read_workbook(path, options), request)
+    elif is_numbered_list(path):
+        labels = read_numbered_list(path)
     elif is_class_list(path):
         labels = read_class_lists(path, [path], request)
     else:

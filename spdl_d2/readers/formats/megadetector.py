@@ -6,6 +6,7 @@ from typing import Any
 from ...errors import SpdlError
 from .documents import expecting
 from .labels import EVERY_CLASS, Label, Labels
+from .presence import FAINTEST
 from .shapes import Shape
 
 # What MegaDetector's authors advise, for files that do not state their own thresholds.
@@ -46,7 +47,7 @@ def read_megadetector(path: Path, content: Any) -> Labels:
         advised = {**info.get("detector_metadata", {}), **info.get("classifier_metadata", {})}
         default = _THRESHOLD_OF_V4 if "v4" in str(info.get("detector")) else _THRESHOLD
         sure = advised.get("typical_detection_threshold", default)
-        possible = min(sure, advised.get("conservative_detection_threshold", sure))
+        possible = min(sure, advised.get("conservative_detection_threshold", FAINTEST))
         sure_of_species = advised.get("typical_classification_threshold", _SPECIES_THRESHOLD)
         for image in content["images"]:
             if image.get("failure") or image.get("detections") is None:

@@ -8,6 +8,7 @@ from ..names import WORDS_FOR_UNKNOWN, quoted
 from .options import TagOptions
 
 UNSURE = -1.0
+FAINTEST = 0.05  # The least confidence at which a detector may have seen something.
 _WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "x", "✓", "✔", "present"], 1.0),
     **dict.fromkeys(["wahr", "vrai", "verdadero", "ja", "oui", "sí", "si"], 1.0),
@@ -37,9 +38,11 @@ class PresenceReader:
     Args:
         options: with `uncertain`, every probability is uncertain.
         minus_one_is_no: the table writes 1 and -1 for yes and no.
+        of_detections: the cells are confidences, and a weak one does not show an absence.
     """
 
-    def __init__(self, options: TagOptions, minus_one_is_no: bool) -> None:
+    def __init__(self, options: TagOptions, minus_one_is_no: bool, of_detections: bool) -> None:
+        self._unlikely = FAINTEST if of_detections else 1 - _LIKELY
         self._options, self._minus_one_is_no = options, minus_one_is_no
         self._decided: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
 
@@ -52,7 +55,7 @@ class PresenceReader:
         if value == UNSURE:
             is_decided = self._minus_one_is_no and "1" in cell
         else:
-            is_decided = not self._options.uncertain and max(value, 1 - value) >= _LIKELY
+            is_decided = not self._options.uncertain and not self._unlikely < value < _LIKELY
         if not is_decided:
             return None
         self._decided[value >= _LIKELY][cell] += 1

@@ -171,6 +171,8 @@ def read_delimited(path: Path, options: TagOptions) -> Table:
     for delimiter in _DELIMITERS:
         if start := find_start(_parse(path, top, delimiter, whole=False), options):
             starts[delimiter] = start
+    if not starts and (start := find_start(_parse(path, top, " ", whole=False), options)):
+        starts = {" ": start} if start[0] < 3 else {}  # Any prose has spaces, so images must show.
     if not starts:
         raise SpdlError(f"{path} is not a table with a column of images and one of tags.")
     delimiter = min(starts, key=starts.__getitem__)

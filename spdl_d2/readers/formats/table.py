@@ -9,7 +9,7 @@ from ...errors import SpdlError
 from ..names import MAX_CLASSES, names_no_class
 from ..receipts import Receipts
 from . import headings
-from .box_columns import BoxColumns, find_box_columns
+from .box_columns import BoxColumns, find_box_columns, find_mask_column, is_blank_mask
 from .cells import AmbiguousSpaces, UnreadableCell, split_cells, unescaped
 from .class_columns import content, find_class_columns
 from .columns import (
@@ -41,6 +41,7 @@ class _Plan:
     tags: list[int] = field(default_factory=list)
     classes: list[int] = field(default_factory=list)
     presence: list[int] = field(default_factory=list)
+    mask: list[int] = field(default_factory=list)
     split: list[int] = field(default_factory=list)
     box: BoxColumns | None = None
 
@@ -50,7 +51,7 @@ class _Plan:
             "their folder": self.folders,
             "tags": self.tags,
             "one class each": self.classes,
-            "whether the tag holds": self.presence,
+            "whether the tag holds": self.presence + self.mask,
             "boxes": self.box.used() if self.box else [],
             "the split": self.split,
         }
@@ -76,12 +77,13 @@ def _make_plan(table: Table, request: Request) -> _Plan:
         else:
             plan.tags = find_tag_columns(table, without(free, plan.split))
     not_flags = [x for x in without(free, plan.classes) if content(table.sample[x]) != "flags"]
-    plan.folders = find_folder_columns(table, not_flags, image, request)
+    plan.folders = find_folder_columns(table, not_flags, image, plan.tags, request)
     free = without(free, plan.folders + plan.tags + plan.split)
     if plan.tags:
         plan.box = find_box_columns(table, free)
         presence = fitting(table, free, headings.PRESENCE_HEADING) if len(plan.tags) == 1 else []
         plan.presence = [x for x in presence if content(table.sample[x]) not in ("text", "nothing")]
+        plan.mask = [] if plan.box else find_mask_column(table, free, image, plan.tags[0])
     elif not plan.classes:
         plan.classes = find_class_columns(table, free)
     plan.split = plan.split or find_split_flags(table, without(free, plan.used()))
@@ -232,11 +234,20 @@ def _row_labels(
         counts = cell or headings.fits(table.header[column], "presen(t|ce)")
         if counts and not (present := _is_present(table, entry, column, reader)):
             return [label._replace(present=present) for label in tags]
+    is_placeholder = plan.box and plan.box.is_placeholder(entry.cells)
+    if is_placeholder or any(is_blank_mask(entry.cells[column]) for column in plan.mask):
+        return [label._replace(present=False) for label in tags]
     return [plan.box.boxed(label, entry.cells) for label in tags] if plan.box else tags
 
 
-def _image_name(plan: _Plan, entry: _Entry) -> str:
-    return joined_path(unescaped(entry.cells[x]) for x in (*plan.folders, plan.image))
+def _image_name(plan: _Plan, entry: _Entry, request: Request) -> str:
+    def with_folders(columns: Sequence[int]) -> str:
+        return joined_path(unescaped(entry.cells[x]) for x in (*columns, plan.image))
+
+    # An image's second class is not its folder, so a tag only settles a name that is ambiguous.
+    name = with_folders(places := without(plan.folders, plan.tags))
+    is_settled = places == plan.folders or len(request.index.find(name)) == 1
+    return name if is_settled else with_folders(plan.folders)
 
 
 def _of_the_split(
@@ -246,7 +257,9 @@ def _of_the_split(
     splits = [split_of_row(table, plan.split, entry.cells) for entry in entries]
     held_out = request.held_out(set(splits))
     pairs = list(zip(entries, splits, strict=True))
-    labels.held_out = {_image_name(plan, entry) for entry, split in pairs if split in held_out}
+    labels.held_out = {
+        _image_name(plan, entry, request) for entry, split in pairs if split in held_out
+    }
     labels.note_split(held_out, request)
     return [entry for entry, split in pairs if split not in held_out]
 
@@ -297,7 +310,7 @@ def read_table(table: Table, request: Request) -> Labels:
     if request.for_boxes and not plan.box and found and not any(label.shape for label in found):
         raise _refuse_without_boxes(table)
     amounts = {amount(cell) for x in plan.classes + plan.presence for cell in set(table.sample[x])}
-    reader = PresenceReader(options, minus_one_is_no=amounts == {1, UNSURE})
+    reader = PresenceReader(options, amounts == {1, UNSURE}, of_detections=bool(plan.presence))
     left_out = set()
     for entry in entries:
         tags = [label for cell in entry.tags for label in by_cell[cell]]
@@ -310,7 +323,7 @@ def read_table(table: Table, request: Request) -> Labels:
             ):
                 raise SpdlError(f"{table.path}, line {entry.line} has tags but names no image.")
             continue
-        labels.add(name := _image_name(plan, entry), said or [])
+        labels.add(name := _image_name(plan, entry, request), said or [])
         if said is None:
             left_out.add(name)
         if plan.box and plan.box.size:

@@ -11,6 +11,8 @@ from .class_columns import candidates, content
 from .columns import fitting, flag, without
 from .rows import Table
 
+_RANKS = "kingdom|phylum|order|family|genus"
+
 
 def _stem(heading: str) -> str:
     """'label 2', 'Label_2' and pandas' 'label.1' are further columns of 'label'."""
@@ -105,6 +107,10 @@ def _are_class_columns(table: Table, free: Sequence[int], found: Sequence[int]) 
 
 def find_tag_columns(table: Table, free: Sequence[int]) -> list[int]:
     """The columns of tags; none if the table seems to have a column per class instead."""
+    taxon = fitting(table, free, "commonname") or fitting(table, free, "scientificname")
+    if taxon and len(fitting(table, free, _RANKS)) > 1:  # There, "class" is a rank as well.
+        ranks = fitting(table, free, f"{_RANKS}|class|species|scientificname")
+        free = without(free, without(ranks, taxon))
     found = _by_heading(table, free)
     if not found:
         return []

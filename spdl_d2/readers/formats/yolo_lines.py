@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from ...errors import SpdlError
 from .shapes import NO_COORDINATES, Shape, unread
 
 _SLACK = 0.02  # Of the image's side: how far a box or a key point may stick out.
-_MOST = 0.8  # Of the lines. A few have key points outside their box.
+_MOST = 0.9  # Of the boxes and of the points. A few stick out further.
 
 
 def _numbers(values: Sequence[str]) -> list[float]:
@@ -19,16 +20,18 @@ def _numbers(values: Sequence[str]) -> list[float]:
         return [math.nan] * len(values)  # It is named once its box is asked for.
 
 
-def _fits_key_points(numbers: Sequence[float], step: int) -> bool:
-    """Whether the line is a box in the image, and points in that box, of `step` numbers each."""
-    for axis in (0, 1):
+def _fit_key_points(lines: Sequence[Sequence[float]], step: int, share: float) -> bool:
+    """Whether the lines are boxes in the image, that hold this `share` of their points.
+
+    A point has `step` numbers, and a score may follow the last.
+    """
+    are_boxes, are_inside = [], []
+    for numbers, axis in product(lines, (0, 1)):
         centre, half = numbers[axis], numbers[2 + axis] / 2
-        points = [point for point in numbers[4 + axis :: step] if point]  # A hidden one is at 0.
-        if not half - _SLACK <= centre <= 1 + _SLACK - half:
-            return False
-        if not all(abs(point - centre) <= half + _SLACK for point in points):
-            return False
-    return True
+        are_boxes.append(half - _SLACK <= centre <= 1 + _SLACK - half)
+        points = numbers[4 + axis : len(numbers) - (len(numbers) - 4) % step : step]
+        are_inside += [abs(x - centre) <= half + _SLACK for x in points if x > 0]  # 0 is hidden.
+    return sum(are_boxes) >= _MOST * len(are_boxes) and sum(are_inside) >= share * len(are_inside)
 
 
 def _is_turned_box(numbers: Sequence[float]) -> bool:
@@ -46,14 +49,13 @@ def _have_key_points(lines: Sequence[Sequence[str]], settings: Mapping[str, Any]
     in_threes = all((length - 4) % 3 == 0 for length in lengths)
     if in_threes and all({*_numbers(line[6::3])} <= {0, 1, 2} for line in lines):
         return True  # Each point has its visibility.
-    if len(lengths) != 1:
-        return False
-    numbers, is_even = list(map(_numbers, lines)), min(lengths) % 2 == 0
+    numbers = list(map(_numbers, lines))
     if all(map(_is_turned_box, numbers)):
         return False
-    steps = [step for step, is_possible in ((3, in_threes), (2, is_even)) if is_possible]
-    fits = (sum(_fits_key_points(x, step) for x in numbers) >= _MOST * len(lines) for step in steps)
-    return None if any(fits) else False
+    # Polygons seldom all have one length, so then it takes less to doubt them.
+    share = 0.5 if len(lengths) == 1 and len(lines) > 2 else _MOST
+    steps = (2, 3) if in_threes else (2,)
+    return None if any(_fit_key_points(numbers, step, share) for step in steps) else False
 
 
 def shapes_of(
