@@ -47,6 +47,7 @@ setup(
         "flask>=3.1",
         "huggingface_hub>=0.34",
         "ijson>=3.2.3",
+        "imagecodecs>=2024.1.1",  # tifffile's decoders, such as LZW.
         "jinja2>=3.1.2",
         "lxml>=5",
         "matplotlib>=3.8",
@@ -65,6 +66,7 @@ setup(
         "scipy>=1.14",
         "tabulate>=0.9",
         "tensorboard>=2.18",
+        "tifffile>=2024.1.30",
         "timm>=1.0.22",
         "tqdm>=4.66",
         "transformers>=4.57.1",  # 4.56 has SAM 2, but makes wrong masks from boxes.

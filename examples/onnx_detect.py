@@ -31,7 +31,13 @@ register_heif_opener()
 
 
 def to_8_bits(values: np.ndarray, white_level: float) -> np.ndarray:
-    """Without a `white_level`, white is the top of the smallest usual range that holds all."""
+    """Without a `white_level`, white is the top of the smallest usual range that holds all.
+
+    One of -1 stretches the image over its own values, as the run did with temperatures.
+    """
+    if white_level < 0:
+        black, white = np.nanpercentile(values, [0.1, 99.9], method="nearest").astype(float)
+        values, white_level = values - black, white - black or 1
     if not white_level:
         peak = float(values.max(initial=0, where=np.isfinite(values)))
         if values.dtype.kind == "f":

@@ -49,6 +49,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # With 0, INPUT.MIN_SIZE_TEST and INPUT.MAX_SIZE_TEST decide, in training too.
     spdl.PATCHES = 600
     # The value that is white in images of more than 8 bits, such as 4095 for a 12-bit camera.
+    # -1 stretches each such image over its own values, which suits temperatures.
     # With 0 it is found from the training images.
     spdl.WHITE_LEVEL = 0.0
     # "auto" is bfloat16 where the hardware has it, else "float32".

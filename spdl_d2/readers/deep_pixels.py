@@ -2,15 +2,20 @@
 
 Cameras put 10, 12 or 14 bits into a 16-bit file without saying so. Stretching each image to its own
 brightest pixel would make night look like day, so a whole set shares one white level.
+Measurements such as temperatures have no black at zero, so each of those images is stretched.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 # An image by itself may just be dark, so it is not taken to have fewer bits than this.
 FEWEST_BITS_ALONE = 12
+OWN_RANGE = -1.0  # In place of a white level: each image is stretched over its own values.
+_OUTLIERS = 0.1  # Per cent at either end of an image's values, such as dead pixels.
+_NOISE = 0.05  # The share of its range by which an image of light may dip below zero.
 _STRIP_PIXELS = 4_000_000  # Work in strips of this size needs little memory beside the image.
 
 
@@ -28,11 +33,9 @@ def _ppm_maximum(image: Image.Image) -> int:
 
 
 def has_deep_colour(image: Image.Image) -> bool:
-    """Whether an opened, not yet decoded file has 16-bit colour, of which Pillow keeps half."""
+    """Whether an opened, not yet decoded PNG or PPM has 16-bit colour. Pillow keeps half."""
     if image.mode not in ("RGB", "RGBA") or not (tiles := getattr(image, "tile", None)):
         return False
-    if image.format == "TIFF":
-        return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())  # type: ignore[attr-defined]
     return _ppm_maximum(image) == 2**16 - 1 or (image.format == "PNG" and ";16" in tiles[0][3])
 
 
@@ -47,7 +50,7 @@ def declared_white(image: Image.Image) -> float:
 
 
 def read_deep_colour(path: Path | str) -> np.ndarray:
-    """(H, W, 3 or 4) uint16 RGB or RGBA. A TIFF comes turned upright, and other files as stored."""
+    """(H, W, 3 or 4) uint16 RGB or RGBA, as stored."""
     import cv2  # Slow to import.
 
     values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -73,13 +76,34 @@ def white_level_for(values: np.ndarray, fewest_bits: int = 8) -> float:
     return float(2 ** (bits + bits % 2) - 1)
 
 
+def value_range(values: np.ndarray) -> tuple[float, float]:
+    """The darkest and brightest of an even sample of the values, outliers and opacity aside."""
+    step = 1 + int((values.size / _STRIP_PIXELS) ** 0.5)
+    shades = (values[..., :3] if values.ndim == 3 else values)[::step, ::step]
+    if not (shades := shades[np.isfinite(shades)].astype(float)).size:
+        return 0, 0
+    low, high = np.percentile(shades, [_OUTLIERS, 100 - _OUTLIERS], method="nearest")
+    return (low, high) if low < high else (shades.min(), shades.max())
+
+
+def are_measurements(ranges: Sequence[tuple[float, float]]) -> bool:
+    """Whether any of these images goes below zero, or most never get darker than half their top."""
+    are_narrow = [high / 2 < low < high for low, high in ranges]
+    return any(low < -_NOISE * (high - low) for low, high in ranges) or (
+        2 * sum(are_narrow) > len(ranges)
+    )
+
+
 def to_8_bits(values: np.ndarray, white_level: float) -> np.ndarray:
     """`values` as uint8. With a `white_level` of 0, they choose their own."""
-    white_level = white_level or white_level_for(values, FEWEST_BITS_ALONE)
-    scale = np.float32(255 / white_level)
-    if values.shape[2:] == (4,):  # Opacity always fills its range.
-        scale = np.array([scale] * 3 + [255 / (2**16 - 1)], np.float32)  # type: ignore[assignment]
+    black, white = value_range(values) if white_level <= 0 else (0, white_level)
+    if not white_level and not are_measurements([(black, white)]):
+        black, white = 0, white_level_for(values, FEWEST_BITS_ALONE)
+    scale = np.float32(255 / (white - black or 1))
     result = np.empty(values.shape, np.uint8)
     for rows in strips(*values.shape[:2]):
-        result[rows] = np.nan_to_num(values[rows] * scale).clip(0, 255).round()
+        scaled = (values[rows].astype(np.float32) - np.float32(black)) * scale
+        result[rows] = np.nan_to_num(scaled).clip(0, 255).round()
+    if values.shape[2:] == (4,):  # Opacity always fills its range.
+        result[..., 3] = values[..., 3] >> 8
     return result

@@ -2,11 +2,13 @@
 
 import importlib.util
 import os
+import struct
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
@@ -14,7 +16,7 @@ from pillow_heif import register_heif_opener
 
 from ..errors import SpdlError
 from ..utils.limits import MAX_PIXELS
-from . import deep_pixels
+from . import deep_pixels, tiffs
 from .listing import DRAWINGS_MARK as DRAWINGS_MARK
 from .listing import Listing, list_folder
 
@@ -38,6 +40,8 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _QUARTER_TURNS = (5, 6, 7, 8)
+# Reconyx's camera traps give the time only in their maker note: how that starts, and where it is.
+_RECONYX_TIMES = {b"\x01\xf1": 22, b"RECONYXH2\0": 62}
 
 if importlib.util.find_spec("PIL._avif") is None:  # conda-forge's Pillow is built without it.
     import pillow_avif  # noqa: F401
@@ -55,12 +59,23 @@ def alone_if_huge(width: int, height: int) -> AbstractContextManager[object]:
     return _HUGE_MUTEX if width * height > _HUGE_PIXELS else nullcontext()
 
 
+def _opened(file: BinaryIO) -> Image.Image:
+    try:
+        return Image.open(file)
+    except UnidentifiedImageError:
+        file.seek(0)
+        if not tiffs.is_tiff(file.read(4)):
+            raise
+        file.seek(0)
+        return tiffs.OtherTiff(file)
+
+
 @contextmanager
 def open_image(path: Path | str) -> Iterator[Image.Image]:
     """Pillow's image. Any failure to open or decode it becomes an `UnreadableImage`."""
     try:
         # Given a name, Pillow maps a plain TIFF into memory, and scrambles it if it is turned.
-        with open(path, "rb") as file, Image.open(file) as image:
+        with open(path, "rb") as file, _opened(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             with alone_if_huge(*image.size):
@@ -125,16 +140,20 @@ def read_image(path: Path | str, at_least: int | None = None, white_level: float
             opened.load()
             image = opened
         else:
-            image = Image.fromarray(deep_pixels.to_8_bits(values, white_level))
+            if values.dtype != np.uint8:
+                values = deep_pixels.to_8_bits(values, white_level)
+            image = Image.fromarray(values)
             del values
-        turn = 1 if opened.format == "TIFF" else orientation(opened)  # Decoding has turned a TIFF.
+        turn = orientation(opened)  # It is 1 once Pillow has decoded a TIFF, and so turned it.
         if at_least and image.width * image.height > _HUGE_PIXELS:
             image = _reduced(image, max(1, min(image.size) // at_least))
         return to_rgb(_turned(image, turn))
 
 
 def _deep_values(opened: Image.Image, path: Path | str) -> np.ndarray | None:
-    """The values of an image of more than 8 bits, and None for any other."""
+    """The values of an image whose bits or bands Pillow would spoil, and None for any other."""
+    if tiffs.needs_tifffile(opened):
+        return tiffs.read_tiff(path)
     if deep_pixels.has_deep_colour(opened):
         return deep_pixels.read_deep_colour(path)
     return np.asarray(opened) if deep_pixels.has_deep_grey(opened) else None
@@ -173,15 +192,17 @@ def find_white_level(files: Sequence[Path | str]) -> float:
     """The one white level of a set's images of more than 8 bits, or 0 if it has none.
 
     It is found on an even sample, as the top of the smallest usual range that holds all its values.
+    For measurements, such as temperatures, it is `deep_pixels.OWN_RANGE`.
     """
     possible = [file for file in files if os.fspath(file).lower().endswith(_DEEP_SUFFIXES)]
-    level = 0.0
+    level, ranges = 0.0, []
     for file in possible[:: 1 + len(possible) // _WHITE_LEVEL_SAMPLE]:
         with suppress(UnreadableImage), open_image(file) as image:
-            is_open_to_doubt = not deep_pixels.declared_white(image)
-            if is_open_to_doubt and (values := _deep_values(image, file)) is not None:
+            values = None if deep_pixels.declared_white(image) else _deep_values(image, file)
+            if values is not None and values.dtype != np.uint8:
                 level = max(level, deep_pixels.white_level_for(values))
-    return level
+                ranges.append(deep_pixels.value_range(values))
+    return deep_pixels.OWN_RANGE if deep_pixels.are_measurements(ranges) else level
 
 
 def unread_pages(path: Path | str) -> str:
@@ -212,6 +233,10 @@ def capture_time(path: Path | str) -> str:
                 with suppress(ValueError):  # EXIF has colons in the date too.
                     date, _, time = spelling.partition(" ")
                     return datetime.fromisoformat(f"{date.replace(':', '-')} {time}").isoformat()
+        for start, offset in _RECONYX_TIMES.items():
+            if (note := exif.get(tags.MakerNote, b"")).startswith(start):
+                second, minute, hour, month, day, year = struct.unpack_from("<6H", note, offset)
+                return datetime(year, month, day, hour, minute, second).isoformat()
     return ""
 
 

@@ -4,6 +4,7 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 
 from spdl_d2.modeling.inputs import InputResize
@@ -52,7 +53,7 @@ def test_deep_colour_reads_like_its_8_bit_twin(tmp_path, suffix, bits):
 
 def test_a_dim_deep_image_stays_dim(tmp_path):
     assert read_image(write_deep(tmp_path / "a.png", [0, 1000]))[0, :, 0].tolist() == [0, 62]
-    floats = write_deep(tmp_path / "a.tif", [np.nan, -1, 0.2], np.float32)
+    floats = write_deep(tmp_path / "a.tif", [np.nan, -0.001, 0.2], np.float32)
     assert read_image(floats)[0, :, 0].tolist() == [0, 0, 51]
     declared = write(tmp_path / "a.pgm", b"P5 1 1 4095 " + struct.pack(">H", 161))
     assert read_image(declared)[0, 0, 0] == 10
@@ -89,6 +90,64 @@ def test_a_turned_tiff_of_deep_colour_is_turned_once(tmp_path):
     data = struct.pack("<4sI6HH", b"II*\0", 20, 4095, 0, 0, 0, 0, 4095, len(fields))
     data += b"".join(struct.pack("<HHII", tag, 3, 1, x) for tag, x in fields.items()) + bytes(4)
     assert read_image(write(tmp_path / "a.tif", data)).tolist() == [[[0, 0, 255]], [[255, 0, 0]]]
+
+
+SCENE = np.random.default_rng(0).integers(256, size=(6, 8, 5))
+SCENE[0, :2] = [[0], [255]]
+DEEP, GREY = (SCENE * 257).astype(np.uint16), SCENE[..., [0, 0, 0]]
+INFRARED = {"photometric": "rgb", "extrasamples": ["unspecified"]}
+BANDS = {"photometric": "minisblack", "planarconfig": "contig"}
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "expected"),
+    [
+        (
+            DEEP[..., :3].transpose(2, 0, 1),
+            {"photometric": "rgb", "planarconfig": "separate"},
+            SCENE,
+        ),
+        (DEEP[..., :4], INFRARED, SCENE),
+        (SCENE[..., :4].astype(np.uint8), INFRARED, SCENE),
+        (DEEP[..., :4], BANDS, SCENE),
+        (SCENE[..., :3].astype(np.uint8), BANDS, SCENE),
+        (SCENE[..., :3] / 255, {"photometric": "rgb"}, SCENE),
+        (~DEEP[..., 0], {"photometric": "miniswhite"}, GREY),
+        ((SCENE[..., 0] / 10 - 40).astype(np.float32), {}, GREY),
+        ((SCENE[..., 0] * 8 - 1000).astype(np.int16), {}, GREY),
+        ((SCENE[..., 0] * 4 + 29000).astype(np.uint16), {}, GREY),
+    ],
+    ids=[
+        *("planar", "infrared", "8-bit infrared", "four bands", "three bands", "float colour"),
+        *("white is zero", "celsius", "signed", "centikelvin"),
+    ],
+)
+def test_the_tiffs_of_instruments_show_their_scene(tmp_path, values, options, expected):
+    tifffile.imwrite(path := tmp_path / "a.tif", values, compression="lzw", **options)
+    assert (displayed_size(path), unread_pages(path)) == ((8, 6), "")
+    for level in (0, find_white_level([path])):
+        np.testing.assert_allclose(read_image(path, white_level=level), expected[..., :3], atol=1)
+
+
+def test_bands_without_colours_are_not_guessed(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", DEEP, **BANDS)
+    with pytest.raises(UnreadableImage, match="it has 5 bands"):
+        read_image(tmp_path / "a.tif")
+
+
+def test_a_set_with_frost_stretches_its_warm_images_too(tmp_path):
+    cold = write_deep(tmp_path / "cold.tif", [-20, -15, -10], np.float32)
+    warm = write_deep(tmp_path / "warm.tif", [5, 10, 30], np.float32)
+    level = find_white_level([cold, warm])
+    assert read_image(warm, white_level=level)[0, :, 0].tolist() == [0, 51, 255]
+
+
+@pytest.mark.parametrize("start", [b"\x01\xf1".ljust(22), b"RECONYXH2\0".ljust(62)])
+def test_a_camera_traps_time_is_in_its_maker_note(tmp_path, start):
+    exif = Image.Exif()
+    exif[0x8769] = {0x927C: start + struct.pack("<6H", 5, 10, 21, 3, 4, 2024)}
+    Image.new("L", (8, 8)).save(tmp_path / "a.jpg", exif=exif)
+    assert capture_time(tmp_path / "a.jpg") == "2024-03-04T21:10:05"
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
