@@ -19,7 +19,7 @@ from ..errors import SpdlError
 from ..evaluation.trained_on import images_to_score, were_trained_on
 from ..readers.folder import Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
-from ..readers.ground_truth import read_boxed_folder
+from ..readers.ground_truth import read_boxed_folder, scored_digests
 from ..readers.names import class_key, quoted
 from ..runs.corrections import former_names
 from ..runs.folder import ModelFolder
@@ -96,6 +96,12 @@ def _notes_on_scoring(held_out: HeldOut, images: TaggedSet, val: Place) -> Itera
         yield f"Warning: {len(names)} of them are training images too, so scores will be too high."
 
 
+def _scored_digests(val: Place | None, boxes: Place | None, origin: ModelFolder | None) -> set[str]:
+    given = scored_digests(Path(val), Path(boxes) if boxes else None) if val else set()
+    earlier = origin.held_out() if origin else None
+    return given | {record.digest for record in (earlier.records if earlier else ())}
+
+
 def _held_out(
     val: Place | None, val_boxes: Place | None, images: TaggedSet, origin: ModelFolder | None
 ) -> HeldOut | None:
@@ -164,7 +170,14 @@ def train(
     earlier = Inheritance.of(origin, Path(from_images) if from_images else None) if origin else None
     known = earlier.known.classes if earlier else ()
     folder = read_tagged_folder(
-        Path(images), tags, options, boxes=boxes, untagged=untagged, known_classes=known
+        Path(images),
+        tags,
+        options,
+        boxes=boxes,
+        untagged=untagged,
+        known_classes=known,
+        val=val,
+        scored=_scored_digests(val, val_boxes, origin) if untagged else (),
     )
     _say(describe(folder))
     training_set = _with_statements(folder)

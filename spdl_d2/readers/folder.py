@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,8 +23,9 @@ from .names import ImageIndex, class_key, quoted
 from .opening import list_images as list_images
 from .opening import note_on_unread_pages
 from .opening import open_images as open_images
-from .splits import Split, choose_split, note_on_mixed_splits
-from .untagged import read_untagged
+from .splits import Split, choose_split, in_folders, note_on_mixed_splits
+from .unread import refuse_lost_classes, unread_files
+from .untagged import list_untagged, read_untagged
 
 Place = str | os.PathLike[str]
 Places = Place | Sequence[Place] | None  # None, one or several files or folders.
@@ -87,13 +88,6 @@ def _paths(places: Places) -> list[Path]:
     return list(dict.fromkeys(Path(place) for place in several if place))
 
 
-def _in_folders(root: Path, images: Sequence[str], folders: Sequence[Path]) -> set[str]:
-    """Those of `images` that lie in any of `folders` that is itself below `root`."""
-    home, places = root.resolve(), [folder.resolve() for folder in folders]
-    prefixes = tuple(f"{x.relative_to(home).as_posix()}/" for x in places if home in x.parents)
-    return {name for name in images if name.startswith(prefixes)}
-
-
 def _without_other_splits(skipped: Skipped, root: Path, images: list[str], split: Split) -> Skipped:
     if not skipped or len(split.images) == len(images):
         return skipped
@@ -117,6 +111,11 @@ def _note_on_unused_boxes(labels: Labels, given: Labels | None) -> list[str]:
         f"{labels.source} also has boxes for {len(unused)} image(s). They are not used: only "
         f"their classes are. To train on them, pass --boxes {labels.source}."
     ]
+
+
+def _note_on_masks(masks: Sequence[str]) -> list[str]:
+    advice = "To train on their boxes, pass their folder to --boxes."
+    return [f"{len(masks)} file(s) are masks: {quoted(masks, 3)}. {advice}"] if masks else []
 
 
 def _tag_names(labels: Labels, record: ImageRecord) -> list[str]:
@@ -160,17 +159,6 @@ def _with_tags(
     return list(map(tagged, records))
 
 
-def _add_untagged(folder: TaggedFolder, place: Path, images: set[str], used: set[str]) -> None:
-    """`images` are all those under the folder's root, and `used` those of its split."""
-    records, skipped = read_untagged(
-        place, len(folder.classes), folder.records, folder.root, images - used
-    )
-    folder.records += records
-    folder.skipped += skipped
-    folder.unmentioned -= sum(record.name in used for record in records)
-    folder.notes.append(f"{len(records)} untagged image(s) come from {place}.")
-
-
 def read_tagged_folder(
     root: Path,
     tags: Places = None,
@@ -179,6 +167,8 @@ def read_tagged_folder(
     boxes: Places = None,
     untagged: Places = None,
     known_classes: Sequence[str] = (),
+    val: Place | None = None,
+    scored: Collection[str] = (),
 ) -> TaggedFolder:
     """Read a folder of images with their tags.
 
@@ -189,6 +179,8 @@ def read_tagged_folder(
         boxes: files or folders with all the boxes of some images. Without any, no record has boxes.
         untagged: folders of images of which nothing is known. Their records come last.
         known_classes: the classes of an earlier run, which keep their ids.
+        val: the folder of validation images. It stays out if it lies within one of the others.
+        scored: the digests of the validation images. None of the untagged images is one of them.
     """
     options, tag_files, untagged_folders = options or TagOptions(), _paths(tags), _paths(untagged)
     if not root.is_dir():
@@ -198,9 +190,10 @@ def read_tagged_folder(
     listing = list_folder(root)
     kept, files = as_names(options.keep_tags), images_in(listing)
     images = without_masks(root, files, kept) or list_images(root, kept)
-    apart = _in_folders(root, images, untagged_folders)
+    apart = in_folders(root, images, untagged_folders)
     sources: Sequence[Path | None] = tag_files or [None]
-    splits = {x: choose_split(listing, images, x, options.split) for x in sources}
+    in_val = in_folders(root, images, _paths(val))
+    splits = {x: choose_split(listing, images, x, options.split).without(in_val) for x in sources}
     split = Split.union(splits.values())
     given_parts = []
     for path in _paths(boxes):
@@ -208,6 +201,8 @@ def read_tagged_folder(
         given_parts.append(read_given(path, request, split))
     given = latest(given_parts) if given_parts else None
     labels = read_tags(listing, splits, options, given, apart)
+    if (unread := unread_files(listing, files)) and labels.kind == "folders":
+        refuse_lost_classes(listing, unread, images, options)
     held_out = labels.held_out | (given.held_out - labels.images.keys() if given else set())
     for source in filter(None, (labels, given)):
         source.drop(held_out & source.images.keys())
@@ -230,21 +225,20 @@ def read_tagged_folder(
     records = _with_tags(records, labels, classes, options.incomplete)
 
     notes = labels.notes + listing.notes() + _note_on_unused_boxes(labels, given)
-    if (masks := sorted(set(files) - set(images))) and not given:
-        notes.append(
-            f"{len(masks)} file(s) are masks, and not photos: {quoted(masks, 3)}. To train on "
-            "their boxes, pass their folder to --boxes."
-        )
-    skipped = _without_other_splits(labels.skipped, root, images, split) + unreadable
+    notes += [] if given else _note_on_masks(sorted(set(files) - set(images)))
+    skipped = _without_other_splits(labels.skipped, root, images, split) + unreadable + unread
     if given:
         records, box_notes = add_given_boxes(records, given, labels, classes)
         notes += [note for note in box_notes if note not in notes]
         skipped += given.skipped if given.source != labels.source else []
-    used = {*split.images, *apart} - held_out
-    folder = TaggedFolder(
-        root, classes, records, skipped, len(used) - len(mentioned), notes, labels
-    )
+    used = {*split.images, *(apart - in_val)} - held_out
+    unmentioned = len(used) - len(mentioned)
     for place in untagged_folders:
-        _add_untagged(folder, place, set(images), used)
-    folder.notes += note_on_unread_pages(folder.records)
-    return folder
+        pool, pool_notes = list_untagged(place, _paths(val), options.split)
+        found, lost = read_untagged(place, pool, len(classes), records, root, set(images) - used)
+        found = [record for record in found if record.digest not in scored]
+        records, skipped = records + found, skipped + lost
+        unmentioned -= sum(record.name in used for record in found)
+        notes += [f"{len(found)} untagged image(s) come from {place}.", *pool_notes]
+    notes += note_on_unread_pages(records)
+    return TaggedFolder(root, classes, records, skipped, unmentioned, notes, labels)

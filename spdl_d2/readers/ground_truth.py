@@ -1,5 +1,6 @@
 """True boxes to score against. They never reach training."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..errors import SpdlError
 from ..structures.records import ImageRecord
+from ..utils.files import file_digest
 from .box_checks import BoxChecks, leave_out_predictions, whole_boxes
 from .classes import cached_key
 from .discovery import discover
@@ -74,6 +76,16 @@ def _ground_truth(boxed: Sequence[tuple[Box, int, Label]]) -> GroundTruth:
         difficult=np.array([label.difficult or label.crowd for _, _, label in boxed], bool),
         crowd=np.array([label.crowd for _, _, label in boxed], bool),
     )
+
+
+def scored_digests(images: Path, boxes: Path | None) -> set[str]:
+    """The digests of the images that a run will be scored on: those that any `boxes` cover."""
+    names = list_images(images)
+    if boxes:
+        request = Request(ImageIndex(images, names), for_boxes=True, for_training=False)
+        settle_unlabelled(labels := read_named(boxes, request), names)
+        names = list(labels.images)
+    return {file_digest(images / name) for name in names if os.access(images / name, os.R_OK)}
 
 
 def _complete_masks(masks: Labels, request: Request, classes: Sequence[str]) -> None:

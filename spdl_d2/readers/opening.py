@@ -10,8 +10,10 @@ from ..utils.files import file_digest
 from ..utils.threads import map_threads
 from .formats.labels import Skipped
 from .images import UnreadableImage, displayed_size, find_images, read_image, unread_pages
+from .listing import list_folder
 from .masks import without_masks
 from .names import image_id, quoted
+from .unread import unread_files
 
 
 def open_images(root: Path, names: Sequence[str]) -> tuple[list[ImageRecord], Skipped]:
@@ -53,5 +55,7 @@ def note_on_unread_pages(records: Sequence[ImageRecord]) -> list[str]:
 def list_images(root: Path, kept: Collection[str] = ()) -> list[str]:
     """Sorted relative paths of the photos under `root`, of which there must be some."""
     if not (images := find_images(root)):
-        raise SpdlError(f"{root} holds no images (JPEG, PNG, HEIC, WebP, TIFF, BMP, GIF, AVIF).")
+        others = [f"{x['file']}: {x['reason']}." for x in unread_files(list_folder(root), [])[:1]]
+        cause = f"{root} holds no images (JPEG, PNG, HEIC, WebP, TIFF, BMP, GIF, AVIF)."
+        raise SpdlError(" ".join([cause, *others]))
     return without_masks(root, images, kept)

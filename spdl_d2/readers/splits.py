@@ -21,6 +21,10 @@ class Split:
     images: list[str]
     note: str | None = None
 
+    def without(self, held_out: Collection[str]) -> "Split":
+        """It stays whole if nothing would be left."""
+        return Split([x for x in self.images if x not in held_out] or self.images, self.note)
+
     @staticmethod
     def union(splits: "Collection[Split]") -> "Split":
         notes = dict.fromkeys(split.note for split in splits if split.note)
@@ -107,6 +111,25 @@ def choose_split(
         return Split(split.images)
     count = f"{len(split.images)} of the {len(images)} images"
     return Split(split.images, f"The split '{role}' is used: {count}, {split.note}. {_OTHERS}")
+
+
+def in_folders(root: Path, images: Sequence[str], folders: Sequence[Path]) -> set[str]:
+    """Those of `images` that lie in any of `folders` that is itself below `root`."""
+    home, places = root.resolve(), [folder.resolve() for folder in folders]
+    prefixes = tuple(f"{x.relative_to(home).as_posix()}/" for x in places if home in x.parents)
+    return {name for name in images if name.startswith(prefixes)}
+
+
+def in_held_out_folders(images: Sequence[str]) -> set[str]:
+    """Those in the folders of validation and test splits."""
+    folders = {name: name.split("/")[:-1] for name in images}
+    if (depth := split_depth(list(folders.values()))) is None:
+        return set()
+    return {
+        x
+        for x, path in folders.items()
+        if path[depth:] and split_role(path[depth]) in ("val", "test")
+    }
 
 
 def note_on_mixed_splits(images: Sequence[str]) -> list[str]:

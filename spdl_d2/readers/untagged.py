@@ -10,6 +10,7 @@ from ..structures.records import ImageRecord
 from .formats.labels import Skipped
 from .names import image_id
 from .opening import list_images, open_images
+from .splits import in_folders, in_held_out_folders
 
 
 def _free_folder(name: str, records: Sequence[ImageRecord]) -> str:
@@ -18,17 +19,28 @@ def _free_folder(name: str, records: Sequence[ImageRecord]) -> str:
     return next(x for x in names if x.casefold() not in taken)
 
 
+def list_untagged(
+    folder: Path, val: Sequence[Path], split: str | None
+) -> tuple[list[str], list[str]]:
+    """The images, less those in `val` and by default those of held-out splits; and a note."""
+    images = list_images(folder)
+    in_splits = set() if split else in_held_out_folders(images)
+    out = in_folders(folder, images, val) | (in_splits if len(in_splits) < len(images) else set())
+    notes = [f"{len(out)} more are for validation or test, and stay out."] if out else []
+    return [name for name in images if name not in out], notes
+
+
 def read_untagged(
     folder: Path,
+    files: Sequence[str],
     num_classes: int,
     others: Sequence[ImageRecord] = (),
     root: Path | None = None,
     held_out: Collection[str] = (),
 ) -> tuple[list[ImageRecord], Skipped]:
-    """A record for each image under `folder`, and the reason for each that cannot be read.
+    """A record for each of the `files` in `folder`, and the reason for each that cannot be read.
 
     Args:
-        folder: the untagged images.
         num_classes: all of these classes are unknown in them.
         others: the images that the set has already. They and their copies are passed over.
         root: the folder of the tagged images. An image under it is named by its path there, and
@@ -39,7 +51,7 @@ def read_untagged(
     prefix, taken = _free_folder(folder.name or "untagged", others), {x.name for x in others}
     taken.update(held_out)
     names = {}
-    for file in list_images(folder):
+    for file in files:
         path = folder / file
         if not (home and path.is_relative_to(home)):
             names[file] = f"{prefix}/{file}"

@@ -96,3 +96,19 @@ def test_an_exports_crops_are_not_a_persons_tags(tmp_path):
         with pytest.raises(SpdlError, match=r"No tags were found.*spdl's own exports"):
             check(folder)
         assert check(folder, accept_predictions=True)["classes"] == {"fox": 1, "owl": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [("1.dcm", b"", "DICOM"), ("IM0001", bytes(128) + b"DICM", "DICOM"), ("1.CR2", b"", "RAW")],
+)
+def test_files_that_are_not_read_are_named_and_cost_no_class_in_silence(
+    tmp_path, name, content, kind
+):
+    files = {f"fox/{name}": content, "fox/a.NEF": b"", "fox/LICENSE": "x", "videos/1.mp4": b""}
+    summary = check(lay_out(tmp_path, "fox/a.jpg owl/b.jpg", files))
+    assert [x["file"] for x in summary["skipped"]] == [f"fox/{name}", "videos/1.mp4"]
+    lay_out(tmp_path, "", {f"elk/{name}": content})
+    for folder in (tmp_path, tmp_path / "elk"):
+        with pytest.raises(SpdlError, match=f"elk.*{name}: {kind} files are not read"):
+            check(folder)

@@ -3,12 +3,14 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from spdl_d2.api.check import check, summary_text
 from spdl_d2.readers.folder import read_tagged_folder
 from spdl_d2.readers.formats.options import TagOptions
+from spdl_d2.readers.ground_truth import scored_digests
 from spdl_d2.structures.records import ImageRecord, TaggedSet
 from spdl_d2.utils.files import value_digest
 from tests.readers.layouts import ABC, coco, lay_out, read_table, tags_of, yolo
@@ -114,3 +116,26 @@ def test_the_images_own_folder_as_untagged_adds_the_unmentioned_of_the_split(tmp
     assert [summary[x] for x in ("images", "untagged", "negatives", "unmentioned")] == [3, 1, 0, 0]
     assert json.loads(json.dumps(summary))["unknown"] == {"fox": 1, "owl": 1}
     assert "and 1 are untagged" in summary_text(summary)
+
+
+@pytest.mark.parametrize("root", ["p", "."])
+def test_validation_images_are_not_trained_on(tmp_path, root):
+    lay_out(
+        tmp_path, "p/fox/1.jpg p/owl/2.jpg pool/a.jpg pool/b.jpg pool/kept/c.jpg pool/test/d.jpg"
+    )
+    lay_out(tmp_path / "elsewhere", "", {"x.json": coco({"b.jpg": [("fox", [1, 1, 9, 9])]})})
+
+    def untagged(**arguments):
+        pool = tmp_path / "pool"
+        folder = read_tagged_folder(tmp_path / root, untagged=pool, **arguments)
+        assert folder.classes == ["fox", "owl"]
+        return "".join(Path(x.name).stem for x in folder.records[2:])
+
+    assert untagged() == "abc"
+    assert untagged(val=tmp_path / "pool/kept") == "ab"
+    assert untagged(scored=scored_digests(tmp_path / "pool", tmp_path / "elsewhere/x.json")) == "ac"
+
+
+def test_a_folder_of_validation_images_is_no_class(tmp_path):
+    lay_out(tmp_path, "fox/1.jpg owl/2.jpg kept/3.jpg")
+    assert read_tagged_folder(tmp_path, val=tmp_path / "kept").classes == ["fox", "owl"]
