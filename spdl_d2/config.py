@@ -86,8 +86,10 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.DENSE = CfgNode()
     # The dense head's width.
     spdl.DENSE.CHANNELS = 128
-    # At least so many of its boxes in each view go on to the region head; a crowd gets more.
+    # At least so many of its boxes in each view go on to the region head.
     spdl.DENSE.PROPOSALS = 200
+    # So does every box that scores more than this, which a crowd needs. 1 turns that off.
+    spdl.DENSE.CROWD_SCORE = 0.1
     # It reads a mix of DINOv2's middle and last layers, which doubles the cached features.
     # False, or another backbone, leaves it the one map of MODEL.ROI_HEADS.IN_FEATURES.
     spdl.DENSE.MIX_LAYERS = True

@@ -10,11 +10,13 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+import torch
 from detectron2.engine import DefaultPredictor
 
 import spdl_d2
 from spdl_d2 import Predictor
 from spdl_d2.config_files import default_config, flatten, read_config_values
+from spdl_d2.inference.detector import load_detector
 from spdl_d2.proposals.files import read_proposals
 from spdl_d2.runs.corrections import read_corrections
 from spdl_d2.runs.format1_values import FORMAT_1_VALUES
@@ -55,11 +57,22 @@ def test_default_predictor_detects_as_it_did_with_the_changelogs_settings(run):
     cfg.merge_from_file(run / "config.yaml")
     cfg.MODEL.WEIGHTS = str(run / "model_final.pth")
     cfg.merge_from_list(["SPDL.EDGES.PASSES", 0, "SPDL.DENSE.PIECE_PENALTY", 0.0])
+    cfg.SPDL.DENSE.CROWD_SCORE = 1.0
     cfg.INPUT.MIN_SIZE_TEST = 0  # As in `Predictor`, only the model resizes the image.
     photo = STORED / "picture.png"
     found = DefaultPredictor(cfg)(cv2.imread(str(photo)))["instances"]
     expected = Predictor(run, model=0, min_score=0)(photo)
     np.testing.assert_allclose(found.pred_boxes.tensor[:3], expected.pred_boxes.tensor[:3], atol=1)
+
+
+def test_a_model_of_the_second_release_keeps_its_number_of_proposals():
+    """More of them would move its boxes, by their votes, and add detections."""
+    head = load_detector(SECOND / "run").model.head
+    torch.nn.init.constant_(head.dense.classify.bias, 9)  # Every cell is sure of an object.
+    maps = torch.zeros(1, head.regions.reduce.in_features, 20, 30)
+    assert head(maps)[0].shape[1] == 200
+    head.crowd_score = default_config().SPDL.DENSE.CROWD_SCORE
+    assert head(maps)[0].shape[1] == 600
 
 
 def test_a_run_of_the_first_release_labels_and_reports(tmp_path, spdl):

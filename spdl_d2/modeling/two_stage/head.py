@@ -13,7 +13,6 @@ from .regions import RegionRefiner, apply_deltas, region_loss, sample_rois
 
 _REGION_SCORE_SHARE = 0.8  # The region head's exponent in the geometric mean of the two scores.
 _REGION_BOX_SHARE = 0.65  # The heads err differently, so a mean of their boxes beats either.
-_LIKELY_SCORE = 0.1  # A cell with a higher score is always a proposal, however many there are.
 
 
 class TwoStageHead(nn.Module):
@@ -27,7 +26,8 @@ class TwoStageHead(nn.Module):
         crop_size: the side in cells of the crops that it trains on.
         zooms: the least and the most by which a map is enlarged for such a crop.
         num_proposals: how many of the dense head's boxes the region head sees in detection,
-            at least. A crowd gets more.
+            at least.
+        crowd_score: a cell with a higher score is always a proposal, however many there are.
     """
 
     def __init__(
@@ -41,12 +41,14 @@ class TwoStageHead(nn.Module):
         crop_size: int = 20,
         zooms: tuple[float, float] = (0.55, 1.2),
         num_proposals: int = 150,
+        crowd_score: float = 0.1,
     ) -> None:
         super().__init__()
         self.dense = DenseHead(in_channels, num_classes, channels)
         self.regions = RegionRefiner(in_channels, num_classes, region_channels, region_width)
         self.num_classes = num_classes
         self.crop_size, self.zooms, self.num_proposals = crop_size, zooms, num_proposals
+        self.crowd_score = crowd_score
 
     def losses(
         self, features: Sequence[Tensor], targets: DenseTargets, dtype: torch.dtype = torch.float32
@@ -76,7 +78,7 @@ class TwoStageHead(nn.Module):
     def _propose(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The (N, R) best cells, and which of them count: an image may need fewer than R."""
         best_logits = logits.amax(2)
-        likely = (best_logits.sigmoid() > _LIKELY_SCORE).sum(1, keepdim=True)
+        likely = (best_logits.sigmoid() > self.crowd_score).sum(1, keepdim=True)
         # Whole multiples, since a CPU compiles and keeps a kernel for every shape of matrix.
         counts = (likely // self.num_proposals + 1) * self.num_proposals
         cells = best_logits.argsort(dim=1, descending=True)[:, : counts.max()]

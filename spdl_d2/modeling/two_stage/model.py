@@ -94,6 +94,7 @@ class SpdlTwoStage(SpdlDetector):
             region_width=cfg.MODEL.ROI_BOX_HEAD.FC_DIM,
             crop_size=min(options.CROP_SIZE, math.isqrt(cfg.SPDL.PATCHES) or options.CROP_SIZE),
             num_proposals=options.PROPOSALS,
+            crowd_score=options.CROWD_SCORE,
         )
         return common | {
             "head": head,
