@@ -117,12 +117,19 @@ class EdgeRefiner(nn.Module):
             _CELLS): three maps of likeness, which any backbone gives, and projected features.
         """
         colours = torch.cat([pixels / 64 - 2, torch.ones_like(pixels[:1], dtype=torch.float32)])
-        projected = self.project(features.permute(1, 2, 0).float()).permute(2, 0, 1)
         likeness = F.grid_sample(
             _likeness(features, boxes), _grid(boxes, _CELLS), align_corners=False
         )
-        tokens = torch.cat([4 * likeness, sample_windows(projected, boxes, _CELLS)], dim=1)
+        tokens = torch.cat([4 * likeness, self._projected(features, boxes)], dim=1)
         return sample_windows(colours, boxes, _PIXELS), tokens
+
+    def _projected(self, features: Tensor, boxes: Tensor) -> Tensor:
+        """Both steps are linear. Projecting first is faster, but MPS has no gradient for it."""
+        if torch.is_grad_enabled() and self.project.weight.requires_grad:
+            samples = sample_windows(features, boxes, _CELLS)
+            return self.project(samples.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        projected = self.project(features.permute(1, 2, 0).float()).permute(2, 0, 1)
+        return sample_windows(projected, boxes, _CELLS)
 
     @staticmethod
     def without_projection(tokens: Tensor) -> Tensor:

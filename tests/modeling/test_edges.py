@@ -13,7 +13,7 @@ from spdl_d2.data.mapper import PseudoBoxMapper
 from spdl_d2.data.source import ImageSource
 from spdl_d2.engine.edge_tuning import tune_edges
 from spdl_d2.methods.scorer import Scorer
-from spdl_d2.modeling.edges import jitter_boxes, sample_windows
+from spdl_d2.modeling.edges import EdgeRefiner, edge_loss, jitter_boxes, sample_windows
 from spdl_d2.modeling.pretrained import FOLDER, load_prior, load_refiner
 from spdl_d2.structures.boxes import ScoredBoxes, iou_xyxy
 from spdl_d2.structures.records import ImageRecord
@@ -90,3 +90,17 @@ def test_an_image_of_a_handed_class_is_never_flipped(record):
         entry = mapper(source.dataset_dict(record, ScoredBoxes([SQUARE], [label], [1])))
         centre = entry["instances"].gt_boxes.get_centers()[0, 0]
         assert (centre < entry["input_size"][1] / 2) == is_left
+
+
+def test_tuning_sees_what_detection_does_and_needs_no_gradient_that_mps_lacks():
+    refiner, boxes = EdgeRefiner(8).eval(), torch.tensor([[0.0, 0.1, 0.6, 0.9]])
+    torch.nn.init.normal_(refiner.project.weight)
+    inputs = torch.rand(3, 40, 60), torch.randn(8, 4, 6), boxes
+    with torch.profiler.profile() as profile:
+        colours, tokens = refiner.windows(*inputs)
+        edge_loss(refiner.logits(colours, tokens), boxes, boxes, None).backward()
+    operations = {event.name for event in profile.events()}
+    assert "aten::convolution_backward" in operations and refiner.project.weight.grad.any()
+    assert "aten::grid_sampler_2d_backward" not in operations
+    with torch.no_grad():
+        torch.testing.assert_close(refiner.windows(*inputs)[1], tokens)
