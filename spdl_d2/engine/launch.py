@@ -74,6 +74,9 @@ def launch(
         _require_gpus(int(os.environ.get("LOCAL_WORLD_SIZE", processes)))
     if "LOCAL_RANK" in os.environ:
         local, rank, size = (int(os.environ[key]) for key in ("LOCAL_RANK", "RANK", "WORLD_SIZE"))
+        beside = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        if beside > 1 and os.environ.get("OMP_NUM_THREADS") == "1":  # torchrun's own default.
+            torch.set_num_threads(max(usable_cores() // beside, 1))
         _run_rank(local, main, rank - local, size, "env://", cuda)
     elif processes * machines > 1:
         if url == "auto":

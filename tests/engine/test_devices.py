@@ -85,3 +85,15 @@ def test_attention_in_parts_is_the_same_and_keeps_its_matrix_small(monkeypatch):
     monkeypatch.setattr(attention.F, "scaled_dot_product_attention", spy)
     torch.testing.assert_close(attention.attend(query, key, value, mask, scale=1.0), whole)
     assert max(call.args[0].shape[2] for call in spy.call_args_list) == 7
+
+
+@pytest.mark.parametrize(("asked", "expected"), [("1", [mock.call(4)]), ("3", [])])
+def test_the_processes_of_torchrun_share_all_cores(monkeypatch, asked, expected):
+    variables = {"LOCAL_RANK": 1, "RANK": 1, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
+    for name, value in (variables | {"OMP_NUM_THREADS": asked}).items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(launch, "usable_cores", lambda: 8)
+    monkeypatch.setattr(launch, "_run_rank", mock.Mock())
+    monkeypatch.setattr(torch, "set_num_threads", threads := mock.Mock())
+    launch.launch(mock.Mock(), cuda=False)
+    assert threads.mock_calls == expected
