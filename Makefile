@@ -10,7 +10,7 @@ demo: env
 	$(BIN)/spdl report output/demo
 	@echo "These figures are on a synthetic data set."
 
-test: .conda/.test-tools
+test: .conda/.test-tools .conda/.ultralytics
 	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .conda/.test-tools
@@ -33,4 +33,11 @@ env: .conda/.installed
 
 .conda/.test-tools: .conda/.installed
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+# The tests load our exports in it. It lies apart and comes without its dependencies, since it would
+# install a second OpenCV, and a package called "tests".
+.conda/.ultralytics: .conda/.installed
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target .conda/ultralytics \
+		ultralytics==8.4.190 ultralytics-thop polars polars-runtime-32 psutil
 	touch $@

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from detectron2.data.datasets import register_pascal_voc
 from detectron2.modeling import build_model
-from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 from torchvision.models import get_model
 
@@ -224,13 +223,3 @@ def regions_of(scores):
     proposals = np.array([[10 * i, 0, 10 * i + 8, 8] for i in range(len(scores))], np.float32)
     shifts = np.outer(np.arange(1, scores.shape[1] + 1), [0, 1, 0, 1])
     return Regions(scores, proposals[:, None] + shifts.astype(np.float32), proposals)
-
-
-@st.composite
-def box_arrays(draw, min_size=0, max_size=6):
-    """Whole-number xyxy boxes within 40 by 40."""
-    box = st.tuples(st.integers(0, 20), st.integers(0, 20), st.integers(1, 20), st.integers(1, 20))
-    boxes = np.array(draw(st.lists(box, min_size=min_size, max_size=max_size)), float).reshape(
-        -1, 4
-    )
-    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])

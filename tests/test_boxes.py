@@ -12,7 +12,7 @@ from spdl_d2.structures.boxes import (
     vote_xyxy,
 )
 from spdl_d2.structures.packing import pack, unpack
-from tests.helpers import box_arrays
+from tests.strategies import box_arrays
 
 
 def pixels(box):

@@ -3,9 +3,9 @@
     spdl label RUN --out exports --format csv      # and so on, for each format to check
     python tools/check_exports.py exports [--train] [--send-back DIR]
 
-Every format found in the folder is compared with its boxes.csv. Run this in an environment of its
-own, with `pip install ultralytics datumaro label-studio-sdk`. None of them is a dependency of
-spdl_d2, and spdl_d2 need not be installed there. It makes no use of the network.
+Every format found in the folder is compared with its boxes.csv, by each reader that is installed:
+`pip install ultralytics supervision datumaro label-studio-sdk`. None of them is a dependency of
+spdl_d2, and spdl_d2 need not be installed beside them. It makes no use of the network.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -65,6 +66,22 @@ def read_with_datumaro(path: Path, format_name: str) -> Boxes:
             if shape.type == AnnotationType.bbox
         ]
         for item in dataset
+    }
+
+
+def read_with_supervision(export: Path, format_name: str) -> Boxes:
+    from supervision import DetectionDataset
+
+    images = str(export / "images")
+    if format_name == "coco":
+        dataset = DetectionDataset.from_coco(images, str(export / "annotations.json"))
+    else:
+        dataset = DetectionDataset.from_yolo(
+            images, str(export / "labels"), str(export / "data.yaml")
+        )
+    return {
+        key(path): [(dataset.classes[label], *box) for box, _, _, label, *_ in found]
+        for path, found in dataset.annotations.items()
     }
 
 
@@ -131,18 +148,20 @@ def read_yolo_with_label_studio(export: Path, scratch: Path) -> Boxes:
     return boxes_of_tasks(json.loads((scratch / "tasks.json").read_text()))
 
 
-def readers(export: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], Boxes]]]:
-    """Each reader whose format lies in the folder."""
+def readers(export: Path, scratch: Path) -> Iterator[tuple[str, str, Callable[[], Boxes]]]:
+    """The format, the package and the reading of each reader whose format lies in the folder."""
     if (export / "annotations.json").exists():
-        yield "coco, Datumaro", partial(read_with_datumaro, export, "coco_instances")
+        yield "coco", "datumaro", partial(read_with_datumaro, export, "coco_instances")
+        yield "coco", "supervision", partial(read_with_supervision, export, "coco")
     if (export / "Annotations").exists():
-        yield "voc, Datumaro", partial(read_with_datumaro, export, "voc")
+        yield "voc", "datumaro", partial(read_with_datumaro, export, "voc")
     if (export / "data.yaml").exists():
-        yield "yolo, Ultralytics", partial(read_with_ultralytics, export)
-        yield "yolo, Datumaro", partial(read_with_datumaro, export, "yolo")
-        yield "yolo, Label Studio", partial(read_yolo_with_label_studio, export, scratch)
+        yield "yolo", "ultralytics", partial(read_with_ultralytics, export)
+        yield "yolo", "supervision", partial(read_with_supervision, export, "yolo")
+        yield "yolo", "datumaro", partial(read_with_datumaro, export, "yolo")
+        yield "yolo", "label_studio_sdk", partial(read_yolo_with_label_studio, export, scratch)
     if (export / "tasks.json").exists():
-        yield "label-studio, Label Studio", partial(read_tasks_with_label_studio, export)
+        yield "label-studio", "label_studio_sdk", partial(read_tasks_with_label_studio, export)
 
 
 def compare(read: Boxes, expected: Boxes) -> None:
@@ -189,21 +208,26 @@ def main() -> None:
     parser.add_argument("--send-back", type=Path, metavar="DIR", help="write CVAT's exports there")
     args = parser.parse_args()
     export, failed = args.export.absolute(), False
-    print(", ".join(f"{x} {version(x)}" for x in ("ultralytics", "datumaro", "label-studio-sdk")))
-
     expected = read_csv(export)
     with tempfile.TemporaryDirectory() as folder:
-        keep_ultralytics_offline(Path(folder))
-        for name, read in readers(export, Path(folder)):
+        if find_spec("ultralytics"):
+            keep_ultralytics_offline(Path(folder))
+        for format_name, package, read in readers(export, Path(folder)):
+            name = f"{format_name}, {package}"
+            if not find_spec(package):
+                print(f"{name}: not installed")
+                continue
             try:
                 compare(read(), expected)
-                print(f"{name}: the same {sum(map(len, expected.values()))} boxes")
+                print(
+                    f"{name}: the same {sum(map(len, expected.values()))} boxes, in {version(package)}"
+                )
             except Exception as error:  # Each reader has errors of its own.
                 print(f"{name}: FAILED: {error!r}")
                 failed = True
         if args.train:
             train_with_ultralytics(export, Path(folder))
-            print("yolo, Ultralytics: trained for one epoch")
+            print("yolo, ultralytics: trained for one epoch")
     if args.send_back:
         send_back(export, args.send_back)
     sys.exit(failed)

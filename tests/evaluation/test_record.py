@@ -15,8 +15,8 @@ from spdl_d2.structures.boxes import ScoredBoxes
 from spdl_d2.structures.coco_boxes import coco_annotations, coco_header, coco_images
 from spdl_d2.structures.records import ImageRecord
 from tests.evaluation.test_metrics import truth
-from tests.helpers import box_arrays
 from tests.review.runs import BOTH, LEFT, RIGHT, boxes, write_run
+from tests.strategies import box_arrays
 
 CLASSES = ["bird", "cat", "dog"]
 CORNER = [180, 80, 200, 100]

@@ -5,7 +5,7 @@ from PIL import ImageColor
 
 from spdl_d2.inference.draw import class_colour, draw_boxes, place_captions
 from spdl_d2.structures.boxes import ScoredBoxes
-from tests.helpers import box_arrays
+from tests.strategies import box_arrays
 
 
 @given(box_arrays(min_size=1), st.integers(1, 45), st.integers(1, 12))

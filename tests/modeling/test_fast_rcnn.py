@@ -17,7 +17,8 @@ from spdl_d2.modeling.fast_rcnn.sampling import RoiSampler
 from spdl_d2.modeling.postprocessing import Postprocessing
 from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.boxes import iou_xyxy
-from tests.helpers import ROOT, box_arrays, tiny_model
+from tests.helpers import ROOT, tiny_model
+from tests.strategies import box_arrays
 
 
 def instances(boxes, ignore=None):

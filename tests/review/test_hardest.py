@@ -4,8 +4,9 @@ from hypothesis import given
 from spdl_d2.evaluation.signs import count_separate
 from spdl_d2.review.hardest import hardest_images, rank_images
 from spdl_d2.runs.folder import ModelFolder
-from tests.helpers import ROOT, box_arrays
+from tests.helpers import ROOT
 from tests.review.runs import BOTH, LEFT, RIGHT, boxes, correct, write_run
+from tests.strategies import box_arrays
 
 BIRD, CAT = boxes((LEFT, 0)), boxes((LEFT, 1))
 TWO_BIRDS = boxes((LEFT, 0), (RIGHT, 0), candidate=True)
