@@ -11,7 +11,7 @@ from tests.helpers import TINY, read_json, write
 
 @pytest.fixture
 def bench(tool, toy, tmp_path):
-    sets = tool("accuracy_sets")
+    sets = tool("accuracy.sets")
     names = {"train": "trainval", "val": "test", "test": "both"}
     splits = {split: sets.voc_split(toy, name) for split, name in names.items()}
     sets.lay_out(splits, sets.voc_boxes, tmp_path / "bench/toy")
@@ -27,7 +27,7 @@ def test_a_yolo_set_is_laid_out_in_displayed_pixels_without_copies_in_test(tool,
         write(root / split / "labels" / f"{name}.txt", "0 0.5 0.25 0.5 0.1\n1 0.5 0.5 1 1\n")
         (root / split / "images").mkdir()
         Image.new("L", (200, 100), colour).save(root / split / f"images/{name}.jpg", exif=turned)
-    sets = tool("accuracy_sets")
+    sets = tool("accuracy.sets")
     sets.lay_out(*sets.wildlife(tmp_path, full=False), tmp_path / "out")
     assert read_json(tmp_path / "out/train.json")["annotations"][0]["bbox"] == [25, 40, 50, 20]
     assert (tmp_path / "out/train_tags.csv").read_text() == "image,tags\na.jpg,rhino;zebra\n"
@@ -40,7 +40,7 @@ def test_label_figures_on_a_worked_example(tool):
     # Exact, loose (IoU 0.6), a second box on the first object, misplaced, and on the difficult one.
     found = [boxes[0], [20, 0, 26, 10], [0, 0, 10, 9], [80, 0, 90, 10], boxes[3]]
     labels = ScoredBoxes(found, [0] * 5, [5, 4, 3, 2, 1])
-    assert tool("accuracy_runs").label_figures([labels], [truth]) == pytest.approx(
+    assert tool("accuracy.runs").label_figures([labels], [truth]) == pytest.approx(
         {
             "label_precision": 50,
             "label_recall": 200 / 3,
@@ -51,7 +51,7 @@ def test_label_figures_on_a_worked_example(tool):
 
 
 def test_training_is_given_only_the_chosen_images_boxes(tool, bench, tmp_path):
-    runs, coco = tool("accuracy_runs"), read_json(bench / "toy/train.json")
+    runs, coco = tool("accuracy.runs"), read_json(bench / "toy/train.json")
 
     def given(mode, **more):
         job = runs.Job(bench / "toy", tmp_path, mode, per_class=2, **more)
@@ -66,19 +66,19 @@ def test_training_is_given_only_the_chosen_images_boxes(tool, bench, tmp_path):
 
 def test_the_table_has_the_mean_of_the_sets_and_the_spread_of_the_runs(tool):
     results = {"tags": {"a": [{"AP50": 10}, {"AP50": 20}], "b": [{"AP50": 30}, {"AP50": 60}]}}
-    rows = [line.split("|") for line in tool("accuracy").table(results).splitlines()[2:]]
+    rows = [line.split("|") for line in tool("accuracy.__main__").table(results).splitlines()[2:]]
     assert [row[4].strip() for row in rows] == ["15.0 ± 7.1", "45.0 ± 21.2", "30.0 ± 14.1"]
 
 
 def test_warnings_are_counted_among_the_weak_and_the_strong_classes(tool):
     first = {"AP50_by_class": {"a": 5, "b": 29, "c": 50, "d": 90}, "warned": ["a", "c"]}
     second = {"AP50_by_class": {"a": 71, "b": None, "e": 80}, "warned": ["b", "e"]}
-    text = tool("accuracy").warning_rates({"tags": {"one": [first], "two": [second]}})
+    text = tool("accuracy.__main__").warning_rates({"tags": {"one": [first], "two": [second]}})
     assert "1 of the 2 classes under 30" in text and "1 of the 3 over 70" in text
 
 
 def test_a_run_is_scored_and_never_repeated(tool, bench, tmp_path, monkeypatch, capsys):
-    accuracy = tool("accuracy")
+    accuracy = tool("accuracy.__main__")
     settings = [*TINY, "SPDL.ITERATIONS", "0", "SPDL.INIT.MIN_STEPS", "2"]
     flags = [str(bench), "--out", str(tmp_path / "out"), "--sets", "toy", "--modes", "hardest"]
     flags += ["--per-class", "1", "--settings", *settings]
@@ -97,5 +97,5 @@ def test_stored_detections_that_are_the_true_boxes_score_100(tool, bench, tmp_pa
     coco = read_json(bench / "toy/val.json")
     coco["annotations"] = [item | {"score": 0.5} for item in coco["annotations"]]
     path = write(tmp_path / "annotations.json", json.dumps(coco))
-    scores = tool("accuracy_runs").score_detections(path, bench / "toy", "val")
+    scores = tool("accuracy.runs").score_detections(path, bench / "toy", "val")
     assert [scores[key] for key in ("AP50", "AP75", "AP")] == pytest.approx([100] * 3)

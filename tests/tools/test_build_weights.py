@@ -21,7 +21,7 @@ def test_the_command_builds_weights_that_load_and_then_continues(tool, toy, tmp_
     flags += ["--scenes", 3, "--prior-steps", 2, "--edge-steps", 2]
     flags += ["--settings", *TINY, *REAL_BACKBONE, "SPDL.ITERATIONS", 0, "SPDL.INIT.MIN_STEPS", 30]
     monkeypatch.setattr(sys, "argv", ["", *map(str, flags)])
-    tool("build_weights").main()
+    tool("weights.__main__").main()
     assert [backbone_of(path) for path in out.iterdir()] == [digest, digest]
 
     monkeypatch.setattr(pretrained, "FOLDER", out)
@@ -32,14 +32,14 @@ def test_the_command_builds_weights_that_load_and_then_continues(tool, toy, tmp_
     assert refiner(torch.zeros(3, 84, 112), features, box, 1).isfinite().all()
 
     first = (out / pretrained.PRIOR_FILE).read_bytes()
-    monkeypatch.delattr(tool("prior_examples"), "ScenePainter")
-    monkeypatch.setattr(tool("build_weights"), "train_refiner", lambda *_: refiner)
-    tool("build_weights").main()
+    monkeypatch.delattr(tool("weights.prior_examples"), "ScenePainter")
+    monkeypatch.setattr(tool("weights.__main__"), "train_refiner", lambda *_: refiner)
+    tool("weights.__main__").main()
     assert (out / pretrained.PRIOR_FILE).read_bytes() == first
 
 
 def test_scenes_need_some_background_but_no_cut_outs(tool, toy, monkeypatch):
-    scenes = tool("pasted_scenes")
+    scenes = tool("weights.pasted_scenes")
     monkeypatch.setattr(scenes, "_MOST_TRIES", 50)
 
     def painter(box):

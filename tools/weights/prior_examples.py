@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from cut_outs import cut_out
-from pasted_scenes import SIDE, Photo, ScenePainter
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,6 +16,9 @@ from spdl_d2.readers.images import read_image
 from spdl_d2.structures.boxes import ScoredBoxes, area_xyxy, inside_xyxy
 from spdl_d2.structures.records import ImageRecord
 from spdl_d2.utils.threads import progress
+
+from .cut_outs import cut_out
+from .pasted_scenes import SIDE, Photo, ScenePainter
 
 _SCENES_IN_A_FILE = 200
 _CUT_OUT_AREAS = (0.03, 0.6)  # Of the photo.

@@ -12,15 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from accuracy_tags import (
-    Tags,
-    a_fifth,
-    audit_figures,
-    main_subjects,
-    true_tags,
-    with_wrong_tags,
-    write_tags,
-)
 
 import spdl_d2
 from spdl_d2.evaluation.corrected import score_on_corrections
@@ -31,6 +22,16 @@ from spdl_d2.report.verdicts import judge_classes
 from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.utils.files import read_json, write_json
+
+from .tags import (
+    Tags,
+    a_fifth,
+    audit_figures,
+    main_subjects,
+    true_tags,
+    with_wrong_tags,
+    write_tags,
+)
 
 MODES = {
     "tags": "from tags alone",
@@ -58,7 +59,7 @@ class Job:
     """One run.
 
     Attributes:
-        data: a set's folder, as accuracy_sets.py lays it out.
+        data: a set's folder, as sets.py lays it out.
         out: the folder for all of this recipe's runs on that set.
         mode: a key of MODES.
         config: as for `spdl train`.

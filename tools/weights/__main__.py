@@ -1,4 +1,3 @@
-#!/usr/bin/env python
 """Rebuild the object prior and the edge refiner that come with the package.
 
 It needs photos with tags, and sees no box that a person drew. A run without those weights labels
@@ -11,8 +10,6 @@ from pathlib import Path
 
 import torch
 from detectron2.modeling import build_model
-from prior_examples import photo_examples, scene_examples
-from prior_training import train_prior, train_refiner
 from safetensors.torch import save_file
 from torch import nn
 
@@ -23,6 +20,9 @@ from spdl_d2.modeling.pretrained import FOLDER, PRIOR_FILE, REFINER_FILE
 from spdl_d2.runs.run import open_model
 from spdl_d2.utils.cache import Cache
 from spdl_d2.utils.command import as_command
+
+from .prior_examples import photo_examples, scene_examples
+from .prior_training import train_prior, train_refiner
 
 _WITHOUT_THEM = ["SPDL.OBJECTS.PRIOR", "False", "SPDL.EDGES.PASSES", "0", "MODEL.DEVICE", "cpu"]
 

@@ -12,6 +12,7 @@ import numpy as np
 import yaml
 
 SPLITS = ("train", "val", "test")
+NO_LABELS = Path()  # Stands for the label file of an image that shows nothing.
 
 
 @dataclass(frozen=True)

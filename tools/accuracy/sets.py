@@ -1,5 +1,4 @@
-#!/usr/bin/env python
-"""Lay out the ten sets of the accuracy benchmark from a folder of their downloads.
+"""Lay out the fifteen sets of the accuracy benchmark from a folder of their downloads.
 
 Each set becomes OUT/NAME/{train,val,test}/ with links to its images, and beside them
 train_tags.csv (tags only) and {train,val,test}.json (the true boxes, as COCO).
@@ -12,11 +11,24 @@ import json
 from pathlib import Path
 
 import numpy as np
-from accuracy_drawn import aerial, groceries, pcb, signs, tumour
-from accuracy_labels import SPLITS, BoxReader, Splits, TrueBox, voc_boxes, yolo_names, yolo_reader
 from PIL import ExifTags, Image
 
+from .drawn import aerial, groceries, hardhats, logos, pcb, signs, tools, tumour
+from .inspection import bottle, magnetic
+from .labels import (
+    NO_LABELS,
+    SPLITS,
+    BoxReader,
+    Splits,
+    TrueBox,
+    voc_boxes,
+    yolo_names,
+    yolo_reader,
+)
+
 SIZES = {"train": 300, "val": 60, "test": 150}
+# A set that has fewer to spare is validated on training images, whose boxes tags never reveal.
+_FEWEST_VALIDATION_IMAGES = 30
 # NEU-DET has no official split. These are the numbers in its file names, for each class.
 NEU_NUMBERS = {"train": range(1, 51), "val": range(51, 251), "test": range(251, 301)}
 
@@ -101,7 +113,10 @@ def bccd(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
 
 SETS = {
     layout.__name__: layout
-    for layout in (voc, wildlife, aquarium, neu, bccd, signs, groceries, aerial, tumour, pcb)
+    for layout in (
+        *(voc, wildlife, aquarium, neu, bccd, signs, groceries, aerial, tumour, pcb),
+        *(tools, hardhats, logos, bottle, magnetic),
+    )
 }
 
 
@@ -144,15 +159,17 @@ def lay_out(splits: Splits, read_boxes: BoxReader, out: Path) -> None:
         (out / split).mkdir(parents=True, exist_ok=True)
         for old_link in filter(Path.is_symlink, (out / split).iterdir()):
             old_link.unlink()
+        are_unique = len({image.name for image, _ in splits[split]}) == len(splits[split])
         for image_id, (image, labels) in enumerate(splits[split], 1):
-            (out / split / image.name).symlink_to(image.resolve())
+            name = image.name if are_unique else f"{image_id:03}_{image.name}"
+            (out / split / name).symlink_to(image.resolve())
             with Image.open(image) as opened:
                 turned = opened.getexif().get(ExifTags.Base.Orientation, 1) > 4
                 width, height = opened.size[::-1] if turned else opened.size
             images[split].append(
-                {"id": image_id, "file_name": image.name, "width": width, "height": height}
+                {"id": image_id, "file_name": name, "width": width, "height": height}
             )
-            boxes[split].append(read_boxes(labels, width, height))
+            boxes[split].append([] if labels == NO_LABELS else read_boxes(labels, width, height))
     classes = sorted({box.name for split in SPLITS for found in boxes[split] for box in found})
     for split in SPLITS:
         content = to_coco(images[split], boxes[split], classes)
@@ -173,6 +190,8 @@ def main() -> None:
     for name in args.sets:
         try:
             splits, read_boxes = SETS[name](args.downloads, args.full)
+            if len(splits["val"]) < _FEWEST_VALIDATION_IMAGES:
+                splits["val"] = sample(splits["train"], SIZES["val"])
             if args.test_size:
                 splits["test"] = sample(splits["test"], args.test_size)
             lay_out(splits, read_boxes, args.out / name)

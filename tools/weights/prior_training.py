@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from prior_examples import Example
 from torch import Tensor, nn
 
 from spdl_d2.config_files import load_config
@@ -15,6 +14,8 @@ from spdl_d2.modeling.edges import BINS, EdgeRefiner, edge_loss, jitter_boxes, s
 from spdl_d2.modeling.objectness import ObjectPrior
 from spdl_d2.modeling.two_stage.dense_loss import DenseTargets
 from spdl_d2.utils.threads import progress
+
+from .prior_examples import Example
 
 _WARMUP_STEPS = 30
 _WEIGHT_DECAY = 0.1  # Of the prior, whose other settings are the default recipe's.

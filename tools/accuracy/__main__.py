@@ -1,5 +1,4 @@
-#!/usr/bin/env python
-"""Train and score on ten sets, from tags and with given boxes, and print one table.
+"""Train and score on fifteen sets, from tags and with given boxes, and print one table.
 
 The same command again skips the finished runs, and continues an interrupted one.
 """
@@ -17,12 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from accuracy_runs import BUDGETED, CONTINUED, FIGURES, MODES, Job, run_job, score_detections
-from accuracy_sets import SETS
 from tabulate import tabulate
 
 from spdl_d2.errors import SpdlError
 from spdl_d2.utils.files import read_json, value_digest, write_json, write_text
+
+from .runs import BUDGETED, CONTINUED, FIGURES, MODES, Job, run_job, score_detections
+from .sets import SETS
 
 # Each figure's key, and its heading.
 COLUMNS = {
@@ -143,9 +143,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("data", type=Path, help="the folder that accuracy_sets.py wrote")
+    add("data", type=Path, help="the folder that tools.accuracy.sets wrote")
     add("--out", type=Path, default=Path("output/accuracy"))
-    add("--sets", nargs="+", default=list(SETS), help="folders in DATA; by default all ten")
+    add("--sets", nargs="+", default=list(SETS), help="folders in DATA; by default all")
     add("--modes", nargs="+", choices=MODES, default=["tags", "all"], metavar="MODE")
     add("--config", default="default")
     add("--settings", nargs="+", default=[], metavar="KEY VALUE")
@@ -169,7 +169,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--per-class and --draws must be 1 or more.")
     for name in args.sets:
         if not (args.data / name / "train_tags.csv").is_file():
-            parser.error(f"There is no set in {args.data / name}. Run tools/accuracy_sets.py.")
+            parser.error(f"There is no set in {args.data / name}. Run tools.accuracy.sets.")
     return args
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from drawn_objects import Random, colour, draw_object, paint, print_mask, smooth_noise
 
 from spdl_d2.errors import SpdlError
 from spdl_d2.readers.images import read_image
 from spdl_d2.structures.boxes import inside_xyxy
+
+from .drawn_objects import Random, colour, draw_object, paint, print_mask, smooth_noise
 
 SIDE = 252  # Of a scene: 18 patches.
 _CUT_OUT_ODDS = 0.35

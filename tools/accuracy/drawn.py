@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from accuracy_labels import (
+from PIL import ExifTags, Image
+
+from .labels import (
+    NO_LABELS,
     BoxReader,
     Splits,
     coco_boxes,
@@ -16,7 +19,6 @@ from accuracy_labels import (
     yolo_names,
     yolo_reader,
 )
-from PIL import ExifTags, Image
 
 _SIZES = {"train": 240, "test": 120, "val": 60}  # In the order in which they are drawn.
 _ROBOFLOW_PHOTO = r"(.*?)(?:_(?:jpe?g|png|JPG))*\.rf\."  # What an export's copies have in common.
@@ -122,6 +124,12 @@ def _with_boxes(pairs: Sequence[Pair], read: BoxReader, wanted: bool = True) -> 
     return [pair for pair in pairs if bool(read(pair[1], large, large)) == wanted]
 
 
+def _with_only(pairs: Sequence[Pair], classes: set[str]) -> list[Pair]:
+    """The images whose VOC files have some of these classes, and no other."""
+    names = ({box.name for box in voc_boxes(x, 1, 1)} if x.is_file() else set() for _, x in pairs)
+    return [pair for pair, own in zip(pairs, names, strict=True) if own and own <= classes]
+
+
 def _required(path: Path) -> Path:
     return path.resolve(strict=True)
 
@@ -134,13 +142,12 @@ def signs(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
 
 
 def groceries(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
-    root, pairs = _required(downloads / "groceries"), []
-    for image in (root / "images").rglob("*.png"):
-        labels = root / "annotations" / image.relative_to(root / "images").with_suffix(".xml")
-        names = {box.name for box in voc_boxes(labels, 1, 1)} if labels.is_file() else set()
-        if names and names <= _GROCERIES:
-            pairs.append((image, labels))
-    return draw_splits(pairs), voc_boxes
+    root = _required(downloads / "groceries")
+    pairs = [
+        (image, root / "annotations" / image.relative_to(root / "images").with_suffix(".xml"))
+        for image in (root / "images").rglob("*.png")
+    ]
+    return draw_splits(_with_only(pairs, _GROCERIES)), voc_boxes
 
 
 def aerial(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
@@ -164,4 +171,32 @@ def pcb(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
         (image, Path(f"{image.parent}_not", image.name.replace("_test.jpg", ".txt")))
         for image in _required(downloads / "PCBData").rglob("*_test.jpg")
     ]
-    return draw_splits(pairs, r"(\d{5})"), corner_reader(_PCB_DEFECTS)
+    splits = draw_splits(pairs, r"(\d{5})")
+    # The faultless templates of every second training board are the negatives.
+    templates = (x.with_name(x.name.replace("_test", "_temp")) for x, _ in splits["train"][::2])
+    splits["train"] += [(x, NO_LABELS) for x in templates if x.is_file()]
+    return splits, corner_reader(_PCB_DEFECTS)
+
+
+def tools(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
+    root = downloads / "tools_data1"
+    read = yolo_reader(yolo_names(root))
+    pairs = _with_boxes(_yolo_pairs(root), read)
+    return draw_splits(pairs, _ROBOFLOW_PHOTO, one_of_each=True, most_likeness=0.8), read
+
+
+def hardhats(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
+    root = _required(downloads / "hardhats")
+    pairs = [(x, root / "annotations" / f"{x.stem}.xml") for x in root.glob("images/*.png")]
+    return draw_splits(_with_only(pairs, {"helmet", "head"})), voc_boxes
+
+
+def logos(downloads: Path, full: bool) -> tuple[Splits, BoxReader]:
+    root = _required(downloads / "flickr_logos_27_dataset")
+    labels = {
+        image: path
+        for split in ("train", "test")
+        for image in root.glob("*_images/*.jpg")
+        if coco_boxes(path := root / f"flickr_logos_27_{split}.json" / image.name, 0, 0)
+    }
+    return draw_splits(list(labels.items())), coco_boxes

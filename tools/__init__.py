@@ -1,0 +1,1 @@
+"""Commands for working on spdl_d2 itself. They are not installed with it."""

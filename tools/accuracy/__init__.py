@@ -1,0 +1,1 @@
+"""The accuracy benchmark: `python -m tools.accuracy`."""

@@ -1,0 +1,1 @@
+"""Rebuilding the weights that come with the package: `python -m tools.weights`."""
