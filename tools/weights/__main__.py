@@ -59,8 +59,8 @@ def main() -> None:
     add("--tags", type=Path, required=True)
     add("--work", type=Path, default=Path("output/weights"), help="for the run and the scenes")
     add("--out", type=Path, default=FOLDER, help="by default, they replace the package's own")
-    add("--scenes", type=int, default=1600)
-    add("--prior-steps", type=int, default=1200)
+    add("--scenes", type=int, default=2000)
+    add("--prior-steps", type=int, default=1600)
     add("--edge-steps", type=int, default=1300)
     add("--settings", nargs="+", default=[], metavar="KEY VALUE")
     with as_command():

@@ -15,6 +15,7 @@ from spdl_d2.readers.images import read_image
 from spdl_d2.structures.boxes import inside_xyxy
 
 from .drawn_objects import Random, colour, draw_object, paint, print_mask, smooth_noise
+from .long_objects import draw_long_object
 
 SIDE = 252  # Of a scene: 18 patches.
 _CUT_OUT_ODDS = 0.35
@@ -159,6 +160,20 @@ class ScenePainter:
             sprite = kinds[random.integers(len(kinds))][:, :: random.choice([-1, 1])]
             yield sprite, centre, side * random.uniform(0.75, 1.25), random.normal(0, turn)
 
+    def _strewn(self, canvas: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, float, float]]:
+        """Long objects that lie at any angle, and may cross."""
+        random = self._random
+        if random.random() < 0.3:
+            canvas[:] = random.choice([250, random.uniform(30, 250)])
+        count = random.choice([1, 1, 2, 3, 5])
+        for _ in range(count):
+            side = SIDE * np.exp(random.uniform(np.log(0.25), np.log(1.25 / count**0.4)))
+            margin = min(0.4 * side, 0.48 * SIDE)
+            angle = np.pi / 2 * random.integers(4) + random.normal(0, random.choice([0.1, 1, 1]))
+            is_long = random.random() < 0.85
+            sprite = draw_long_object(random, self._piece) if is_long else self._object()
+            yield sprite, random.uniform(margin, SIDE - margin, 2), side / (2 - is_long), angle
+
     def _warp(
         self, sprite: np.ndarray, centre: np.ndarray, side: float, angle: float
     ) -> np.ndarray:
@@ -191,7 +206,8 @@ class ScenePainter:
 
     def __call__(self) -> Scene:
         random, canvas = self._random, self._background()
-        layout = (self._apart, self._rows, self._crowd)[random.choice(3, p=(0.4, 0.35, 0.25))]
+        layouts = (self._apart, self._rows, self._crowd, self._strewn)
+        layout = layouts[random.choice(len(layouts), p=(0.32, 0.27, 0.19, 0.22))]
         owners, areas = np.zeros((SIDE, SIDE), np.uint8), []
         shadow, shadow_shift = random.choice([0, 0.3, 0.6]), random.integers(-5, 6, 2)
         for sprite, centre, side, angle in list(layout(canvas)):
