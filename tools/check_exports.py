@@ -219,9 +219,8 @@ def main() -> None:
                 continue
             try:
                 compare(read(), expected)
-                print(
-                    f"{name}: the same {sum(map(len, expected.values()))} boxes, in {version(package)}"
-                )
+                count = sum(map(len, expected.values()))
+                print(f"{name}: the same {count} boxes, in {version(package)}")
             except Exception as error:  # Each reader has errors of its own.
                 print(f"{name}: FAILED: {error!r}")
                 failed = True
