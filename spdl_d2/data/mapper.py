@@ -11,7 +11,7 @@ from detectron2.data import transforms as T
 from detectron2.structures import Boxes, BoxMode, Instances
 
 from ..modeling.inputs import InputResize
-from ..modeling.stock import names_stock_detector
+from ..modeling.stock import detector_class
 from ..readers.images import displayed_size, read_image
 
 _FLIPS = (T.RandomFlip, T.HFlipTransform, T.VFlipTransform, T.NoOpTransform)
@@ -27,7 +27,7 @@ def _configured_augmentations(cfg: CfgNode) -> list[T.Augmentation]:
     if options.CROP.ENABLED:
         augmentations.append(T.RandomCrop(options.CROP.TYPE, options.CROP.SIZE))
     # Left at Detectron2's default, the training size follows INPUT.MIN_SIZE_TEST.
-    in_pixels = not cfg.SPDL.PATCHES or names_stock_detector(cfg)
+    in_pixels = not cfg.SPDL.PATCHES or detector_class(cfg).is_stock
     if in_pixels and tuple(options.MIN_SIZE_TRAIN) != _DETECTRON2_MIN_SIZE_TRAIN:
         sizes = options.MIN_SIZE_TRAIN, options.MAX_SIZE_TRAIN, options.MIN_SIZE_TRAIN_SAMPLING
         augmentations.append(T.ResizeShortestEdge(*sizes))
@@ -96,7 +96,9 @@ class PseudoBoxMapper:
         return {
             "is_train": is_train,
             "augmentations": _configured_augmentations(cfg) if is_train else [],
-            "resize": replace(resize, unit=1, patches=0) if names_stock_detector(cfg) else resize,
+            "resize": replace(resize, unit=1, patches=0)
+            if detector_class(cfg).is_stock
+            else resize,
         }
 
     def __call__(self, dataset_dict: dict[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..config_files import apply_settings, flatten
 from ..errors import SpdlError
 from ..methods.scorer import map_scorers
 from ..modeling.meta_arch import SpdlDetector
+from ..modeling.stock import detector_class
 from ..readers.names import quoted
 from ..runs.correction_file import load_corrections
 from ..runs.folder import ModelFolder
@@ -104,7 +105,7 @@ def retraining_settings(run: Run, images: TaggedSet) -> dict[str, Any]:
     if extents:
         settings["SPDL.OBJECTS.EXTENTS"] = [[said.classes[x], extents[x]] for x in sorted(extents)]
     is_new_class = extents != _extents(first) or len(images.classes) > len(first.classes())
-    if is_new_class or cfg.MODEL.META_ARCHITECTURE != "SpdlTwoStage" or cfg.SPDL.EXTRA_ITERATIONS:
+    if is_new_class or not detector_class(cfg).retrains_briefly or cfg.SPDL.EXTRA_ITERATIONS:
         return settings
     judged = (said.verdicts.keys() | said.tags.keys()) - said.images.keys()
     return settings | _effort(cfg, len(said.images) + _PARTLY_CORRECTED * len(judged))

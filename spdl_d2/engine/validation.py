@@ -13,7 +13,7 @@ from ..methods.selfpaced.protocols import build_protocol
 from ..modeling.fast_rcnn.heads import RegionHead
 from ..modeling.meta_arch import SpdlDetector
 from ..modeling.precision import check_device
-from ..modeling.stock import names_stock_detector
+from ..modeling.stock import detector_class
 from .seed_boxes import SEEDERS
 from .stock import check_stock_keys
 
@@ -115,7 +115,7 @@ def validate_method_keys(cfg: CfgNode) -> None:
     )
     _check_object_keys(cfg.SPDL.OBJECTS)
     _refuse(cfg, _UNSUPPORTED)
-    if names_stock_detector(cfg):
+    if detector_class(cfg).is_stock:
         check_stock_keys(cfg)
     else:
         _refuse(cfg, _UNSUPPORTED_BY_OUR_HEADS)
@@ -125,7 +125,7 @@ def validate_method_keys(cfg: CfgNode) -> None:
 
 def validate(cfg: CfgNode) -> None:
     """All keys, for the plugin's own trainer."""
-    if names_stock_detector(cfg):
+    if detector_class(cfg).is_stock:
         raise SpdlError(
             f"MODEL.META_ARCHITECTURE is '{cfg.MODEL.META_ARCHITECTURE}'. A stock detector trains "
             "in your own trainer with a SelfPacedHook, as docs/plugin.md shows. Here, choose from "

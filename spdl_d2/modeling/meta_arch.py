@@ -21,6 +21,7 @@ from ..structures.records import ImageRecord
 from .backbones.freezing import freeze_lower_blocks
 from .backbones.tiling import embed_in_tiles, tiles_per_side
 from .box_ops import pad_rows
+from .edges import EdgeRefiner
 from .inputs import Features, InputBatch, InputResize, Size, stack_features
 from .postprocessing import Detections, Postprocessing, RegionScores
 from .precision import compute_dtype
@@ -64,11 +65,18 @@ class SpdlDetector(nn.Module):
         resize: how images are resized for it.
         top_k: how many proposals it makes for an input that has none.
         tile_patches: the backbone sees inputs of more patches than this in tiles; 0 is never.
+
+    Attributes:
+        edges: its edge refiner, if it has one. It then implements `edge_inputs` too.
+        handed: the classes that look different in a mirror, if it `heeds_handedness`.
     """
 
+    # What it can do. The engine asks these, and never which class a detector is of.
     method = "SelfPaced"  # The name, in `METHOD_REGISTRY`, of the method that trains it.
     needs_proposals = True  # False for a detector that makes its own.
     is_stock = False  # True for one that cannot seed or ignore boxes, and has its own solver.
+    heeds_handedness = False  # True for one that does without mirrored views for `handed` classes.
+    retrains_briefly = False  # True for one that learns a few corrections in a few steps.
     pixel_mean: Tensor
     pixel_std: Tensor
 
@@ -90,6 +98,8 @@ class SpdlDetector(nn.Module):
         self.backbone, self.strides, self.frozen, self.dtype = backbone, strides, frozen, dtype
         self.resize, self.postprocessing, self.top_k = resize, postprocessing, top_k
         self.tile_patches, self._configured_limit = tile_patches, postprocessing.limit
+        self.edges: EdgeRefiner | None = None
+        self.handed: list[int] = []
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), False)
         # Taken before rounding, so that a run's identity is the same on every machine.
@@ -142,6 +152,10 @@ class SpdlDetector(nn.Module):
         self, features: Features, proposals: Tensor | None, size: Size, *, testing: bool = False
     ) -> RegionScores:
         """`score_boxes` on the given proposals, or on its own. `testing` adds augmentation."""
+        raise NotImplementedError
+
+    def edge_inputs(self, image: InputBatch) -> tuple[Tensor, Tensor]:
+        """What `edges` reads of a batch of one: RGB pixels, and (C, H, W) features."""
         raise NotImplementedError
 
     # From images to detections.

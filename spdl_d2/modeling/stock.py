@@ -108,10 +108,10 @@ class StockDetector(SpdlDetector):
         load_exactly(self.network, state, str(source))
 
 
-def names_stock_detector(cfg: CfgNode) -> bool:
-    """Whether MODEL.META_ARCHITECTURE is a registered model that is not one of the plugin's."""
+def detector_class(cfg: CfgNode) -> type[SpdlDetector]:
+    """The class that says what MODEL.META_ARCHITECTURE can do, before a model is built."""
     kind = dict(META_ARCH_REGISTRY).get(cfg.MODEL.META_ARCHITECTURE, SpdlDetector)
-    return not (isinstance(kind, type) and issubclass(kind, SpdlDetector))
+    return kind if isinstance(kind, type) and issubclass(kind, SpdlDetector) else StockDetector
 
 
 def as_detector(cfg: CfgNode, model: nn.Module, num_classes: int) -> SpdlDetector:

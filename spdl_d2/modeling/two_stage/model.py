@@ -14,7 +14,6 @@ from torch.nn import functional as F
 from ...errors import SpdlError
 from ..backbones.dinov2 import MIXED_LAYERS
 from ..box_ops import areas, flip_boxes
-from ..edges import EdgeRefiner
 from ..inputs import Features, InputBatch, Size, far_corner, resize_pixels
 from ..meta_arch import Input, SpdlDetector
 from ..postprocessing import Detections, RegionScores
@@ -48,6 +47,8 @@ class SpdlTwoStage(SpdlDetector):
     """
 
     needs_proposals = False
+    heeds_handedness = True
+    retrains_briefly = True
 
     @configurable
     def __init__(
@@ -67,7 +68,6 @@ class SpdlTwoStage(SpdlDetector):
         self._zooms, self._piece_penalty, self.handed = zooms, piece_penalty, list(handed)
         self._level, self._stride = level, self.strides[level]
         self._plain_features: dict[int, Tensor] = {}
-        self.edges: EdgeRefiner | None = None
         self._edge_passes = edge_passes
         if edge_passes:
             unchanged = self.frozen and level == MIXED_LAYERS
@@ -180,7 +180,6 @@ class SpdlTwoStage(SpdlDetector):
         ]
 
     def edge_inputs(self, image: InputBatch) -> tuple[Tensor, Tensor]:
-        """What the edge refiner reads of a batch of one: RGB pixels, and (C, H, W) features."""
         pixels = resize_pixels(image.read_pixels[0](), image.size).to(self.device)
         return pixels.flip(0) if self.resize.bgr else pixels, image.features[self._level][0]
 
