@@ -10,7 +10,8 @@ from .datasets.synthetic import register_synthetic
 from .datasets.voc import register_voc
 from .methods.disc import method as _disc  # noqa: F401
 from .methods.selfpaced import method, per_class, relabel  # noqa: F401
-from .modeling.backbones import vit  # noqa: F401
+from .modeling import small  # noqa: F401
+from .modeling.backbones import mobile, vit  # noqa: F401
 from .modeling.fast_rcnn import model as fast_rcnn  # noqa: F401
 from .modeling.two_stage import model as two_stage  # noqa: F401
 

@@ -21,6 +21,7 @@ def evaluate(
     boxes: str | os.PathLike[str],
     *,
     model: int | None = None,
+    small: bool = False,
     min_score: float | None = None,
 ) -> dict[str, Any]:
     """Score a run's detector against true boxes, and keep the result for its report.
@@ -32,6 +33,8 @@ def evaluate(
         images: a folder of images.
         boxes: their true boxes, as a file or a folder.
         model: the number of one of its models. By default the current one.
+        small: whether to use that model's small detector, which `export_onnx` trains. Its result
+            is not kept, since the report is of the model itself.
         min_score: one threshold for all classes, in place of their own. Such a result is not kept.
 
     Returns:
@@ -40,9 +43,9 @@ def evaluate(
     if min_score is not None and not 0 <= min_score <= 1:
         raise SpdlError(f"min_score is {min_score}; it must be between 0 and 1.")
     folder, images, boxes = open_model(run, model), Path(images), Path(boxes)
-    predictor = Predictor(folder, min_score=0)
+    predictor = Predictor(folder, small=small, min_score=0)
     classes = predictor.classes
-    thresholds = folder.thresholds() if min_score is None else [min_score] * len(classes)
+    thresholds = predictor.thresholds if min_score is None else [min_score] * len(classes)
     boxed = read_boxed_folder(images, boxes, classes, former_names(folder))
     records = boxed.records
 
@@ -51,7 +54,7 @@ def evaluate(
     places = value_digest([str(images.resolve()), str(boxes.resolve())])
     summary = record_evaluation(
         folder,
-        f"eval-{places[:8]}" if min_score is None else None,
+        f"eval-{places[:8]}" if min_score is None and not small else None,
         records,
         list(map(ScoredBoxes.from_instances, found)),
         boxed.ground_truth,

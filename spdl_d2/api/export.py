@@ -8,17 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
+from ..config_files import Settings
 from ..errors import SpdlError
 from ..export.onnx import check, tracing
+from ..export.onnx.compact import compact
 from ..export.onnx.graph import DetectionGraph
 from ..export.onnx.loops import close_loops
+from ..export.onnx.static import StaticGraph
 from ..inference.detector import load_detector
 from ..inference.predictor import Predictor
 from ..readers.images import UnreadableImage, read_image
 from ..runs.folder import ModelFolder
 from ..runs.run import open_model
+from ..runs.small import SmallFolder
+from ..small.training import ensure_small
 from ..structures.boxes import ScoredBoxes
 from ..utils.files import atomic_write
+from ..utils.logs import log_to
 
 _SAMPLE_IMAGES = 4
 _SAMPLE_SIDE = 1000  # A larger JPEG is decoded at a fraction of its size.
@@ -33,9 +39,11 @@ class OnnxResult:
         out: the file.
         classes: the names that its `labels` refer to.
         uses_grid: whether fixed proposals stand in for the run's Selective Search.
-        images: how many training images it was checked on, besides two made-up ones.
-        agreement: on those, the share of its own and `predict`'s detections that both find, by
-            score and at IoU 0.5. None if the training images are gone.
+        images: on how many training images it was compared with the run. A small detector has
+            not trained on those.
+        agreement: on those, the share of its own and the run's detections that both find, by
+            score and at IoU 0.5. None without such images.
+        size: the side of a small detector's input; None for the run's own detector.
     """
 
     out: Path
@@ -43,6 +51,7 @@ class OnnxResult:
     uses_grid: bool
     images: int
     agreement: float | None
+    size: int | None = None
 
 
 def _require_free(out: Path) -> None:
@@ -54,27 +63,46 @@ def _require_free(out: Path) -> None:
         raise SpdlError(f"{out} exists, and is not an export of spdl_d2. Choose another --out.")
 
 
-def _sample_images(run: ModelFolder, images: Path | None, white_level: float) -> list[np.ndarray]:
-    """A few of the training images that are still there, from all over the set."""
+def _sample_images(
+    run: ModelFolder, small: SmallFolder | None, images: Path | None, white_level: float
+) -> list[np.ndarray]:
+    """Of the training images that are still there: those that `small` never saw, or else a few."""
     records = run.records(images) if run.has_records() else []
+    if small:
+        unseen = small.unseen()
+        records = [record for record in records if record.name in unseen]
+    else:
+        records = records[:: max(1, len(records) // _SAMPLE_IMAGES)][:_SAMPLE_IMAGES]
     sample = []
-    for record in records[:: max(1, len(records) // _SAMPLE_IMAGES)][:_SAMPLE_IMAGES]:
+    for record in records:
         with suppress(UnreadableImage):
             sample.append(read_image(record.file_name, _SAMPLE_SIDE, white_level))
     return sample
 
 
 def _checked_content(
-    graph: DetectionGraph, classes: Sequence[str], sample: list[np.ndarray], int8: bool
+    graph: DetectionGraph,
+    classes: Sequence[str],
+    sample: list[np.ndarray],
+    int8: bool,
+    side: int | None,
 ) -> bytes:
-    images = [*sample, *check.made_up_images()]
+    """`side` is that of a small detector's input."""
+    images = [*sample[:_SAMPLE_IMAGES], *check.made_up_images()]
     traced = tracing.trace(graph)
     model = close_loops(traced)
     check.check(model.SerializeToString(), graph, images, check.FLOAT32)
-    if int8:
-        model = close_loops(tracing.quantize(traced))
-        check.check(model.SerializeToString(), graph, images, check.INT8)
+    if int8 or side:
+        model = compact(model, side) if side else close_loops(tracing.quantize(traced))
+        check.check(model.SerializeToString(), graph, images, check.ROUNDED)
     return tracing.finish(model, graph, classes)
+
+
+def _check_options(small: bool, int8: bool, options_of_small: Sequence[object]) -> None:
+    if small and int8:
+        raise SpdlError("--int8 is for the large detector. The small one has 16 bits as it is.")
+    if not small and any(options_of_small):
+        raise SpdlError("--size, --static and settings are for the small detector. Add --small.")
 
 
 def export_onnx(
@@ -86,6 +114,10 @@ def export_onnx(
     max_objects: int | None = None,
     int8: bool = False,
     images: str | os.PathLike[str] | None = None,
+    small: bool = False,
+    size: int | None = None,
+    static: bool = False,
+    settings: Settings = (),
 ) -> OnnxResult:
     """Write a run's detector as one ONNX file, after checking that file against the run.
 
@@ -100,17 +132,26 @@ def export_onnx(
         max_objects: the most detections in one image. By default the run's own limit.
         int8: whether to store and run the backbone's linear layers in 8-bit integers.
         images: the folder that holds the training images now, if they have moved.
+        small: whether to write the model's small detector, which is trained first if need be.
+        size: the side of its input in pixels. By default the objects' sizes decide.
+        static: whether its outputs are padded with zeros to one length, as OpenCV needs.
+        settings: config keys for its training, as a dict or as KEY, VALUE, KEY, VALUE, ...
     """
     out, run_folder = Path(out), open_model(run, model)
+    _check_options(small, int8, [size is not None, static, settings])
     _require_free(out)
-    detector = load_detector(run_folder, "cpu", precision="float32", max_objects=max_objects)
-    classes = list(detector.classes)
+    moved, student = None if images is None else Path(images), None
+    if small:
+        with log_to(None):
+            student = ensure_small(run_folder, size, settings, moved)
+    detector = load_detector(run_folder, "cpu", "float32", max_objects, small)
+    classes, resize = list(detector.classes), detector.model.resize
+    side = resize.short_side if small else None
     thresholds = detector.thresholds if min_score is None else [min_score] * len(classes)
-    graph = DetectionGraph(detector.model, thresholds)
-    moved = None if images is None else Path(images)
-    sample = _sample_images(run_folder, moved, detector.model.resize.white_level)
+    graph = (StaticGraph if static else DetectionGraph)(detector.model, thresholds)
+    sample = _sample_images(run_folder, student, moved, resize.white_level)
     try:
-        content = _checked_content(graph, classes, sample, int8)
+        content = _checked_content(graph, classes, sample, int8, side)
     except check.Mismatch as error:
         raise SpdlError(
             f"The ONNX form of {run_folder.path} failed its check: {error}. Nothing was written."
@@ -119,13 +160,17 @@ def export_onnx(
         cause = str(error).strip().partition("\n")[0]
         raise SpdlError(f"The model of {run_folder.path} has no ONNX form: {cause}") from error
 
-    session = check.open_session(content)
-    predictor = Predictor(run_folder, min_score=min_score, max_objects=max_objects)
-    pairs = [
-        (check.detect(session, rgb), ScoredBoxes.from_instances(predictor(rgb[..., ::-1])))
-        for rgb in sample
-    ]
+    # Two networks' scores do not compare, so the small one and the run keep their own thresholds.
+    floors = np.array(detector.thresholds if small else thresholds, np.float32)
+    predictor = Predictor(
+        run_folder, min_score=None if small else min_score, max_objects=max_objects
+    )
+    session, pairs = check.open_session(content), []
+    for rgb, expected in zip(sample, predictor([rgb[..., ::-1] for rgb in sample]), strict=True):
+        found = check.detect(session, rgb)
+        found = found[found.scores >= floors[found.classes]]
+        pairs.append((found, ScoredBoxes.from_instances(expected)))
     agreement = check.agreement(pairs, _SAME_OBJECT_IOU) if sample else None
     with atomic_write(out) as file:
         file.write(content)
-    return OnnxResult(out, classes, graph.grid is not None, len(sample), agreement)
+    return OnnxResult(out, classes, graph.grid is not None, len(sample), agreement, side)

@@ -19,6 +19,7 @@ from ..export.sources import Sources, find_sources
 from ..export.team import Team
 from ..inference.predictor import Predictor
 from ..runs.run import open_model
+from ..runs.small import open_small
 from ..utils.files import value_digest
 
 
@@ -37,6 +38,7 @@ def predict(
     out: str | os.PathLike[str],
     *,
     model: int | None = None,
+    small: bool = False,
     format: str = "coco",
     draw: bool = False,
     crops: bool = False,
@@ -57,6 +59,7 @@ def predict(
         source: an image, a video, or a folder of them.
         out: the folder to write to.
         model: the number of one of its models. By default the current one.
+        small: whether to use that model's small detector, which `export_onnx` trains.
         format: "coco", "voc", "yolo", "label-studio", "csv" or "counts".
         draw: whether to also write the images and videos with boxes drawn, to `out/drawn`.
         crops: whether to also write each object as an image, to `out/crops/CLASS`.
@@ -75,6 +78,7 @@ def predict(
         raise SpdlError(f"{source} does not exist. Give an image, a video or a folder of them.")
     team = Team(comm.get_rank(), comm.get_world_size()) if shared else Team()
     run_folder = open_model(run, model)
+    detector_folder = open_small(run_folder) if small else run_folder
     with ExitStack() as stack:
         exporter = saved = None
 
@@ -88,14 +92,14 @@ def predict(
             stems = Stems(found.images, found.videos)
             exporter.check(stems, found.files(found.images), found.files(found.videos))
             options = [min_score, max_objects, masks]
-            settings = value_digest([__version__, run_folder.digest(), options])
+            settings = value_digest([__version__, detector_folder.digest(), options])
             saved = stack.enter_context(SavedDetections(folder.path, settings))
             return found, stems
 
         sources, stems = team.on_first(begin)
         device = _own_device(device) if team.size > 1 else device
         predictor = Predictor(
-            run_folder, min_score=min_score, max_objects=max_objects, device=device
+            run_folder, small=small, min_score=min_score, max_objects=max_objects, device=device
         )
         segmenter = None
         if masks:

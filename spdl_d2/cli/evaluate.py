@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 from ..readers.names import quoted
 from .export_options import add_min_score
-from .places import add_images, add_run
+from .places import add_images, add_run, add_small
 
 _COLUMNS = {
     "AP": "AP",
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="the true boxes: a file or a folder",
     )
+    add_small(parser)
     add_min_score(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
@@ -92,7 +93,14 @@ def _curve_lines(curve: list[dict[str, Any]]) -> str:
 def run(args: argparse.Namespace) -> None:
     from ..api.evaluate import evaluate
 
-    result = evaluate(args.run, args.images, args.boxes, model=args.model, min_score=args.min_score)
+    result = evaluate(
+        args.run,
+        args.images,
+        args.boxes,
+        model=args.model,
+        min_score=args.min_score,
+        small=args.small,
+    )
     _say_left_out(result, args.boxes)
     if args.json:
         print(json.dumps(result, indent=1))

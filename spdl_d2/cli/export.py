@@ -20,6 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--int8", action="store_true", help="smaller and faster on a CPU, but less exact"
     )
     add_moved_images(parser)
+    parser.add_argument(
+        "--small", action="store_true", help="a detector for real time, trained first if need be"
+    )
+    parser.add_argument(
+        "--size", type=int, metavar="N", help="its input's side; by default from the objects' sizes"
+    )
+    parser.add_argument(
+        "--static", action="store_true", help="pad its outputs to one length, as OpenCV needs"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -33,17 +42,29 @@ def run(args: argparse.Namespace) -> None:
         max_objects=args.max_objects,
         int8=args.int8,
         images=args.images,
+        small=args.small,
+        size=args.size,
+        static=args.static,
+        settings=args.settings,
     )
     megabytes = result.out.stat().st_size / 1e6
     print(f"Wrote {result.out} ({megabytes:.0f} MB), checked against the run.")
     if result.uses_grid:
         print("A fixed grid of boxes stands in for Selective Search.")
-    if result.agreement is None:
+    if result.size:
+        print(f"It sees each image at {result.size} x {result.size} pixels.")
+    if result.agreement is not None:
+        kind = "images that it did not train on" if args.small else "training images"
+        print(
+            f"On {result.images} {kind}, it and the run agree on {result.agreement:.0%} of the "
+            "detections."
+        )
+        if result.agreement < _LOW_AGREEMENT:
+            print("Warning: that is little. Score it on images of your own before you use it.")
+    elif args.small:
+        print(
+            "Warning: how far it agrees with the run is not known. The set is too small to hold "
+            "images out, or they are gone; see --images."
+        )
+    else:
         print("The training images are gone, so the check used made-up ones; see --images.")
-        return
-    print(
-        f"On {result.images} training images, it and `spdl predict` agree on "
-        f"{result.agreement:.0%} of the detections."
-    )
-    if result.agreement < _LOW_AGREEMENT:
-        print("Warning: that is little. Score the file on images of your own before you use it.")

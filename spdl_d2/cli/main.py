@@ -55,8 +55,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = build_parser()
     args, settings = parser.parse_known_args(argv)
-    args.settings = settings  # Only `train` takes KEY VALUE pairs.
-    unknown = [word for word in settings if args.command is not train or word.startswith("--")]
+    args.settings = settings  # Only `train` and `export` take KEY VALUE pairs.
+    takes_settings = args.command in (train, export)
+    unknown = [word for word in settings if not takes_settings or word.startswith("--")]
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     with as_command():

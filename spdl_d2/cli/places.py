@@ -23,6 +23,12 @@ def add_run(parser: ArgumentParser) -> None:
     parser.set_defaults(uses_model=True)
 
 
+def add_small(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--small", action="store_true", help="use the detector of `spdl export --small`"
+    )
+
+
 def name_model(run: Path, number: int | None) -> None:
     from ..runs.run import Run, open_model
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from .export_options import add_export_options, add_min_score, print_result, print_skipped
-from .places import add_run
+from .places import add_run, add_small
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "source", type=Path, metavar="SOURCE", help="an image, a video, or a folder of them"
     )
     add_export_options(parser)
+    add_small(parser)
     add_min_score(parser)
     parser.add_argument(
         "--max-objects", type=int, metavar="N", help="in one image; by default the run's limit"
@@ -35,6 +36,7 @@ def _predict(args: argparse.Namespace) -> None:
             args.source,
             args.out,
             model=args.model,
+            small=args.small,
             format=args.format,
             draw=args.draw,
             crops=args.crops,

@@ -51,22 +51,38 @@ def thresholds_from_tags(
     return _nearest_of_the_best(f1, preferred).tolist()
 
 
+def _box_counts(
+    detections: Sequence[ScoredBoxes], given: Sequence[ScoredBoxes], count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each candidate's (candidates, K) hits and false alarms, and the (K,) objects."""
+    truths = [GroundTruth(x.boxes, x.classes, x.ignore, x.ignore) for x in given]
+    pairs = zip(detections, truths, strict=True)
+    verdicts = np.concatenate([match(*pair).verdicts for pair in pairs])
+    found = ScoredBoxes.join(detections)
+    passed = found.scores >= _CANDIDATES[:, None]
+    hits, alarms = (
+        np.stack([np.bincount(found.classes[row], None, count) for row in passed & (verdicts == x)])
+        for x in (HIT, FALSE_ALARM)
+    )
+    return hits, alarms, np.bincount(ScoredBoxes.join(given).sure().classes, minlength=count)
+
+
 def fit_to_boxes(
     thresholds: Sequence[float], detections: Sequence[ScoredBoxes], given: Sequence[ScoredBoxes]
 ) -> list[float]:
     """Each threshold, moved no further than it takes to find the given boxes nearly best."""
-    truths = [GroundTruth(x.boxes, x.classes, x.ignore, x.ignore) for x in given]
-    pairs = zip(detections, truths, strict=True)
-    verdicts = np.concatenate([match(*pair).verdicts for pair in pairs])
-    found, count = ScoredBoxes.join(detections), len(thresholds)
-    objects = np.bincount(ScoredBoxes.join(given).sure().classes, minlength=count)
-
-    def f1_at(threshold: float) -> np.ndarray:
-        hits, alarms = (
-            np.bincount(found.classes[(found.scores >= threshold) & (verdicts == x)], None, count)
-            for x in (HIT, FALSE_ALARM)
-        )
-        return 2 * hits / np.maximum(hits + alarms + objects, 1)
-
-    fitted = _nearest_of_the_best(np.stack(list(map(f1_at, _CANDIDATES))), np.array(thresholds))
+    hits, alarms, objects = _box_counts(detections, given, len(thresholds))
+    f1 = 2 * hits / np.maximum(hits + alarms + objects, 1)
+    fitted = _nearest_of_the_best(f1, np.array(thresholds))
     return np.where(objects >= _FEWEST_OBJECTS, fitted, thresholds).tolist()
+
+
+def thresholds_from_boxes(
+    detections: Sequence[ScoredBoxes], given: Sequence[ScoredBoxes], count: int
+) -> list[float]:
+    """The threshold that finds the boxes of all `count` classes best, then fitted to each."""
+    hits, alarms, objects = (
+        x.sum(-1, keepdims=True) for x in _box_counts(detections, given, count)
+    )
+    (shared,) = _nearest_of_the_best(2 * hits / np.maximum(hits + alarms + objects, 1), _USUAL)
+    return fit_to_boxes([shared] * count, detections, given)

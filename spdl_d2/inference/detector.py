@@ -15,6 +15,7 @@ from ..proposals.selective_search import WORKING_SIDE
 from ..readers.images import displayed_size, read_image
 from ..runs.folder import ModelFolder
 from ..runs.run import Place, open_model
+from ..runs.small import open_small
 
 logger = logging.getLogger(__name__)
 _CROWDS_NAMED = 10  # More warnings than this would bury the rest of the output.
@@ -78,6 +79,7 @@ def load_detector(
     device: str | None = None,
     precision: str | None = None,
     max_objects: int | None = None,
+    small: bool = False,
 ) -> Detector:
     """
     Args:
@@ -85,14 +87,16 @@ def load_detector(
         device: by default a GPU, if there is one.
         precision: instead of the run's SPDL.PRECISION.
         max_objects: the most detections in one image, instead of the run's own limit.
+        small: whether to load the model's small detector instead.
     """
     if max_objects is not None and max_objects < 1:
         raise SpdlError(f"--max-objects is {max_objects}; it must be at least 1.")
-    folder = open_model(run)
+    teacher = open_model(run)
+    folder = open_small(teacher) if small else teacher
     cfg = folder.detector_config()
     cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
     cfg.SPDL.PRECISION = precision or cfg.SPDL.PRECISION
     cfg.TEST.DETECTIONS_PER_IMAGE = max_objects or cfg.TEST.DETECTIONS_PER_IMAGE
-    model = as_detector(cfg, build_model(cfg), len(folder.classes())).eval()
+    model = as_detector(cfg, build_model(cfg), len(teacher.classes())).eval()
     model.restore(folder.weights(), folder.path, whole=not cfg.SPDL.BACKBONE.WEIGHTS)
-    return Detector(model, folder.classes(), folder.thresholds())
+    return Detector(model, teacher.classes(), folder.thresholds())

@@ -46,12 +46,14 @@ class Predictor:
     Args:
         run: a finished run's folder.
         model: the number of one of its models. By default the current one.
+        small: whether to use that model's small detector, which `export_onnx` trains.
         min_score: the lowest score to keep. By default each class has its own threshold.
         device: such as "cpu" or "cuda:1". By default a GPU, if there is one.
         max_objects: the most detections in one image. By default the run's own limit.
 
     Attributes:
         classes: the names that `pred_classes` refers to.
+        thresholds: each class's own lowest score, whatever `min_score` is.
         model_number: which of the run's models it is.
         white_level: the value that is white in images of more than 8 bits; 0 if it saw none.
     """
@@ -61,20 +63,20 @@ class Predictor:
         run: str | os.PathLike[str] | ModelFolder,
         *,
         model: int | None = None,
+        small: bool = False,
         min_score: float | None = None,
         device: str | None = None,
         max_objects: int | None = None,
     ) -> None:
         folder = open_model(run, model)
-        self._detector = load_detector(folder, device, max_objects=max_objects)
+        self._detector = load_detector(folder, device, max_objects=max_objects, small=small)
         self.model_number = folder.number
         self.device = self._detector.model.device
         self.white_level = self._detector.model.resize.white_level
         self.classes: list[str] = self._detector.classes
-        thresholds = (
-            self._detector.thresholds if min_score is None else [min_score] * len(self.classes)
-        )
-        self._thresholds = torch.tensor(thresholds, dtype=torch.float64)
+        self.thresholds: list[float] = self._detector.thresholds
+        floors = self.thresholds if min_score is None else [min_score] * len(self.classes)
+        self._floors = torch.tensor(floors, dtype=torch.float64)
 
     @overload
     def __call__(self, image: ImageLike) -> Instances: ...
@@ -121,4 +123,4 @@ class Predictor:
             found = self._detector.detect_file(image)
         else:
             found = self._detector.detect_array(_as_rgb(image, self.white_level))
-        return found[found.scores >= self._thresholds[found.pred_classes]]
+        return found[found.scores >= self._floors[found.pred_classes]]

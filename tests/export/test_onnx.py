@@ -280,4 +280,4 @@ def test_the_file_of_a_detector_that_zooms_zooms_too(monkeypatch, least_score):
         (loop,) = (x for x in small.graph.node if x.op_type == "Loop")
         assert sum(x.op_type == "MatMulInteger" for x in loop.attribute[0].g.node) == 2 * 4
         assert sum(math.prod(x.dims) for x in small.graph.initializer) < 1.02 * weights
-        check.check(small.SerializeToString(), graph, check.made_up_images(), check.INT8)
+        check.check(small.SerializeToString(), graph, check.made_up_images(), check.ROUNDED)

@@ -28,7 +28,8 @@ class Tolerance(NamedTuple):
 
 
 FLOAT32 = Tolerance(iou=0.95, score=0.01, share=0.9)
-INT8 = Tolerance(iou=0.35, score=0.2, share=0.6)  # This catches a broken file, not a worse one.
+# For weights of 8 or 16 bits. This catches a broken file, not a worse one.
+ROUNDED = Tolerance(iou=0.35, score=0.2, share=0.6)
 _GREY_LEVELS = 3  # ONNX Runtime and Pillow round differently as they resize.
 _ERRORS_ONLY = 3  # ONNX Runtime's level of logging.
 
@@ -44,9 +45,12 @@ def open_session(content: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 
+def _without_padding(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> ScoredBoxes:
+    return ScoredBoxes(boxes, labels, scores)[scores > 0]
+
+
 def detect(session: onnxruntime.InferenceSession, rgb: np.ndarray) -> ScoredBoxes:
-    boxes, scores, labels = session.run(list(PUBLIC_OUTPUTS), {"image": rgb})
-    return ScoredBoxes(boxes, labels, scores)
+    return _without_padding(*session.run(list(PUBLIC_OUTPUTS), {"image": rgb}))
 
 
 def made_up_images() -> list[np.ndarray]:
@@ -96,9 +100,9 @@ def check(
             raise Mismatch(f"it resizes {rgb.shape} to {got['pixels'].shape}, not {pixels.shape}")
         if np.abs(got["pixels"].astype(int) - pixels).max() > _GREY_LEVELS:
             raise Mismatch("its resized images differ")
-        found = ScoredBoxes(got["all_boxes"], got["all_labels"], got["all_scores"])
+        found = _without_padding(got["all_boxes"], got["all_scores"], got["all_labels"])
         kept = found[found.scores >= graph.thresholds.numpy()[found.classes]]
-        if not np.array_equal(kept.boxes, got["boxes"]):
+        if not np.array_equal(kept.boxes, got["boxes"][got["scores"] > 0]):
             raise Mismatch("it does not apply the thresholds")
         pairs.append((found, _detect_in_torch(graph, got["pixels"], rgb)))
     share = agreement(pairs, tolerance.iou, tolerance.score)

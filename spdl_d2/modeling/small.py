@@ -1,0 +1,77 @@
+"""The small detector: the dense head alone, on a small backbone and an input of one fixed size."""
+
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY
+from torch import Tensor
+from torch.nn import functional as F
+
+from .inputs import Features, InputResize, Size
+from .meta_arch import Input, SpdlDetector
+from .postprocessing import RegionScores
+from .two_stage.dense import DenseHead, cell_centers
+from .two_stage.dense_loss import DenseTargets, dense_loss
+
+
+class SquareResize(InputResize):
+    """Stretches every image to a square of `short_side`, so that all shapes behind it are fixed."""
+
+    def input_size(self, width: int, height: int) -> tuple[int, int]:
+        return self.short_side, self.short_side
+
+    def size_for(self, pixels: Tensor) -> Size:
+        return self.short_side, self.short_side
+
+    def resample(self, pixels: Tensor, size: Size) -> Tensor:
+        """Plainly bilinear, which every runtime has, and whose time no large image adds to."""
+        return F.interpolate(pixels[None], size, mode="bilinear")[0]
+
+
+@META_ARCH_REGISTRY.register()
+class SpdlSmall(SpdlDetector):
+    """It learns from boxes, so no method trains it; see `spdl_d2.small`.
+
+    Args:
+        head: reads the backbone's one feature map.
+        tagged_background_weight: as for `SpdlTwoStage`.
+        common: the arguments of `SpdlDetector`.
+    """
+
+    needs_proposals = False
+
+    @configurable
+    def __init__(self, *, head: DenseHead, tagged_background_weight: float, **common: Any) -> None:
+        super().__init__(**common)
+        self.head, self.tagged_background_weight = head, tagged_background_weight
+        ((self._level, self._stride),) = self.strides.items()
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        common, options = super().from_config(cfg), cfg.SPDL.DENSE
+        channels = common["backbone"].output_shape()[cfg.MODEL.ROI_HEADS.IN_FEATURES[0]].channels
+        return common | {
+            "resize": SquareResize(**vars(common["resize"])),
+            "head": DenseHead(channels, cfg.MODEL.ROI_HEADS.NUM_CLASSES, options.CHANNELS),
+            "tagged_background_weight": options.TAGGED_BACKGROUND_WEIGHT,
+        }
+
+    def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
+        """The images must have one size."""
+        pixels = torch.stack([image["image"] for image in batched_inputs])
+        maps = self.embed(pixels.contiguous(memory_format=torch.channels_last))[self._level]
+        with self.autocast():
+            logits, boxes = self.head(maps)
+        targets = DenseTargets.from_inputs(
+            batched_inputs, self._stride, logits.shape[2], self.tagged_background_weight
+        )
+        return dense_loss(logits, boxes, cell_centers(maps), targets.to(self.device))
+
+    def score_regions(
+        self, features: Features, proposals: Tensor | None, size: Size, *, testing: bool = False
+    ) -> RegionScores:
+        with self.autocast():
+            logits, boxes = self.head(features[self._level])
+        boxes = (boxes * self._stride).clamp(0, self.resize.short_side)
+        return RegionScores(logits.sigmoid(), boxes[:, :, None], boxes)
