@@ -1,51 +1,38 @@
 """`spdl eval`."""
 
-import os
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import SpdlError
+from ..evaluation.answers import score_answers
 from ..evaluation.record import record_evaluation
+from ..evaluation.trained_on import were_trained_on
 from ..inference.predictor import Predictor
+from ..readers.folder import Place, Places, read_tagged_folder
+from ..readers.formats.options import TagOptions
 from ..readers.ground_truth import read_boxed_folder
+from ..readers.names import quoted
 from ..runs.corrections import former_names
+from ..runs.folder import ModelFolder
 from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
+from ..structures.evidence import class_mask
 from ..utils.files import value_digest
 from ..utils.passes import map_network
 
 
-def evaluate(
-    run: str | os.PathLike[str],
-    images: str | os.PathLike[str],
-    boxes: str | os.PathLike[str],
-    *,
-    model: int | None = None,
-    small: bool = False,
-    min_score: float | None = None,
+def _against_boxes(
+    folder: ModelFolder,
+    predictor: Predictor,
+    thresholds: list[float],
+    images: Path,
+    boxes: Path,
+    is_kept: bool,
 ) -> dict[str, Any]:
-    """Score a run's detector against true boxes, and keep the result for its report.
-
-    Images that the run was trained on are left out, unless there are no others.
-
-    Args:
-        run: the folder of a finished run.
-        images: a folder of images.
-        boxes: their true boxes, as a file or a folder.
-        model: the number of one of its models. By default the current one.
-        small: whether to use that model's small detector, which `export_onnx` trains. Its result
-            is not kept, since the report is of the model itself.
-        min_score: one threshold for all classes, in place of their own. Such a result is not kept.
-
-    Returns:
-        What `spdl eval --json` prints; docs/report.md lists the keys.
-    """
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise SpdlError(f"min_score is {min_score}; it must be between 0 and 1.")
-    folder, images, boxes = open_model(run, model), Path(images), Path(boxes)
-    predictor = Predictor(folder, small=small, min_score=0)
     classes = predictor.classes
-    thresholds = predictor.thresholds if min_score is None else [min_score] * len(classes)
     boxed = read_boxed_folder(images, boxes, classes, former_names(folder))
     records = boxed.records
 
@@ -54,7 +41,7 @@ def evaluate(
     places = value_digest([str(images.resolve()), str(boxes.resolve())])
     summary = record_evaluation(
         folder,
-        f"eval-{places[:8]}" if min_score is None and not small else None,
+        f"eval-{places[:8]}" if is_kept else None,
         records,
         list(map(ScoredBoxes.from_instances, found)),
         boxed.ground_truth,
@@ -64,8 +51,86 @@ def evaluate(
         unknown_classes=boxed.left_out,
     )
     return summary | {
-        "model": folder.number,
         "unmentioned": boxed.unmentioned,
         "skipped": boxed.skipped,
         "notes": boxed.notes,
     }
+
+
+def _against_tags(
+    folder: ModelFolder,
+    predictor: Predictor,
+    thresholds: list[float],
+    images: Path,
+    tags: Places,
+    options: TagOptions,
+) -> dict[str, Any]:
+    classes, count = predictor.classes, len(predictor.classes)
+    former = {name: label for name, label in former_names(folder).items() if label < count}
+    read = read_tagged_folder(images, tags, options, known_classes=[*classes, *former])
+    own = dict(enumerate([*range(count), *former.values()]))  # By the numbers that were read.
+    foreign = {x: y for x, y in read.class_counts().items() if x not in (*classes, *former)}
+    seen = were_trained_on(read.records, folder.records() if folder.has_records() else [])
+    kept = [x for x, is_seen in zip(read.records, seen, strict=True) if all(seen) or not is_seen]
+    if not any(tag in own for record in read.records for tag in record.tags):
+        raise SpdlError(
+            f"{read.labels.source} has no tags of this run's classes: {', '.join(classes)}. "
+            f"It has {quoted(foreign)}."
+        )
+    tagged = class_mask([[own[tag] for tag in x.tags if tag in own] for x in kept], count)
+    unknown = class_mask([[label for label in x.unknown if label < count] for x in kept], count)
+    found = map_network(predictor, [x.file_name for x in kept], "Detecting", predictor.device)
+    scores = np.stack([ScoredBoxes.from_instances(x).top_scores(count) for x in found])
+    return score_answers(scores, tagged, unknown & ~tagged, classes, thresholds) | {
+        "unknown_classes": foreign,
+        "training_images": len(kept) if all(seen) else 0,
+        "trained_on": [] if all(seen) else [x.name for x in compress(read.records, seen)],
+        "unmentioned": read.unmentioned,
+        "skipped": read.skipped,
+        "notes": read.notes,
+    }
+
+
+def evaluate(
+    run: Place,
+    images: Place,
+    boxes: Place | None = None,
+    *,
+    tags: Places = None,
+    model: int | None = None,
+    small: bool = False,
+    min_score: float | None = None,
+    **tag_options: Any,
+) -> dict[str, Any]:
+    """Score a run's detector against true boxes, or else its answers against the images' tags.
+
+    Images that the run was trained on are left out, unless there are no others. A result against
+    boxes is kept for the run's report, unless `small` or `min_score` is given.
+
+    Args:
+        run: the folder of a finished run.
+        images: a folder of images.
+        boxes: their true boxes, as a file or a folder.
+        tags: without `boxes`, files or folders of tags; by default those that lie with the images.
+        model: the number of one of its models. By default the current one.
+        small: whether to use that model's small detector, which `export_onnx` trains.
+        min_score: one threshold for all classes, in place of their own.
+        tag_options: how to read the tags, named like the flags of `spdl check`.
+
+    Returns:
+        What `spdl eval --json` prints. The keys are in docs/report.md, and for tags in
+        docs/predict.md.
+    """
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise SpdlError(f"min_score is {min_score}; it must be between 0 and 1.")
+    folder, options = open_model(run, model), TagOptions(**tag_options)
+    if boxes and (tags or options != TagOptions()):
+        raise SpdlError("--tags and the flags for reading tags are for scoring without --boxes.")
+    predictor = Predictor(folder, small=small, min_score=0)
+    own = predictor.thresholds
+    common = folder, predictor, own if min_score is None else [min_score] * len(own), Path(images)
+    if boxes:
+        summary = _against_boxes(*common, Path(boxes), is_kept=min_score is None and not small)
+    else:
+        summary = _against_tags(*common, tags, options)
+    return summary | {"model": folder.number}

@@ -1,4 +1,4 @@
-"""Score the detector against true boxes."""
+"""Score the detector against true boxes, or its answers against tags."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ from tabulate import tabulate
 from ..readers.names import quoted
 from .export_options import add_min_score
 from .places import add_images, add_run, add_small
+from .tag_options import add_tag_options, tag_keywords
 
 _COLUMNS = {
     "AP": "AP",
@@ -24,6 +25,7 @@ _COLUMNS = {
     "false_alarms": "false alarms",
     "count_error": "count error",
 }
+_ANSWER_COLUMNS = ("AUROC", "threshold", "present", "caught", "missed", "absent", "false_alarms")
 _MATRIX_CLASSES = 20  # With more, the matrix is wider than a terminal.
 _SKIPPED_SHOWN = 10
 
@@ -34,25 +36,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--boxes",
         type=Path,
-        required=True,
         metavar="PATH",
-        help="the true boxes: a file or a folder",
+        help="the true boxes: a file or a folder; without it, the tags are used",
     )
     add_small(parser)
     add_min_score(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    add_tag_options(parser, for_training=False)
 
 
-def _say_left_out(result: dict[str, Any], boxes: Path) -> None:
+def _say_left_out(result: dict[str, Any], boxes: Path | None) -> None:
     lines = [f"Skipped {x['file']}: {x['reason']}." for x in result["skipped"][:_SKIPPED_SHOWN]]
     if (more := len(result["skipped"]) - _SKIPPED_SHOWN) > 0:
         lines.append(f"Skipped {more} more; --json lists them all.")
     if result["unmentioned"]:
-        lines.append(f"Left out: {result['unmentioned']} images that {boxes} never mentions.")
+        source = boxes or "the source of the tags"
+        lines.append(f"Left out: {result['unmentioned']} images that {source} never mentions.")
     if unknown := result["unknown_classes"]:
         named = ", ".join(f"'{name}' ({count})" for name, count in unknown.items())
-        lines.append(f"Left out: the true boxes of classes that the run lacks: {named}.")
-    if without := result["classes_without_boxes"]:
+        what = "true boxes" if boxes else "tags"
+        lines.append(f"Left out: the {what} of classes that the run lacks: {named}.")
+    if without := result.get("classes_without_boxes"):
         named = ", ".join(f"'{name}'" for name in without)
         lines.append(f"Left out of mAP, since they have no true boxes here: {named}.")
     if seen := result["trained_on"]:
@@ -90,6 +94,36 @@ def _curve_lines(curve: list[dict[str, Any]]) -> str:
     return f"{table}\nThe best for all classes is {best['threshold']:g}, with F1 {best['F1']:.1f}."
 
 
+def _print_boxes(result: dict[str, Any], min_score: float | None) -> None:
+    print(_class_table(result["classes"]), end="\n\n")
+    print(_matrix_table(list(result["classes"]), result["confusion_matrix"]), end="\n\n")
+    print(_curve_lines(result["F1_curve"]), end="\n\n")
+    where = "the default thresholds" if min_score is None else f"score {min_score:g}"
+    precision = "-" if result["precision"] is None else f"{result['precision']:.1f}"
+    print(
+        f"At {where}: precision {precision}, recall {result['recall']:.1f} "
+        f"({result['hits']} of {result['objects']} objects, {result['false_alarms']} false alarms)"
+    )
+    print(f"F1 {result['F1']:.1f}; counts are off by {result['count_error']:.2f} an image")
+    print(f"AP75 {result['AP75']:.1f}; COCO AP {result['COCO_AP']:.1f}, over IoU 0.5 to 0.95")
+    print(f"mAP {result['mAP']:.1f} at IoU 0.5, on {result['images']} images")
+
+
+def answers_text(result: dict[str, Any]) -> str:
+    """The result of scoring against tags."""
+    named = [*result["classes"].items(), ("(any class)", result["any"])]
+    rows = [[name, *map(figures.get, _ANSWER_COLUMNS)] for name, figures in named]
+    headers = ["class", *(key.replace("_", " ") for key in _ANSWER_COLUMNS)]
+    table = tabulate(
+        rows, headers, floatfmt=("", ".1f", ".2f"), missingval="-", disable_numparse=[0]
+    )
+    auroc = "-" if result["AUROC"] is None else f"{result['AUROC']:.1f}"
+    return (
+        f"{table}\n\nCaught {result['caught']} tags and missed {result['missed']}, with "
+        f"{result['false_alarms']} false alarms\nAUROC {auroc}, on {result['images']} images"
+    )
+
+
 def run(args: argparse.Namespace) -> None:
     from ..api.evaluate import evaluate
 
@@ -100,20 +134,13 @@ def run(args: argparse.Namespace) -> None:
         model=args.model,
         min_score=args.min_score,
         small=args.small,
+        tags=args.tags,
+        **tag_keywords(args),
     )
     _say_left_out(result, args.boxes)
     if args.json:
         print(json.dumps(result, indent=1))
-        return
-    print(_class_table(result["classes"]), end="\n\n")
-    print(_matrix_table(list(result["classes"]), result["confusion_matrix"]), end="\n\n")
-    print(_curve_lines(result["F1_curve"]), end="\n\n")
-    where = "the default thresholds" if args.min_score is None else f"score {args.min_score:g}"
-    precision = "-" if result["precision"] is None else f"{result['precision']:.1f}"
-    print(
-        f"At {where}: precision {precision}, recall {result['recall']:.1f} "
-        f"({result['hits']} of {result['objects']} objects, {result['false_alarms']} false alarms)"
-    )
-    print(f"F1 {result['F1']:.1f}; counts are off by {result['count_error']:.2f} an image")
-    print(f"AP75 {result['AP75']:.1f}; COCO AP {result['COCO_AP']:.1f}, over IoU 0.5 to 0.95")
-    print(f"mAP {result['mAP']:.1f} at IoU 0.5, on {result['images']} images")
+    elif args.boxes:
+        _print_boxes(result, args.min_score)
+    else:
+        print(answers_text(result))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ..export.exporter import ExportResult
 
-_FORMATS = ("coco", "voc", "yolo", "label-studio", "csv", "counts")
+_FORMATS = ("coco", "voc", "yolo", "label-studio", "csv", "counts", "scores")
 
 
 def add_export_options(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +50,8 @@ def print_result(result: "ExportResult") -> None:
             f"Left out {result.ignored} crowds or ignored boxes, which only coco and voc can mark.",
             file=sys.stderr,
         )
+    if result.dropped:
+        print(f"Dropped {result.dropped} frames to keep up.", file=sys.stderr)
     verified = f" ({result.verified} of them verified)" if result.verified else ""
     covered = [f"{result.images - result.frames} images"] if result.images > result.frames else []
     if result.frames:

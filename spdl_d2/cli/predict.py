@@ -1,8 +1,7 @@
-"""Detect objects in images and videos. The same command again continues."""
+"""Detect objects in images, videos and live frames. The same command again continues."""
 
 import argparse
 import os
-from pathlib import Path
 
 from .export_options import add_export_options, add_min_score, print_result, print_skipped
 from .places import add_run, add_small
@@ -11,7 +10,9 @@ from .places import add_run, add_small
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument(
-        "source", type=Path, metavar="SOURCE", help="an image, a video, or a folder of them"
+        "source",
+        metavar="SOURCE",
+        help="an image, a video or a folder of them; a camera's number; or a stream's address",
     )
     add_export_options(parser)
     add_small(parser)

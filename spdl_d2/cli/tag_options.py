@@ -17,18 +17,7 @@ class _OneOrSeveral(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
-def add_tag_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("tags and boxes")
-    group.add_argument(
-        "--tags",
-        action=_OneOrSeveral,
-        type=Path,
-        metavar="PATH",
-        help="a table (CSV, TSV, Excel, JSON), or the labels of COCO, VOC, YOLO, CVAT, Label "
-        "Studio, LabelMe, VIA, Create ML, MegaDetector, SpeciesNet, Camtrap DP or Zooniverse; by "
-        "default the labels that lie with the images, or else the names of their folders; may be "
-        "repeated",
-    )
+def _add_training_options(group: Any) -> None:
     group.add_argument(
         "--boxes",
         action=_OneOrSeveral,
@@ -45,14 +34,30 @@ def add_tag_options(parser: argparse.ArgumentParser) -> None:
         help="also learn from these images, of which nothing is known",
     )
     group.add_argument(
-        "--incomplete",
-        action="store_true",
-        help="a missing tag or a blank cell means unknown, and not absent",
-    )
-    group.add_argument(
         "--accept-predictions",
         action="store_true",
         help="take a model's boxes in --boxes as if a person had checked them",
+    )
+
+
+def add_tag_options(parser: argparse.ArgumentParser, for_training: bool = True) -> None:
+    group = parser.add_argument_group("tags and boxes")
+    group.add_argument(
+        "--tags",
+        action=_OneOrSeveral,
+        type=Path,
+        metavar="PATH",
+        help="a table (CSV, TSV, Excel, JSON), or the labels of COCO, VOC, YOLO, CVAT, Label "
+        "Studio, LabelMe, VIA, Create ML, MegaDetector, SpeciesNet, Camtrap DP or Zooniverse; by "
+        "default the labels that lie with the images, or else the names of their folders; may be "
+        "repeated",
+    )
+    if for_training:
+        _add_training_options(group)
+    group.add_argument(
+        "--incomplete",
+        action="store_true",
+        help="a missing tag or a blank cell means unknown, and not absent",
     )
     group.add_argument(
         "--keywords", action="store_true", help="take the tags from XMP and IPTC keywords"
@@ -86,4 +91,4 @@ def add_tag_options(parser: argparse.ArgumentParser) -> None:
 
 def tag_keywords(args: argparse.Namespace) -> dict[str, Any]:
     """The flags as keywords of `TagOptions`. That leaves out --tags, --boxes and --untagged."""
-    return {option.name: getattr(args, option.name) for option in fields(TagOptions)}
+    return {x.name: getattr(args, x.name) for x in fields(TagOptions) if x.name in args}

@@ -1,10 +1,14 @@
 """A detector's pass over many images and videos, which is resumable and keeps boxes on disk."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
+from detectron2.structures import Instances
 
 from ..errors import SpdlError
 from ..inference.predictor import Predictor
@@ -37,24 +41,50 @@ def _stamp(path: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {str(path.resolve())!a}"
 
 
+@dataclass(frozen=True)
+class Finder:
+    """What is done with each image or frame.
+
+    Attributes:
+        segmenter: adds masks.
+        white_level: the run's, for images of more than 8 bits.
+        thresholds: to apply here, after the classes' scores are noted, if `predictor` has none.
+    """
+
+    predictor: Predictor
+    segmenter: "Segmenter | None"
+    white_level: float
+    thresholds: np.ndarray | None = None
+
+    def _labelled(self, name: str, seen: Instances, rgb: Callable[[], np.ndarray]) -> LabelledImage:
+        (height, width), found, scores = seen.image_size, ScoredBoxes.from_instances(seen), None
+        if self.thresholds is not None:
+            scores = found.top_scores(len(self.thresholds)).tolist()
+            found = found[found.scores >= self.thresholds[found.classes]]
+        if self.segmenter and len(found):
+            found = self.segmenter.add_masks(rgb(), found, width, height)
+        return LabelledImage(name, "", width, height, found, class_scores=scores)
+
+    def in_file(self, name: str, path: Path) -> LabelledImage:
+        read = partial(read_image, path, _SEGMENTER_SIDE, self.white_level)
+        return self._labelled(name, self.predictor(path), read)
+
+    def in_frame(self, video: str, frame: Frame) -> LabelledImage:
+        rgb = frame.rgb()
+        image = self._labelled(video, self.predictor(rgb[..., ::-1]), lambda: rgb)
+        return replace(image, video=video, frame=frame.number, time=frame.time)
+
+
 class DetectionPass:
     """Detects whatever is not saved yet. Every process of the `team` makes the same calls.
 
     Args:
         saved: None in all processes but the first.
-        white_level: the run's, for images of more than 8 bits.
     """
 
-    def __init__(
-        self,
-        predictor: Predictor,
-        segmenter: "Segmenter | None",
-        saved: SavedDetections | None,
-        team: Team,
-        white_level: float,
-    ) -> None:
-        self._predictor, self._segmenter, self._team = predictor, segmenter, team
-        self._saved_if_first, self._white_level = saved, white_level
+    def __init__(self, finder: Finder, saved: SavedDetections | None, team: Team) -> None:
+        self._finder, self._predictor = finder, finder.predictor
+        self._saved_if_first, self._team = saved, team
         self._unread: dict[str, str] = {}  # The reason for each file that gave nothing.
         self._partly_read: dict[str, str] = {}
         self._videos: dict[str, Video] = {}
@@ -74,15 +104,6 @@ class DetectionPass:
             except UnreadableVideo as error:
                 self._unread[name] = error.reason
 
-    def _detect_file(self, name: str, path: Path) -> LabelledImage:
-        instances = self._predictor(path)
-        height, width = instances.image_size
-        found = ScoredBoxes.from_instances(instances)
-        if self._segmenter and len(found):
-            rgb = read_image(path, _SEGMENTER_SIDE, self._white_level)
-            found = self._segmenter.add_masks(rgb, found, width, height)
-        return LabelledImage(name, "", width, height, found)
-
     def _over_images(self, sources: Sources) -> None:
         files = sources.files(sources.images)
         to_do = self._team.on_first(
@@ -96,7 +117,7 @@ class DetectionPass:
             path = sources.root / name
             stamp = _stamp(path)  # Taken first: an edit from now on makes it out of date.
             try:
-                return self._detect_file(name, path), stamp, unread_pages(path)
+                return self._finder.in_file(name, path), stamp, unread_pages(path)
             except UnreadableImage as error:
                 return None, stamp, error.reason
             except MemoryError:
@@ -114,19 +135,9 @@ class DetectionPass:
         stamp = f"{video.stride} {_stamp(video.path)}"
         last_done = self._team.on_first(lambda: self._saved.last_frame(name, stamp))
 
-        def detect(frame: Frame) -> LabelledImage:
-            rgb = frame.rgb()
-            height, width = rgb.shape[:2]
-            found = ScoredBoxes.from_instances(self._predictor(rgb[..., ::-1]))
-            if self._segmenter and len(found):
-                found = self._segmenter.add_masks(rgb, found, width, height)
-            return LabelledImage(
-                name, "", width, height, found, video=name, frame=frame.number, time=frame.time
-            )
-
         frames = progress(video.frames(), f"Detecting in {name}", video.expected_frames)
         to_do = (frame for frame in frames if frame.number > last_done)
-        has_frames = last_done >= 0
+        has_frames, detect = last_done >= 0, partial(self._finder.in_frame, name)
         for image in self._team.map(detect, to_do, self._predictor.device):
             has_frames = True
             if self._team.rank == 0:
@@ -164,4 +175,4 @@ class DetectionPass:
             for name, reason in sorted(self._unread.items())
         ] + [{"file": f"part of {name}", "reason": reason} for name, reason in partly.items()]
         classes = self._predictor.classes
-        return LabelledSet(classes, images, self._videos, self._white_level), skipped
+        return LabelledSet(classes, images, self._videos, self._finder.white_level), skipped

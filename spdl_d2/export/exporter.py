@@ -30,6 +30,7 @@ class ExportResult:
         frames, videos: how many of `images` are frames, and of how many videos.
         unwritten: how many of the skipped images should have been copied, drawn or cropped.
         ignored: how many crowds and boxes to ignore were left out, since the format has no such.
+        dropped: how many live frames were passed over, so as not to fall behind.
     """
 
     out: Path
@@ -42,6 +43,7 @@ class ExportResult:
     videos: int = 0
     unwritten: int = 0
     ignored: int = 0
+    dropped: int = 0
 
 
 class Exporter:

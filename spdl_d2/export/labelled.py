@@ -26,6 +26,7 @@ class LabelledImage:
         video: the relative path of a frame's video.
         frame, time: a frame's number from 0, and its seconds from the video's start.
         digest: of the file's content, if that is known.
+        class_scores: each class's best score, even below its threshold, if that was asked for.
     """
 
     name: str
@@ -39,6 +40,7 @@ class LabelledImage:
     frame: int | None = None
     time: float | None = None
     digest: str = ""
+    class_scores: list[float] | None = None
 
     @property
     def track_ids(self) -> np.ndarray:

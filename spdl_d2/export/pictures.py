@@ -1,6 +1,6 @@
 """The pass that writes all of an export's pictures, decoding each image or frame once at most."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -23,7 +23,7 @@ from .images import (
 from .labelled import LabelledImage, LabelledSet
 from .names import class_folders
 from .tracks import sightings
-from .video import Frame, Video, write_video
+from .video import Frame, Video, video_writer
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,13 @@ class PicturePass:
             return frame.time, np.asarray(draw_boxes(rgb(), image.boxes, self._labelled.classes))
 
         results = read_ahead(write, zip(images, video.frames(), strict=False))
-        drawn: Iterator[tuple[float, np.ndarray]] = ((t, x) for t, x in results if x is not None)
         if wanted.drawings:
-            with folder.open(drawn_video_file(video.stem)) as file:
-                write_video(file, drawn, video.rate)
+            with (
+                folder.open(drawn_video_file(video.stem)) as file,
+                video_writer(file, video.rate) as add,
+            ):
+                for seconds, drawing in results:
+                    assert drawing is not None
+                    add(seconds, drawing)
         for _ in results:  # Without a drawing, nothing has asked for them yet.
             pass

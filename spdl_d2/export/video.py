@@ -1,7 +1,7 @@
 """Reading a video's frames, and writing frames as a video."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
@@ -115,7 +115,7 @@ def open_film(place: Path | str, **options: Any) -> tuple[InputContainer, av.Vid
     return container, max(films, key=lambda x: (x.frames != 1, x.width * x.height))
 
 
-def _rate_of(film: av.VideoStream) -> Fraction:
+def rate_of(film: av.VideoStream) -> Fraction:
     rate = film.average_rate or film.guessed_rate or _USUAL_RATE
     return Fraction(rate.numerator, rate.denominator)
 
@@ -165,7 +165,7 @@ class Decoder:
             self.damage = f"{damaged} of its frames cannot be decoded"
 
     def __iter__(self) -> Iterator[Frame]:
-        film, interval = self._film, 1 / _rate_of(self._film)
+        film, interval = self._film, 1 / rate_of(self._film)
         # AVI stores only the times of decoding. FFmpeg's guesses of the rest are unordered.
         is_avi = film.container.format.name == "avi"
         start, display, colours, time = None, None, None, -interval
@@ -208,7 +208,7 @@ class Video:
         self.path, self.stem, self.stride, self.damage = path, stem, stride, ""
         container, film = open_film(path)
         with container:
-            self.rate = _rate_of(film) / stride
+            self.rate = rate_of(film) / stride
             self.capture_time = _capture_time(container.metadata)
             self.expected_frames = len(range(0, film.frames, stride))
 
@@ -220,10 +220,9 @@ class Video:
             self.damage = decoder.damage
 
 
-def write_video(
-    file: IO[bytes], frames: Iterable[tuple[float, np.ndarray]], rate: Fraction
-) -> None:
-    """An MP4 file of (seconds, RGB image) frames, `rate` of which make a second on average."""
+@contextmanager
+def video_writer(file: IO[bytes], rate: Fraction) -> Iterator[Callable[[float, np.ndarray], None]]:
+    """Gives what adds a frame's seconds and RGB pixels to an MP4 file of about `rate` a second."""
     # Browsers play H.264, but not every build of FFmpeg can write it.
     codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
     with av.open(file, "w", format="mp4") as container:
@@ -234,7 +233,9 @@ def write_video(
         encoder.colorspace = _BT_601  # What the conversion from RGB uses, whatever the size.
         encoder.options = {"preset": "veryfast"}
         ticks = -1
-        for seconds, rgb in frames:
+
+        def add(seconds: float, rgb: np.ndarray) -> None:
+            nonlocal ticks
             # Colour is stored for blocks of 2 x 2 pixels, so both sides must be even.
             even = np.pad(rgb, [(0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)], "edge")
             if ticks < 0:
@@ -243,4 +244,6 @@ def write_video(
             ticks = max(ticks + 1, round(seconds / _TICK))
             frame.pts, frame.time_base = ticks, _TICK
             container.mux(stream.encode(frame))
+
+        yield add
         container.mux(stream.encode())

@@ -34,12 +34,13 @@ class Detector:
     thresholds: list[float]
     _crowded: set[str] = field(default_factory=set)  # Whose crowds it has spoken of already.
 
-    def detect_file(self, path: str | os.PathLike[str]) -> Instances:
+    def detect_file(self, path: str | os.PathLike[str], title: str = "") -> Instances:
+        """`title` is what a warning calls the image, if not by its path."""
         name = os.fspath(path)
         width, height = displayed_size(name)
         side = max(WORKING_SIDE, self.model.resize.decode_side(width, height))
         rgb = read_image(name, side, self.model.resize.white_level)
-        return self.detect_array(rgb, (width, height), name)
+        return self.detect_array(rgb, (width, height), title or name)
 
     def detect_array(
         self, rgb: np.ndarray, size: tuple[int, int] | None = None, name: str = "An image"

@@ -216,6 +216,12 @@ class ScoredBoxes:
         ranked = self[np.argsort(-self.scores, kind="stable")]
         return ranked[np.unique(ranked.classes, return_index=True)[1]]
 
+    def top_scores(self, class_count: int) -> np.ndarray:
+        """(K,) each class's best score; 0 for a class without a box."""
+        scores = np.zeros(class_count)
+        np.maximum.at(scores, self.classes, self.scores)
+        return scores
+
     def to_instances(self, height: int, width: int) -> "Instances":
         import torch
         from detectron2.structures import Boxes, Instances

@@ -33,6 +33,28 @@ def test_paths_arrays_and_pil_images_are_alike(predictor):
     assert predictor([]) == []
 
 
+def test_bytes_and_four_channels_are_read_like_their_file(predictor, tmp_path):
+    rgba = np.array(Image.open(IMAGE).convert("RGBA"))
+    grab = rgba[..., [2, 1, 0, 3]] * np.uint8([1, 1, 1, 0])
+    assert_all_alike(predictor([IMAGE, IMAGE.read_bytes(), grab]))
+    rgba[:30, :, 3] = 0
+    Image.fromarray(rgba).save(tmp_path / "clear.png")
+    assert_all_alike(predictor([tmp_path / "clear.png", rgba[..., [2, 1, 0, 3]]]))
+    with pytest.raises(SpdlError, match="in these bytes"):
+        predictor(b"no image")
+
+
+def test_tracked_frames_reach_rows_and_supervision():
+    predictor = Predictor(STORED / "run", min_score=0, max_objects=2)
+    first, second = predictor.track(iter([IMAGE, IMAGE]))
+    assert first.track_ids.tolist() == [x["track_id"] for x in predictor.rows(second)] == [1, 2]
+    detections = predictor.to_supervision(second)
+    assert detections.tracker_id.tolist() == [1, 2]
+    assert detections["class_name"].tolist() == [x["class"] for x in predictor.rows(second)]
+    assert np.array_equal(detections.xyxy, second.pred_boxes.tensor)
+    assert len(predictor.to_supervision(second[:0])) == 0
+
+
 def test_a_grey_array_is_a_grey_image(predictor):
     grey = Image.open(IMAGE).convert("L")
     array = np.asarray(grey)

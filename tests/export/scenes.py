@@ -15,7 +15,7 @@ from spdl_d2.structures.boxes import ScoredBoxes
 class BrightSpots:
     """A square's score is its brightness."""
 
-    device, classes = torch.device("cpu"), ["spot"]
+    device, classes, thresholds = torch.device("cpu"), ["spot"], [0.7]
 
     def __init__(self):
         self.calls, self.before_call, self._mutex = 0, {}, threading.Lock()

@@ -8,7 +8,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from spdl_d2 import SpdlError, predict
-from tests.export.conftest import STORED_RUN, encode, files_in
+from tests.export.conftest import STORED_RUN, encode, files_in, read_csv
 from tests.export.scenes import scene, write_clip
 from tests.helpers import read_json, write
 
@@ -127,3 +127,20 @@ def test_bad_input_gets_a_message_and_leaves_no_folder(detector, tmp_path, name,
     with pytest.raises(SpdlError, match=message):
         predict(STORED_RUN, tmp_path / name, tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_scores_has_a_row_for_each_image_and_video_even_below_the_threshold(detector, tmp_path):
+    (tmp_path / "card").mkdir()
+    for name, level in (("bright", 255), ("dim", 153), ("empty", 0)):
+        Image.fromarray(scene(0) // 255 * level).save(tmp_path / f"card/{name}.png")
+    write_clip(
+        tmp_path / "card/clip.mov", [scene(0) // 255 * x for x in (0, 204, 153)], "png", "rgb24"
+    )
+    result = predict(STORED_RUN, tmp_path / "card", tmp_path / "out", format="scores")
+    assert read_csv(result.files[0]) == [
+        ["image", "spot", "found"],
+        ["bright.png", "1.0000", "spot"],
+        ["dim.png", "0.6000", ""],
+        ["empty.png", "0.0000", ""],
+        ["clip.mov", "0.8000", "spot"],
+    ]

@@ -13,7 +13,7 @@ from PIL import Image
 from spdl_d2 import ScoredBoxes, predict
 from spdl_d2.export.labelled import LabelledImage
 from spdl_d2.export.tracks import sightings, tracked
-from spdl_d2.export.video import Video, write_video
+from spdl_d2.export.video import Video, video_writer
 from tests.export.conftest import STORED_RUN, files_in, read_csv
 from tests.export.scenes import scene, write_clip
 from tests.helpers import read_json, write
@@ -89,8 +89,8 @@ def test_colours_follow_the_tag_or_else_the_size(tmp_path, size, tag, stored):
         container.mux([*stream.encode(frame), *stream.encode()])
     rgb = first_frame(tmp_path / "clip.mp4")
     assert np.abs(rgb[9, 9] - (200, 40, 40)).max() <= 4
-    with (tmp_path / "drawn.mp4").open("wb") as file:
-        write_video(file, [(0, rgb.astype(np.uint8))], Fraction(10))
+    with (tmp_path / "drawn.mp4").open("wb") as file, video_writer(file, Fraction(10)) as add:
+        add(0, rgb.astype(np.uint8))
     assert np.abs(first_frame(tmp_path / "drawn.mp4")[9, 9] - rgb[9, 9]).max() <= 4
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..folder import ExportFolder
 from ..labelled import LabelledSet
-from . import coco, counts, label_studio, table, voc, yolo
+from . import coco, counts, label_studio, scores, table, voc, yolo
 
 
 @dataclass(frozen=True)
@@ -34,4 +34,5 @@ FORMATS = {
     "label-studio": Format(label_studio.write, label_studio.FILES, has_images=True),
     "csv": Format(table.write, (table.FILE,)),
     "counts": Format(counts.write, (counts.FILE,)),
+    "scores": Format(scores.write, (scores.FILE,)),
 }
