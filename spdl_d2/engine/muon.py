@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024), with which a small head learns more from a few hundred steps.
 
 timm's and torch's always orthogonalise in bfloat16. Where a CPU has to emulate that, their step
-takes several times as long as the rest of training: see `tools/benchmark.py optimizers`.
+takes several times as long as the rest of training: see `python -m tools.speed optimizers`.
 """
 
 from collections import defaultdict

@@ -59,7 +59,7 @@ def _as_rgb(image: ImageLike, white_level: float) -> np.ndarray:
         return to_rgb(Image.fromarray(image.reshape(image.shape[:2])), white_level)
     if image.shape[2:] not in ((3,), (4,)) or image.dtype != np.uint8 or not image.size:
         raise SpdlError(
-            f"Expected an (H, W, 3), (H, W, 4) or (H, W) uint8 array, not {image.dtype} {image.shape}."
+            f"Expected an (H, W, 3 or 4) or (H, W) uint8 array, not {image.dtype} {image.shape}."
         )
     if image[..., 3:].any():  # Screen grabs have a fourth channel of zeros, which is no alpha.
         return to_rgb(Image.fromarray(image[..., [2, 1, 0, 3]]))

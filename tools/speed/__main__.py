@@ -1,4 +1,3 @@
-#!/usr/bin/env python
 """Speed and memory, each beside its peer in the same run. Linux only.
 
 cold        train_net.py on VOC 2007 from an empty cache, beside the bare backbone
@@ -11,6 +10,7 @@ proposals   `spdl proposals` on one core, beside OpenCV contrib's fast Selective
 startup     `spdl --help` and `spdl check` on --images, beside `import torch`
 
 Any KEY VALUE settings at the end go to the run that is measured.
+`tools.speed.exports` measures the ONNX files, and `tools.speed.memory` a large set.
 """
 
 import argparse
@@ -25,7 +25,6 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from benchmark_peers import STOCK_FAST_RCNN, BareBackbone, run_python, seconds_each
 from detectron2.engine.hooks import CallbackHook
 from detectron2.modeling import build_model
 from detectron2.utils.events import EventStorage
@@ -45,10 +44,12 @@ from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.records import ImageRecord
 from spdl_d2.utils.command import as_command
 
+from .peers import STOCK_FAST_RCNN, BareBackbone, run_python, seconds_each
+
 Table = list[list[Any]]
 VOC_VAL = ("voc_2007_val",)
-TRAIN_NET = Path(__file__).with_name("train_net.py")
-SIMULATED_DEVICE = Path(__file__).parents[1] / "tests" / "simdevice.py"
+TRAIN_NET = Path(__file__).parents[1] / "train_net.py"
+SIMULATED_DEVICE = Path(__file__).parents[2] / "tests" / "simdevice.py"
 NO_ZOOM = ["SPDL.FIRST_BOXES.ZOOM_PATCHES", 0, "SPDL.FIRST_BOXES.STEPS", 50]
 
 

@@ -1,10 +1,12 @@
-"""The peers of tools/benchmark.py, and how commands and functions are timed."""
+"""The peers of the benchmarks, and how commands and functions are timed."""
 
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import chdir
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -68,6 +70,18 @@ class BareBackbone:
         """For one image."""
         with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, self._is_mixed):
             return seconds_each(self._net, self._images)
+
+
+def yolo26n(folder: Path) -> bytes:
+    """Its network at 640 as an ONNX file, with random weights. Nothing is fetched or reported."""
+    os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(folder))
+    try:
+        from ultralytics import YOLO
+    except ImportError as error:
+        raise SpdlError("The peer is missing: `pip install --no-deps ultralytics`.") from error
+    with chdir(folder):
+        file = YOLO("yolo26n.yaml").export(format="onnx", imgsz=640, simplify=False, device="cpu")
+        return Path(file).read_bytes()
 
 
 class Cost(NamedTuple):

@@ -1,4 +1,3 @@
-#!/usr/bin/env python
 """The peak memory of `train`, `label`, `report` and `review` on many images, beside a few.
 
 The images are small and drawn, and the backbone is tiny and random, so that nearly all that grows
@@ -18,12 +17,13 @@ from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
-from benchmark_peers import Cost, cost_of, run_python
 from matplotlib import colormaps
 from PIL import Image
 from tabulate import tabulate
 
 from spdl_d2.utils.command import as_command
+
+from .peers import Cost, cost_of, run_python
 
 SIDE, CLASSES = 42, 20
 TINY_RECIPE = {
