@@ -29,6 +29,7 @@ from ..utils.logs import log_to
 _SAMPLE_IMAGES = 4
 _SAMPLE_SIDE = 1000  # A larger JPEG is decoded at a fraction of its size.
 _SAME_OBJECT_IOU = 0.5
+_LOW_AGREEMENT = 0.7
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,19 @@ class OnnxResult:
     images: int
     agreement: float | None
     size: int | None = None
+
+    def verdict(self) -> str:
+        """The agreement in words, with a warning if it is poor."""
+        if self.agreement is None:
+            cause = "too few to hold some out, or gone" if self.size else "gone"
+            return f"Warning: it was not compared with the run. The training images are {cause}."
+        kind = "images that it did not train on" if self.size else "training images"
+        words = (
+            f"On {self.images} {kind}, it and the run agree on {self.agreement:.0%} of the boxes."
+        )
+        if self.agreement < _LOW_AGREEMENT:
+            words += "\nWarning: that is little. Score it on images of your own before you use it."
+        return words
 
 
 def _require_free(out: Path) -> None:

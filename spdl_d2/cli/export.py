@@ -6,8 +6,6 @@ from pathlib import Path
 from .export_options import add_min_score, add_moved_images
 from .places import add_run
 
-_LOW_AGREEMENT = 0.7
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
@@ -53,18 +51,4 @@ def run(args: argparse.Namespace) -> None:
         print("A fixed grid of boxes stands in for Selective Search.")
     if result.size:
         print(f"It sees each image at {result.size} x {result.size} pixels.")
-    if result.agreement is not None:
-        kind = "images that it did not train on" if args.small else "training images"
-        print(
-            f"On {result.images} {kind}, it and the run agree on {result.agreement:.0%} of the "
-            "detections."
-        )
-        if result.agreement < _LOW_AGREEMENT:
-            print("Warning: that is little. Score it on images of your own before you use it.")
-    elif args.small:
-        print(
-            "Warning: how far it agrees with the run is not known. The set is too small to hold "
-            "images out, or they are gone; see --images."
-        )
-    else:
-        print("The training images are gone, so the check used made-up ones; see --images.")
+    print(result.verdict())

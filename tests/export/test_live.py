@@ -22,20 +22,24 @@ from tests.helpers import read_json
 
 @pytest.fixture
 def serve(monkeypatch):
-    """Takes a function that gives a response's pieces, and returns their address."""
+    """Takes a file's bytes, or a function that gives a stream's pieces. Returns the address."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
-            self.send_header("Content-Type", server.kind)
+            for name, value in server.headers.items():
+                self.send_header(name, value)
             self.end_headers()
             with suppress(ConnectionError):
                 for piece in server.pieces():
                     self.wfile.write(piece)
 
-    def serve(pieces, kind="multipart/x-mixed-replace;boundary=frame"):
-        server.pieces, server.kind = pieces, kind
+    def serve(pieces):
+        server.pieces = pieces
+        server.headers = {"Content-Type": "multipart/x-mixed-replace;boundary=frame"}
+        if isinstance(pieces, bytes):
+            server.pieces, server.headers = lambda: [pieces], {"Content-Length": len(pieces)}
         return f"http://me:secret@127.0.0.1:{server.server_port}/gate?token=secret"
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -103,13 +107,13 @@ def test_frames_that_come_while_the_detector_is_busy_are_dropped(detector, serve
 
 def test_a_recording_at_an_address_loses_no_frame(detector, serve, tmp_path):
     clip = write_clip(tmp_path / "clip.mkv").read_bytes()
-    result = predict(STORED_RUN, serve(lambda: [clip], "video/x-matroska"), tmp_path / "out")
+    result = predict(STORED_RUN, serve(clip), tmp_path / "out")
     assert (result.frames, result.dropped, result.skipped) == (20, 0, [])
 
 
 def test_a_source_that_is_no_video_is_named_without_its_password(detector, serve, tmp_path):
     with pytest.raises(SpdlError, match=r"video http://127.0.0.1:\d+/gate: "):
-        predict(STORED_RUN, serve(lambda: [b"Log in first"], "text/plain"), tmp_path / "out")
+        predict(STORED_RUN, serve(b"Log in first"), tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

@@ -13,7 +13,8 @@ from spdl_d2.export.onnx import check
 from spdl_d2.export.onnx.static import padded_postprocessing
 from spdl_d2.modeling.postprocessing import Postprocessing
 from spdl_d2.readers.images import read_image, resize
-from tests.helpers import box_arrays, python
+from tests.helpers import python
+from tests.strategies import box_arrays
 
 # Each gives `outputs` for `rgb` from `file`, in a process of its own.
 RUNTIMES = {

@@ -48,9 +48,7 @@ class MobileBackbone(Backbone):
 
     def train(self, mode: bool = True) -> "MobileBackbone":
         super().train(mode)
-        import os
-
-        for layer in self.body.modules() if os.environ.get("FROZEN_BN") else self._frozen:
+        for layer in self._frozen:
             layer.eval()
         return self
 
