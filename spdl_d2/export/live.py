@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -83,7 +83,7 @@ class LiveVideo(Video):
                     )
             self.damage = decoder.damage
 
-    def newest_frames(self) -> Iterator[Frame]:
+    def newest_frames(self) -> Generator[Frame, None, None]:
         """Until the source ends or `stop` is set."""
         if self._container.duration:  # A recording at an address can wait for its reader.
             yield from self._decoded()

@@ -1,5 +1,7 @@
 """One of timm's MobileNets, with its last three scales merged into one feature map."""
 
+from typing import Any
+
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone
@@ -24,7 +26,8 @@ class MobileBackbone(Backbone):
 
     def __init__(self, *, body: nn.Module, channels: int) -> None:
         super().__init__()
-        self.body, scales = body, body.feature_info
+        self.body = body
+        scales: Any = body.feature_info
         layers = list(body.modules())
         *_, last_frozen = body.get_submodule(scales.module_name(0)).modules()
         self._frozen = [x for x in layers[: layers.index(last_frozen) + 1] if x._parameters]
