@@ -28,15 +28,16 @@ check() {
     large) train sp_voc07_large sp_voc07_large ;;
     masks) train sp_voc07_masks sp_voc07_masks ;;
     paper)  # The paper's central claim: Algorithm 1 beats MIL, from the same W0.
-      train resnet18_sp paper/voc07_resnet18 &&
-        train resnet18_mil paper/voc07_resnet18 SPDL.PROTOCOL mil SPDL.INIT.FROM_RUN "$out/resnet18_sp" ;;
+      "$python" tools/ablation.py --config paper/voc07_vgg16 --seeds 1 --out "$out/table8" \
+        MODEL.DEVICE "$device" ;;
+    disc) train disc_voc07 disc_voc07 ;;
     tests) "$python" -m pytest -q ;;
     *) echo "There is no check '$1'." >&2; return 2 ;;
   esac
 }
 
 status=0
-for name in ${*:-recipes demo default fast_rcnn large masks paper tests}; do
+for name in ${*:-recipes demo default fast_rcnn large masks paper disc tests}; do
   began=$SECONDS result=passed
   check "$name" || { result=FAILED; status=1; }
   echo "$name: $result in $((SECONDS - began)) seconds" | tee -a "$out/summary.txt"

@@ -13,7 +13,7 @@ def test_a_failed_check_stops_no_other_and_the_default_recipe_is_trained(tmp_pat
     command, variables = [ROOT / "tools/gpu_checks.sh", tmp_path], {"PYTHON": str(stand_in)}
     result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert result.returncode == 1
-    assert result.stdout.count("FAILED") == 2 and result.stdout.count("passed") == 6
+    assert result.stdout.count("FAILED") == 2 and result.stdout.count("passed") == 7
     calls = [line.split() for line in (tmp_path / "calls").read_text().splitlines()]
     trained = [load_config(x[2], x[3:]).MODEL for x in calls if x[1] == "--config-file"]
     assert {model.DEVICE for model in trained} == {"cuda"}

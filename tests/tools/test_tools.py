@@ -1,11 +1,23 @@
 import hashlib
+import itertools
 import runpy
 import tarfile
 
 import numpy as np
 import pytest
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from tests.helpers import ROOT, TINY, read_json, register_toy, write_tiny_dinov2
+from spdl_d2.modeling.backbones import convnets
+from tests.engine.test_configs import SMALL_NETWORK
+from tests.helpers import (
+    ROOT,
+    TINY,
+    assert_same_model,
+    read_json,
+    register_toy,
+    slim_convnet,
+    write_tiny_dinov2,
+)
 
 
 def test_the_download_is_verified_and_unpacked(toy, tmp_path):
@@ -58,6 +70,39 @@ def test_table_8_on_one_config_gives_each_rounds_selection_and_is_not_run_twice(
     written = model.stat().st_mtime_ns
     main(command)
     assert model.stat().st_mtime_ns == written and (tmp_path / "table.md").read_text() == table
+
+
+def test_the_papers_table_8_continues_wherever_it_is_stopped(toy, tmp_path, monkeypatch):
+    settings = SMALL_NETWORK | {
+        "DATASETS.TRAIN": [register_toy(toy, "both")],
+        "DATASETS.TEST": [register_toy(toy)],
+        "SOLVER.CHECKPOINT_PERIOD": 2,
+        "SPDL.BACKBONE.CONVNET": "alexnet",  # Slimmed, it is much quicker to store.
+        "SPDL.CLASSIFIER.STEPS": 5,
+        "SPDL.INIT.CLASS_CAPS": [],
+        "SPDL.INIT.MIN_STEPS": 5,
+        "SPDL.ITERATIONS": 1,
+        "SPDL.MIN_STEPS": 5,
+    }
+    command = ["--config", "paper/voc07_resnet18_cached", "--protocols", "sp", "--seeds", "1"]
+    words = [*TINY, *(str(x) for pair in settings.items() for x in pair)]
+    main = runpy.run_path(str(ROOT / "tools/ablation.py"))["main"]
+    monkeypatch.setattr(convnets, "get_model", slim_convnet)
+    main([*command, "--out", str(tmp_path / "whole"), *words])
+
+    # The classifier, Init and the round each take five steps, so each is stopped once.
+    steps = itertools.count(1)
+
+    def stop_now_and_then(*_):
+        if next(steps) % 6 == 3:
+            raise KeyboardInterrupt
+
+    with register_optimizer_step_pre_hook(stop_now_and_then):
+        for _ in range(3):
+            with pytest.raises(SystemExit, match="130"):
+                main([*command, "--out", str(tmp_path / "stopped"), *words])
+        main([*command, "--out", str(tmp_path / "stopped"), *words])
+    assert_same_model(tmp_path / "whole/sp/seed0", tmp_path / "stopped/sp/seed0")
 
 
 def test_predictive_power_on_a_worked_example():
