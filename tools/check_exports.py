@@ -80,7 +80,10 @@ def read_with_supervision(export: Path, format_name: str) -> Boxes:
             images, str(export / "labels"), str(export / "data.yaml")
         )
     return {
-        key(path): [(dataset.classes[label], *box) for box, _, _, label, *_ in found]
+        key(path): [
+            (dataset.classes[label], *box)
+            for box, label in zip(found.xyxy, np.asarray(found.class_id).tolist(), strict=True)
+        ]
         for path, found in dataset.annotations.items()
     }
 

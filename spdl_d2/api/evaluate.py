@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import SpdlError
-from ..evaluation.answers import score_answers
+from ..evaluation.answers import by_group, score_answers
 from ..evaluation.record import record_evaluation
 from ..evaluation.trained_on import were_trained_on
 from ..inference.predictor import Predictor
@@ -81,6 +81,7 @@ def _against_tags(
     unknown = class_mask([[label for label in x.unknown if label < count] for x in kept], count)
     found = map_network(predictor, [x.file_name for x in kept], "Detecting", predictor.device)
     scores = np.stack([ScoredBoxes.from_instances(x).top_scores(count) for x in found])
+    scores, tagged, unknown = (by_group(x, kept) for x in (scores, tagged, unknown))
     return score_answers(scores, tagged, unknown & ~tagged, classes, thresholds) | {
         "unknown_classes": foreign,
         "training_images": len(kept) if all(seen) else 0,

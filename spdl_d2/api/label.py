@@ -47,6 +47,7 @@ def _read_images(
                 file=Path(record.file_name),
                 verified=verified,
                 digest=record.digest,
+                group=record.group,
             )
         )
     if images and not any((images / name).is_file() for name in names):

@@ -23,6 +23,7 @@ from ..readers.ground_truth import read_boxed_folder, scored_digests
 from ..readers.names import class_key, quoted
 from ..runs.corrections import former_names
 from ..runs.folder import ModelFolder
+from ..runs.frames import frames_folder
 from ..runs.images import HeldOut
 from ..runs.inheriting import Inheritance, joined_held_out
 from ..runs.restating import statement_of
@@ -169,27 +170,29 @@ def train(
     options, run = TagOptions(**tag_options), ModelFolder(cfg.OUTPUT_DIR)
     earlier = Inheritance.of(origin, Path(from_images) if from_images else None) if origin else None
     known = earlier.known.classes if earlier else ()
-    folder = read_tagged_folder(
-        Path(images),
-        tags,
-        options,
-        boxes=boxes,
-        untagged=untagged,
-        known_classes=known,
-        val=val,
-        scored=_scored_digests(val, val_boxes, origin) if untagged else (),
-    )
-    _say(describe(folder))
-    training_set = _with_statements(folder)
-    if earlier:
-        training_set, notes = earlier.added_to(
-            training_set, incomplete=options.incomplete, only_new=only_new
+    with frames_folder(run) as frames:
+        folder = read_tagged_folder(
+            Path(images),
+            tags,
+            options,
+            boxes=boxes,
+            untagged=untagged,
+            known_classes=known,
+            val=val,
+            scored=_scored_digests(val, val_boxes, origin) if untagged else (),
+            frames=frames,
         )
-        _say(*notes)
-    training_set = as_the_run_read_them(run, training_set)
-    chosen = chosen_keys(os.fspath(config) if config else None, settings)
-    held_out = _held_out(val, val_boxes, training_set, origin)
-    if held_out and "SPDL.SCORE_EVERY_STAGE" not in chosen:
-        cfg.SPDL.SCORE_EVERY_STAGE = True
-    data = RunData.of_own_images(cfg, training_set, held_out)
-    return SelfPacedTrainer(cfg, data, chosen).train()
+        _say(describe(folder))
+        training_set = _with_statements(folder)
+        if earlier:
+            training_set, notes = earlier.added_to(
+                training_set, incomplete=options.incomplete, only_new=only_new
+            )
+            _say(*notes)
+        training_set = as_the_run_read_them(run, training_set)
+        chosen = chosen_keys(os.fspath(config) if config else None, settings)
+        held_out = _held_out(val, val_boxes, training_set, origin)
+        if held_out and "SPDL.SCORE_EVERY_STAGE" not in chosen:
+            cfg.SPDL.SCORE_EVERY_STAGE = True
+        data = RunData.of_own_images(cfg, training_set, held_out)
+        return SelfPacedTrainer(cfg, data, chosen).train()

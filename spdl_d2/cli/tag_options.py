@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from ..readers.formats.options import UNCERTAIN_CHOICES, TagOptions
+from ..readers.formats.options import FRAMES_PER_CLIP, UNCERTAIN_CHOICES, TagOptions
 
 
 class _OneOrSeveral(argparse.Action):
@@ -73,11 +73,23 @@ def add_tag_options(parser: argparse.ArgumentParser, for_training: bool = True) 
         metavar="A,B",
         help="tags or folders that mean that nothing is there, as 'empty' and 'good' do",
     )
+    group.add_argument(
+        "--frames-per-clip",
+        type=int,
+        default=FRAMES_PER_CLIP,
+        metavar="N",
+        help="the most frames to take from a video (default: %(default)s)",
+    )
     table = parser.add_argument_group("tables")
     table.add_argument("--image-column", metavar="NAME", help="the column of images")
     table.add_argument("--folder-column", metavar="NAME", help="the column of their folders")
     table.add_argument("--tag-column", metavar="A,B", help="the column or columns of tags")
     table.add_argument("--class-columns", metavar="A,B", help="columns that are one class each")
+    table.add_argument(
+        "--group-column",
+        metavar="A,B",
+        help="the column of bursts or events; a tag then says that some of their frames show it",
+    )
     table.add_argument("--ignore-columns", metavar="A,B", help="columns to pass over")
     table.add_argument(
         "--tag-separator", metavar="MARK", help="between a cell's tags: a mark, space or none"

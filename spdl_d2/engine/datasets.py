@@ -16,6 +16,7 @@ from ..datasets.registered import (
 from ..errors import SpdlError
 from ..readers.ground_truth import GroundTruth
 from ..runs.images import HeldOut
+from ..runs.resuming import GROUPS_INPUT
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.cache import Cache
 from ..utils.files import file_digest, value_digest
@@ -45,7 +46,9 @@ def training_digests(images: TaggedSet) -> dict[str, str]:
         if record.verdicts
     ]
     settled = [[record.name, record.settled] for record in images.records if record.settled]
+    groups = [[x.name, x.group, x.shares_tags] for x in images.records if x.group]
     return {
+        GROUPS_INPUT: value_digest(groups) if groups else "",
         "the answers to the audit": value_digest(settled) if settled else "",
         "the verdicts on boxes": value_digest(verdicts) if verdicts else "",
         "the training images or their tags": images.digest(),

@@ -47,9 +47,18 @@ def _segments(model: SpdlDetector, source: ImageSource, images: TaggedSet) -> Se
 
 def _log(evidence: TagEvidence, images: TaggedSet) -> None:
     tagged = class_mask(images.tags, len(images.classes))
-    if doubted := (tagged & ~evidence.present).sum():
+    latent = class_mask([x.latent_tags for x in images.records], len(images.classes))
+    if frames := latent.any(axis=1).sum():
+        shown = (latent & evidence.present).any(axis=1)
+        unsure = (latent & evidence.unknown).any(axis=1) & ~shown
         logger.info(
-            f"{doubted} of the {tagged.sum()} tags look wrong. Training leaves them out, unless "
+            f"Of the {frames} frames of tagged groups, {shown.sum()} seem to show their class, and "
+            f"{frames - shown.sum() - unsure.sum()} not to. The rounds decide the other "
+            f"{unsure.sum()}."
+        )
+    if doubted := evidence.left_out(images.records):
+        logger.info(
+            f"{doubted} of the tags look wrong. Training leaves them out, unless "
             "the detector comes to find their objects."
         )
     if evidence.is_incomplete:
@@ -66,12 +75,15 @@ def gather_evidence(
     if resuming:
         return on_main_rank(lambda: read_evidence(run))
     settled = _settled(images)
-    if not options.ENABLED or settled.all() or not any(images.tags):
+    # Whatever the recipe, a group's tag must not be forced on all of its frames.
+    is_wanted = options.ENABLED or any(x.latent_tags for x in images.records)
+    if not is_wanted or settled.all() or not any(images.tags):
         on_main_rank(lambda: write_evidence(run, None))
         return None
     segments = _segments(model, source, images)
     # A continued detector finds the objects itself, which spares seeding them.
-    add_tags, views = not cfg.SPDL.CONTINUE.RUN, None
+    add_tags, views = options.ENABLED and not cfg.SPDL.CONTINUE.RUN, None
+    overrule = options.ENABLED and options.OVERRULE
     has_untagged = any(len(x.unknown) == len(images.classes) for x in images.records)
     if add_tags and has_untagged and (finder := object_finder(cfg, model, source, data.cache)):
         pairs = zip(segments, finder.main_looks(images.records), strict=True)
@@ -79,7 +91,7 @@ def gather_evidence(
 
     def weigh() -> TagEvidence:
         evidence = weigh_tags(
-            segments, images.records, settled, overrule=options.OVERRULE, add_tags=add_tags
+            segments, images.records, settled, overrule=overrule, add_tags=add_tags
         )
         if views:
             evidence = with_untagged_named(evidence, images.records, views)

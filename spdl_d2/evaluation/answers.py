@@ -1,11 +1,13 @@
 """Scoring whole images' answers against tags: is a class there, wherever it may be?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
+from ..structures.records import ImageRecord, group_numbers
 from .metrics import mean_or_none
 
 
@@ -16,6 +18,14 @@ def auroc(scores: np.ndarray, is_present: np.ndarray) -> float | None:
         return None
     wins = rankdata(scores)[is_present].sum() - present * (present + 1) / 2
     return float(100 * wins / (present * absent))
+
+
+def by_group(values: np.ndarray, records: Sequence[ImageRecord]) -> np.ndarray:
+    """The images' (N, K) values, with one row of the highest for frames that share their tags."""
+    shared = group_numbers([x if x.shares_tags else replace(x, group="") for x in records])
+    highest = values.copy()
+    np.maximum.at(highest, shared, values)
+    return highest[np.unique(shared)]
 
 
 def _figures(scores: np.ndarray, is_found: np.ndarray, is_present: np.ndarray) -> dict[str, Any]:

@@ -99,7 +99,8 @@ def read_signs(run: ModelFolder) -> Sequence[ImageSigns]:
     for index, record in enumerate(records):
         scores = dict(peaks[index].scores)
         sets = labels[index].sure(), tops[index], seeds[index].sure()
-        shown = sorted({*record.tags, *sets[0].classes.tolist()})
+        own = set(record.tags).difference(record.latent_tags)  # A group's frame may well be empty.
+        shown = sorted({*own, *sets[0].classes.tolist()})
         tags = [_tag_signs(record, label, scores.pop(label, 0.0), *sets) for label in shown]
         if evidence:
             heeded = evidence.present[index] | evidence.unknown[index]

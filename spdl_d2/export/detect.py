@@ -13,6 +13,7 @@ from detectron2.structures import Instances
 from ..errors import SpdlError
 from ..inference.predictor import Predictor
 from ..readers.images import NO_MEMORY, UnreadableImage, read_image, unread_pages
+from ..readers.video import Frame, UnreadableVideo, Video
 from ..structures.boxes import ScoredBoxes
 from ..utils.threads import progress
 from .exporter import Skipped
@@ -22,7 +23,6 @@ from .saved_detections import SavedDetections
 from .sources import Sources
 from .team import Team
 from .tracks import tracked
-from .video import Frame, UnreadableVideo, Video
 
 if TYPE_CHECKING:
     from ..masks.segmenter import Segmenter

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ..inference.draw import TRACK_ID
+from ..readers.video import Video
 from ..structures.boxes import ScoredBoxes
 from ..utils.files import value_digest
-from .video import Video
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class LabelledImage:
         video: the relative path of a frame's video.
         frame, time: a frame's number from 0, and its seconds from the video's start.
         digest: of the file's content, if that is known.
+        group: the clip, burst or event that a training image belongs to, if any.
         class_scores: each class's best score, even below its threshold, if that was asked for.
     """
 
@@ -40,6 +41,7 @@ class LabelledImage:
     frame: int | None = None
     time: float | None = None
     digest: str = ""
+    group: str = ""
     class_scores: list[float] | None = None
 
     @property

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import av
 
 from ..errors import SpdlError
-from .video import Decoder, Frame, UnreadableVideo, Video, open_film, rate_of
+from ..readers.video import Decoder, Frame, UnreadableVideo, Video, open_film, rate_of
 
 _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _CAMERA = re.compile(r"(?:/dev/video)?(\d+)")

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..inference.draw import draw_boxes
 from ..readers.images import NO_MEMORY, UnreadableImage, alone_if_huge
+from ..readers.video import Frame, Video, video_writer
 from ..utils.threads import progress, read_ahead
 from .folder import ExportFolder
 from .images import (
@@ -23,7 +24,6 @@ from .images import (
 from .labelled import LabelledImage, LabelledSet
 from .names import class_folders
 from .tracks import sightings
-from .video import Frame, Video, video_writer
 
 
 @dataclass(frozen=True)

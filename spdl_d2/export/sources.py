@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ..errors import SpdlError
 from ..readers.images import IMAGE_SUFFIXES
-from ..readers.listing import list_folder
-from .video import VIDEO_SUFFIXES
+from ..readers.listing import VIDEO_SUFFIXES, list_folder
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class _Item(NamedTuple):
     classes: tuple[int, ...]
     source: Hashable  # The same for the frames of a video, and for files with the same pixels.
     thumbnail: bytes
+    group: str
 
 
 def _describe(image: LabelledImage) -> _Item:
@@ -57,7 +58,9 @@ def _describe(image: LabelledImage) -> _Item:
             thumbnail = (
                 Image.fromarray(rgb).convert("L").resize(cells, Image.Resampling.BOX).tobytes()
             )
-    return _Item(image.stem, tuple(set(image.boxes.classes.tolist())), source, thumbnail)
+    return _Item(
+        image.stem, tuple(set(image.boxes.classes.tolist())), source, thumbnail, image.group
+    )
 
 
 def _links_by_key(keys: Sequence[Hashable]) -> np.ndarray:
@@ -81,8 +84,9 @@ def _place_in_series(item: _Item) -> tuple[str, list[int], str]:
 def _links_by_scene(items: Sequence[_Item]) -> np.ndarray:
     """(2, N) pairs of indices of images that follow each other in `items`, and show one scene."""
     rows = np.flatnonzero([bool(item.thumbnail) for item in items])
-    series = np.array([_place_in_series(items[row])[0] for row in rows], object)
-    distances = np.abs(np.diff(_looks([items[row].thumbnail for row in rows]), axis=0)).mean(axis=1)
+    seen = [item for item in items if item.thumbnail]
+    series = np.array([_place_in_series(item)[0] for item in seen])
+    distances = np.abs(np.diff(_looks([item.thumbnail for item in seen]), axis=0)).mean(axis=1)
     is_linked = (series[:-1] == series[1:]) & (distances < _SAME_SCENE_DISTANCE)
     return np.array([rows[:-1][is_linked], rows[1:][is_linked]])
 
@@ -117,7 +121,7 @@ def _links_within_parts(
     items: Sequence[_Item], groups: Sequence[list[_Item]], wanted: int
 ) -> np.ndarray:
     """(2, N): links that keep the `groups`, but cut the end off each that is too large."""
-    parts = {}
+    parts: dict[str, tuple[int, bool]] = {}
     for number, group in enumerate(groups):
         is_too_large = len(group) > _OVERSHOOT * wanted
         end = round((1 - _VALIDATION_SHARE) * len(group)) if is_too_large else len(group)
@@ -150,10 +154,10 @@ def _hold_out(groups: Sequence[list[_Item]], wanted: int) -> list[_Item]:
 def validation_stems(labelled: LabelledSet) -> set[str]:
     """The stems of about a fifth of the images. Empty only if they are all the same image.
 
-    Copies of an image stay on one side, and so do the frames of a video. So do images that look
-    alike or are named like frames, as long as that leaves a usable split. If it does not, a long
-    series gives its last fifth. The draw is seeded by the names, so it is the same in every export,
-    and few images change sides when others come.
+    Copies of an image stay on one side, and so do the frames of a video or a group. So do images
+    that look alike or are named like frames, as long as that leaves a usable split. If it does not,
+    a long series gives its last fifth. The draw is seeded by the names, so it is the same in every
+    export, and few images change sides when others come.
     """
     items = sorted(read_ahead(_describe, labelled.images()), key=_place_in_series)
     if len(items) < 2:
@@ -161,7 +165,8 @@ def validation_stems(labelled: LabelledSet) -> set[str]:
     wanted = max(1, round(_VALIDATION_SHARE * len(items)))
     frames = (_SAVED_FRAME.match(item.stem) for item in items)
     named = _links_by_key([match and (match[1] or match[2]) for match in frames])
-    same = _links_by_key([item.source for item in items])
+    copies = _links_by_key([item.source for item in items])
+    same = np.hstack([copies, _links_by_key([item.group or None for item in items])])
     alike = [same, _links_by_look([item.thumbnail for item in items]), _links_by_scene(items)]
     parts = _links_within_parts(items, _groups(items, alike), wanted)
     for links in ([*alike, named], alike, [same, parts], [same]):  # The strictest first.
@@ -170,10 +175,10 @@ def validation_stems(labelled: LabelledSet) -> set[str]:
             break
     if not held and len(groups) > 1:
         held = min(groups, key=len)
-    elif not held and labelled.videos:
+    elif not held and (labelled.videos or items[0].group):
         logger.warning(
-            "All frames are of one video, so its last fifth is held out, and scores on that will "
-            "be too high. Export a folder of several videos to hold out whole ones."
+            "All frames are of one video or group, so its last fifth is held out, and scores on "
+            "that will be too high. Export several videos to hold out whole ones."
         )
         held = items[-wanted:]
     return {item.stem for item in held}

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..errors import SpdlError
+from ..readers.video import UnreadableVideo, video_writer
 from ..utils.spool import Spool
 from ..utils.threads import progress
 from .detect import Finder
@@ -19,7 +20,6 @@ from .labelled import LabelledImage, LabelledSet
 from .live import LiveVideo, stopped_by_signals
 from .names import Stems, frame_stem
 from .tracks import tracked
-from .video import UnreadableVideo, video_writer
 
 logger = logging.getLogger(__name__)
 

@@ -9,17 +9,19 @@ from pathlib import Path
 from ..errors import SpdlError
 from ..structures.records import ImageRecord, TaggedSet
 from .classes import cached_key, list_classes, order_beside
+from .clips import Clips, drop_stray_videos, pass_to_frames, videos_in
 from .discovery import read_tags
 from .formats.labels import Labels, Request, Skipped
 from .formats.mask_images import name_regions
 from .formats.options import TagOptions, as_names
 from .formats.shapes import has_area
 from .given_boxes import add_given_boxes, drop_image_attributes, latest, read_given
+from .groups import keep_groups_whole, note_on_groups, with_groups
 from .images import images_in
 from .listing import list_folder
 from .masks import without_masks
 from .meaning import interpret, unknown_classes
-from .names import ImageIndex, class_key, quoted
+from .names import ImageIndex, class_key, is_video, quoted
 from .opening import list_images as list_images
 from .opening import note_on_unread_pages
 from .opening import open_images as open_images
@@ -43,6 +45,7 @@ class TaggedFolder:
         unmentioned: the number of images that no label mentions.
         notes: which files and columns were used, and each choice that was made.
         labels: the tags as they were read, with any boxes that lie unused beside them.
+        clips: keeps the files of the videos' frames.
     """
 
     root: Path
@@ -52,6 +55,7 @@ class TaggedFolder:
     unmentioned: int
     notes: list[str]
     labels: Labels = field(repr=False)
+    clips: Clips | None = field(default=None, repr=False)
 
     @property
     def negatives(self) -> int:
@@ -72,10 +76,10 @@ class TaggedFolder:
         """Copies of an image pool what is known of them, so that it is never its own negative."""
         tags: dict[str, set[int]] = defaultdict(set)
         for record in self.records:
-            tags[record.digest].update(record.tags)
+            tags[record.digest].update(set(record.tags).difference(record.latent_tags))
 
         def pooled(record: ImageRecord) -> ImageRecord:
-            shown = tags[record.digest]
+            shown = tags[record.digest].union(record.tags)
             unknown = tuple(number for number in record.unknown if number not in shown)
             return replace(record, tags=sorted(shown), unknown=unknown)
 
@@ -88,11 +92,7 @@ def _paths(places: Places) -> list[Path]:
     return list(dict.fromkeys(Path(place) for place in several if place))
 
 
-def _without_other_splits(skipped: Skipped, root: Path, images: list[str], split: Split) -> Skipped:
-    if not skipped or len(split.images) == len(images):
-        return skipped
-    others = ImageIndex(root, sorted(set(images) - set(split.images)))
-
+def _without_other_splits(skipped: Skipped, others: ImageIndex) -> Skipped:
     def is_held_out(name: str) -> bool:
         return bool(others.find(name) or others.find(name.rpartition("/")[2]))
 
@@ -169,6 +169,7 @@ def read_tagged_folder(
     known_classes: Sequence[str] = (),
     val: Place | None = None,
     scored: Collection[str] = (),
+    frames: Path | None = None,
 ) -> TaggedFolder:
     """Read a folder of images with their tags.
 
@@ -181,6 +182,7 @@ def read_tagged_folder(
         known_classes: the classes of an earlier run, which keep their ids.
         val: the folder of validation images. It stays out if it lies within one of the others.
         scored: the digests of the validation images. None of the untagged images is one of them.
+        frames: the folder for the frames of videos. By default they last as long as the result.
     """
     options, tag_files, untagged_folders = options or TagOptions(), _paths(tags), _paths(untagged)
     if not root.is_dir():
@@ -189,21 +191,30 @@ def read_tagged_folder(
         raise SpdlError("Give either --tags or --keywords, not both.")
     listing = list_folder(root)
     kept, files = as_names(options.keep_tags), images_in(listing)
-    images = without_masks(root, files, kept) or list_images(root, kept)
+    clips, videos = Clips(frames, options.frames_per_clip), videos_in(listing)
+    images = sorted(without_masks(root, files, kept) + videos) or list_images(root, kept)
     apart = in_folders(root, images, untagged_folders)
     sources: Sequence[Path | None] = tag_files or [None]
     in_val = in_folders(root, images, _paths(val))
     splits = {x: choose_split(listing, images, x, options.split).without(in_val) for x in sources}
     split = Split.union(splits.values())
     given_parts = []
-    for path in _paths(boxes):
-        request = Request(ImageIndex(root, images), options.for_boxes(path in tag_files), True)
-        given_parts.append(read_given(path, request, split))
+    for path in _paths(boxes):  # They name a video's frames, and tags name the video.
+        index = ImageIndex(root, clips.in_place_of_videos(root, images))
+        request = Request(index, options.for_boxes(path in tag_files), True)
+        boxable = replace(split, images=clips.in_place_of_videos(root, split.images))
+        given_parts.append(read_given(path, request, boxable))
     given = latest(given_parts) if given_parts else None
     labels = read_tags(listing, splits, options, given, apart)
     if (unread := unread_files(listing, files)) and labels.kind == "folders":
         refuse_lost_classes(listing, unread, images, options)
+    if labels.kind == "folders":
+        drop_stray_videos(labels, files, kept)
+    if options.group_column and not labels.groups:
+        raise SpdlError(f"{labels.source} names no group under '{options.group_column}'.")
+    others = ImageIndex(root, sorted(set(images) - set(split.images)))
     held_out = labels.held_out | (given.held_out - labels.images.keys() if given else set())
+    held_out |= keep_groups_whole(labels, others)
     for source in filter(None, (labels, given)):
         source.drop(held_out & source.images.keys())
 
@@ -213,8 +224,14 @@ def read_tagged_folder(
     labels.notes += interpret(read, [*kept, *known_classes], options.uncertain, negative)
     if given and labels.images:
         drop_image_attributes(given, labels)
-    mentioned = sorted({name for source in read for name in source.images})
-    records, unreadable = open_images(root, mentioned)
+    boxed_frames = clips.open(root, videos)[0] if given else []
+    video_of = {frame.name: frame.group for frame in boxed_frames}
+    mentioned = sorted({video_of.get(name, name) for source in read for name in source.images})
+    records, unreadable = open_images(root, [name for name in mentioned if not is_video(name)])
+    sampled, unplayable = clips.open(root, list(filter(is_video, mentioned)))
+    pass_to_frames(labels, sampled, clips.limit)
+    records += [x for x in sampled if any(x.name in source.images for source in read)]
+    unreadable += unplayable
     if unreadable and not records:
         raise SpdlError(
             f"{labels.source} gives no readable image a tag. "
@@ -222,11 +239,11 @@ def read_tagged_folder(
         )
     labels.notes += [split.note] if split.note else note_on_mixed_splits(mentioned)
     classes = _list_classes(records, labels, given, known_classes, root)
-    records = _with_tags(records, labels, classes, options.incomplete)
+    records = with_groups(_with_tags(records, labels, classes, options.incomplete), labels, classes)
 
     notes = labels.notes + listing.notes() + _note_on_unused_boxes(labels, given)
     notes += [] if given else _note_on_masks(sorted(set(files) - set(images)))
-    skipped = _without_other_splits(labels.skipped, root, images, split) + unreadable + unread
+    skipped = _without_other_splits(labels.skipped, others) + unreadable + unread
     if given:
         records, box_notes = add_given_boxes(records, given, labels, classes)
         notes += [note for note in box_notes if note not in notes]
@@ -235,10 +252,11 @@ def read_tagged_folder(
     unmentioned = len(used) - len(mentioned)
     for place in untagged_folders:
         pool, pool_notes = list_untagged(place, _paths(val), options.split)
-        found, lost = read_untagged(place, pool, len(classes), records, root, set(images) - used)
+        taken = set(images) - used | set(mentioned)
+        found, lost = read_untagged(place, pool, len(classes), records, root, taken, clips)
         found = [record for record in found if record.digest not in scored]
         records, skipped = records + found, skipped + lost
-        unmentioned -= sum(record.name in used for record in found)
+        unmentioned -= len(used.intersection(record.group or record.name for record in found))
         notes += [f"{len(found)} untagged image(s) come from {place}.", *pool_notes]
-    notes += note_on_unread_pages(records)
-    return TaggedFolder(root, classes, records, skipped, unmentioned, notes, labels)
+    notes += note_on_groups(records) + note_on_unread_pages(records)
+    return TaggedFolder(root, classes, records, skipped, unmentioned, notes, labels, clips)

@@ -9,6 +9,10 @@ from ..errors import SpdlError
 from .receipts import Receipts, read_receipt
 
 DRAWINGS_MARK = ".spdl-drawn"
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts"}
+    | {".wmv", ".asf", ".flv", ".ogv", ".3gp"}
+)
 _RUN_FILES = ("run.json", "config.yaml")
 # Of archivers, network drives (Synology, QNAP), Windows and photo tools; in lower case.
 _LITTER_FOLDERS = {

@@ -1,5 +1,6 @@
 """What names mean: the image that a label file refers to, a class's spelling, a split."""
 
+import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -8,6 +9,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from .images import IMAGE_SUFFIXES
+from .listing import VIDEO_SUFFIXES
 
 MAX_CLASSES = 2000
 _LONGEST_SHOWN = 160  # Characters of a name in a message.
@@ -121,6 +123,10 @@ def image_id(name: str) -> str:
     return stem if stem and dot + suffix.lower() in IMAGE_SUFFIXES else name
 
 
+def is_video(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in VIDEO_SUFFIXES
+
+
 def _parts(name: str) -> tuple[str, ...]:
     *folders, last = class_key(name).replace("\\", "/").split("/")
     return (*(part for part in folders if part not in ("", ".", "images", "jpegimages")), last)
@@ -161,10 +167,14 @@ class ImageIndex:
         self._by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._by_whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._by_upload: dict[str, list[str]] = defaultdict(list)
+        stems = set(map(image_id, names))
         for name in names:
             *folders, last = _parts(name)
+            # A name without an extension means a video only if no photo has it.
+            is_lone_video = is_video(name) and os.path.splitext(name)[0] not in stems
+            bare = os.path.splitext(last)[0] if is_lone_video else last
             self._by_upload[image_id(_as_uploaded(last))].append(name)
-            for spelling in {last, image_id(last), _loose(last)}:
+            for spelling in {last, image_id(bare), _loose(bare)}:
                 self._by_whole[(*folders, spelling)].append(name)
                 for start in range(len(folders) + 1):
                     self._by_ending[(*folders[start:], spelling)].append(name)

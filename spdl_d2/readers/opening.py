@@ -16,7 +16,9 @@ from .names import image_id, quoted
 from .unread import unread_files
 
 
-def open_images(root: Path, names: Sequence[str]) -> tuple[list[ImageRecord], Skipped]:
+def open_images(
+    root: Path, names: Sequence[str], *, quiet: bool = False
+) -> tuple[list[ImageRecord], Skipped]:
     """A record for each image that decodes, and the reason for each that does not."""
     shared_ids = Counter(map(image_id, names))
 
@@ -38,7 +40,7 @@ def open_images(root: Path, names: Sequence[str]) -> tuple[list[ImageRecord], Sk
             digest=file_digest(path),
         )
 
-    results = list(map_threads(inspect, names, "Reading images"))
+    results = list(map(inspect, names) if quiet else map_threads(inspect, names, "Reading images"))
     records = [result for result in results if isinstance(result, ImageRecord)]
     return records, [result for result in results if isinstance(result, dict)]
 

@@ -13,7 +13,7 @@ from .formats.mask_images import read_masks
 from .formats.numbered_lists import is_numbered_list
 from .formats.voc_lists import is_class_list, read_class_lists
 from .listing import Listing, list_folder
-from .names import ImageIndex, image_id, means_nothing, quoted, split_role
+from .names import ImageIndex, image_id, is_video, means_nothing, quoted, split_role
 from .splits import split_in_name
 
 # In order of preference.
@@ -55,6 +55,10 @@ def joined(parts: Sequence[Labels], folder: Path) -> Labels:
         whole.held_out |= part.held_out
         whole.predicted |= part.predicted
         whole.unseen |= part.unseen
+        # The files of two folders may both count their groups from 1.
+        home = f"{part.source.parent.name}/" if len({x.source.parent for x in parts}) > 1 else ""
+        whole.groups |= {name: home + group for name, group in part.groups.items()}
+        whole.shared |= part.shared
         whole.classes += part.classes
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.files += part.files
@@ -236,7 +240,8 @@ def settle_unlabelled(labels: Labels, images: Sequence[str]) -> None:
     They are negatives unless they are the majority, or other images are labelled "empty".
     """
     unusable = {item["file"] for item in labels.skipped if item["reason"].startswith("could be")}
-    no_file = yolo.backgrounds(images, labels.images) if labels.kind == "yolo" else []
+    photos = [name for name in images if not is_video(name)]
+    no_file = yolo.backgrounds(photos, labels.images) if labels.kind == "yolo" else []
     no_file = [name for name in no_file if image_id(name).rpartition("/")[2] not in unusable]
     if len(no_file) > len(labels.images):
         labels.notes.append(

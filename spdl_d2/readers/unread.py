@@ -15,11 +15,10 @@ from .names import class_key, image_id, quoted
 _SUFFIXES = {
     "DICOM": "dcm dicom ima",
     "RAW": "raw dng cr2 cr3 crw nef nrw arw srf raf orf rw2 pef srw 3fr iiq",
-    "video": "mp4 mov avi mkv m4v webm wmv mpg mpeg mts m2ts 3gp asf",
     "": "jp2 j2k jxl psd tga exr svg fits nii mha nrrd svs ndpi czi nd2 lif",
 }
 _KINDS = {x: kind or x.upper() for kind, suffixes in _SUFFIXES.items() for x in suffixes.split()}
-_NAMED_FOR_A_KIND = re.compile(r"\b(raw|dicom|video|clip|movie|original)s?\b")
+_NAMED_FOR_A_KIND = re.compile(r"\b(raw|dicom|original)s?\b")
 
 
 def _kind(listing: Listing, name: str) -> str | None:

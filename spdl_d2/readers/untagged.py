@@ -7,8 +7,11 @@ from itertools import count
 from pathlib import Path
 
 from ..structures.records import ImageRecord
+from .clips import Clips, videos_in
 from .formats.labels import Skipped
-from .names import image_id
+from .images import find_images
+from .listing import list_folder
+from .names import image_id, is_video
 from .opening import list_images, open_images
 from .splits import in_folders, in_held_out_folders
 
@@ -22,8 +25,9 @@ def _free_folder(name: str, records: Sequence[ImageRecord]) -> str:
 def list_untagged(
     folder: Path, val: Sequence[Path], split: str | None
 ) -> tuple[list[str], list[str]]:
-    """The images, less those in `val` and by default those of held-out splits; and a note."""
-    images = list_images(folder)
+    """The images and videos, less those in `val` and by default of held-out splits; and a note."""
+    videos = videos_in(list_folder(folder)) if folder.is_dir() else []
+    images = videos + (list_images(folder) if not videos or find_images(folder) else [])
     in_splits = set() if split else in_held_out_folders(images)
     out = in_folders(folder, images, val) | (in_splits if len(in_splits) < len(images) else set())
     notes = [f"{len(out)} more are for validation or test, and stay out."] if out else []
@@ -37,6 +41,7 @@ def read_untagged(
     others: Sequence[ImageRecord] = (),
     root: Path | None = None,
     held_out: Collection[str] = (),
+    clips: Clips | None = None,
 ) -> tuple[list[ImageRecord], Skipped]:
     """A record for each of the `files` in `folder`, and the reason for each that cannot be read.
 
@@ -46,6 +51,7 @@ def read_untagged(
         root: the folder of the tagged images. An image under it is named by its path there, and
             any other by `folder`'s name and its path in that.
         held_out: the images under `root` that are of another split. They are passed over.
+        clips: samples the videos. Without it, they are passed over.
     """
     folder, home = folder.resolve(), root and root.resolve()
     prefix, taken = _free_folder(folder.name or "untagged", others), {x.name for x in others}
@@ -57,12 +63,19 @@ def read_untagged(
             names[file] = f"{prefix}/{file}"
         elif (name := Path(os.path.relpath(path, home)).as_posix()) not in taken:
             names[file] = name
-    opened, skipped = open_images(folder, list(names))
+    opened, skipped = open_images(folder, [file for file in names if not is_video(file)])
+    if clips:
+        frames, unplayable = clips.open(folder, list(filter(is_video, names)))
+        opened, skipped = opened + frames, skipped + unplayable
     digests, ids = {x.digest for x in others}, {str(x.image_id) for x in others}
     records, unknown = [], tuple(range(num_classes))
     for record in opened:
         if record.digest not in digests:
-            name = names[record.name]
+            if record.group:
+                name = names[record.group] + record.name.removeprefix(record.group)
+                record = replace(record, group=names[record.group])
+            else:
+                name = names[record.name]
             own_id = name if image_id(name) in ids else image_id(name)
             records.append(replace(record, name=name, image_id=own_id, unknown=unknown))
             digests.add(record.digest)

@@ -90,7 +90,7 @@ def _overruled_tags(evidence: TagEvidence | None, records: Sequence[ImageRecord]
         return {"left_out_tags": 0, "added_tags": 0}
     tagged = class_mask([record.tags for record in records], evidence.present.shape[1])
     return {
-        "left_out_tags": int((tagged & ~evidence.present).sum()),
+        "left_out_tags": evidence.left_out(records),
         "added_tags": int((evidence.present & ~tagged).sum()),
     }
 

@@ -8,6 +8,7 @@ are stored, so that the next model can be set against this one.
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from ..runs.corrections import corrected_record, given_names, to_box_list
 from ..runs.folder import ModelFolder
 from ..runs.run import Run
 from ..structures.boxes import NO_BOXES, ScoredBoxes
-from ..structures.records import ImageRecord, TaggedSet
+from ..structures.records import ImageRecord, TaggedSet, group_numbers
 from ..utils.files import value_digest
 from .comparison import Answer, Scores, chances_of_better
 
@@ -40,7 +41,9 @@ def split_into_folds(records: Sequence[ImageRecord]) -> list[list[ImageRecord]]:
         return rarest, value_digest(record.name)  # The digest stands for chance.
 
     ranked = sorted(records, key=rarest_class)
-    return [ranked[fold::FOLDS] for fold in range(min(FOLDS, len(ranked)))]
+    # The frames of a group stay together, or one would teach its neighbour's box.
+    turns = np.unique(group_numbers(ranked), return_inverse=True)[1] % FOLDS
+    return [list(compress(ranked, turns == fold)) for fold in np.unique(turns)]
 
 
 class CrossValidation:

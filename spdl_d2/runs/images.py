@@ -44,6 +44,8 @@ def to_entry(record: ImageRecord) -> dict[str, Any]:
         entry["unknown"] = list(record.unknown)
     if record.settled:
         entry["settled"] = list(record.settled)
+    if record.group:
+        entry |= {"group": record.group, "shares_tags": record.shares_tags}
     if record.stated:
         entry["stated"] = {"tags": sorted(record.stated.tags), "boxes": record.stated.boxes}
     if record.verdicts:
@@ -74,6 +76,8 @@ def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRec
         verdicts=BoxVerdicts(**verdicts) if verdicts else None,
         settled=tuple(int(label) for label in entry.get("settled", ())),
         stated=stated and Statement(frozenset(map(int, stated["tags"])), stated["boxes"]),
+        group=str(entry.get("group", "")),
+        shares_tags=bool(entry.get("shares_tags")),
     )
 
 

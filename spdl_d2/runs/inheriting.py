@@ -108,6 +108,12 @@ class Inheritance:
         rest = [x for index, x in enumerate(earlier) if index not in found_again and not only_new]
         lost = {*missing_names(rest), *changed_names(rest)}
         usable = [with_digest(x) for x in rest if x.name not in lost]
+        # Both sets may count their events from 1.
+        clashing = {x.group for x in records} - {"", *(earlier[x].group for x in found_again)}
+        usable = [
+            replace(x, group=f"{place.name}/{x.group}") if x.group in clashing else x
+            for x in usable
+        ]
         images = TaggedSet(new.classes, records + _under_free_names(usable, records))
         if usable:
             notes += [f"{len(usable)} more images, with their tags and boxes, come from {place}."]

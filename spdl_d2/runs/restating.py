@@ -38,6 +38,8 @@ def restated(
         in_use: those that the new files use anywhere. They cannot take away any other tag.
         incomplete: whether a class that the new files leave out of an image is unknown there.
     """
+    if not new.group and new.verified is not None:  # As when a frame comes back from a tool.
+        new = replace(new, group=old.group)
     before, now = statement_of(old), statement_of(new)
     if new.verified is not None:
         boxes = _digest(new.verified)
@@ -57,6 +59,8 @@ def restated(
     tags = spoken.intersection(new.tags) | (set(old.tags) - spoken)
     unknown = spoken.intersection(new.unknown) | (set(old.unknown) - spoken)
     record = replace(new, tags=sorted(tags), unknown=tuple(sorted(unknown)), stated=stated)
+    if not spoken:
+        record = replace(record, group=new.group or old.group, shares_tags=old.shares_tags)
     if old.verified is not None and tags == set(old.tags):
         return replace(record, verified=old.verified)
     verdicts = old.verdicts

@@ -1,6 +1,8 @@
 """Whether a folder holds the run that a config asks for, so that it may be resumed."""
 
 from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
@@ -13,6 +15,7 @@ from ..utils.files import value_digest
 from ..utils.passes import on_main_rank
 from .beginning import begin
 from .folder import ModelFolder
+from .folder.names import VIDEO_FRAMES
 from .migrations import as_format_1_read_them
 
 # What these change, if anything, is a matter of place and speed. Where they name a file, the
@@ -26,6 +29,8 @@ _FREE_KEYS = {
 }
 # These follow from the images, so no default has a say in them.
 _DATA_KEYS = ("DATASETS.TRAIN", "DATASETS.TEST", "MODEL.ROI_HEADS.NUM_CLASSES")
+
+GROUPS_INPUT = "the groups of frames"  # Release 0.3 had none, and read no videos.
 
 
 def _differences(run: ModelFolder, cfg: CfgNode) -> dict[str, tuple[Any, Any]]:
@@ -60,6 +65,15 @@ def own_settings(run: ModelFolder, cfg: CfgNode, chosen: Collection[str]) -> dic
 
 def as_the_run_read_them(run: ModelFolder, images: TaggedSet) -> TaggedSet:
     """`images` in the form in which `run` began on them, if it did; else as they are."""
+
+    def knew_no_groups() -> bool:
+        return _can_resume(run) and GROUPS_INPUT not in run.inputs()
+
+    if any(x.group for x in images.records) and on_main_rank(knew_no_groups):
+        photos = (x for x in images.records if Path(x.file_name).parents[1].name != VIDEO_FRAMES)
+        images = TaggedSet(
+            images.classes, [replace(x, group="", shares_tags=False) for x in photos]
+        )
 
     def format_1_digests() -> list[str]:
         return list(run.inputs().values()) if _can_resume(run) and run.stored_format() == 1 else []

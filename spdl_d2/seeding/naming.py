@@ -48,8 +48,8 @@ def _inputs(looks: np.ndarray, mean_look: np.ndarray) -> np.ndarray:
 
 
 def _fold(record: ImageRecord) -> int:
-    """By content, so that copies of an image are left out together."""
-    return int(record.digest[:8], 16) % _FOLDS
+    """Copies of an image, and the frames of a group, are left out together."""
+    return int(record.fold_key[:8], 16) % _FOLDS
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from ..inference.detector import load_detector
 from ..runs.folder import ModelFolder
 from ..structures.boxes import ScoredBoxes, area_xyxy
 from ..structures.evidence import class_mask
-from ..structures.records import ImageRecord
+from ..structures.records import ImageRecord, group_numbers
 from ..utils.passes import map_network
 from ..utils.spool import Spool
 
@@ -51,11 +51,16 @@ def hold_out(records: Sequence[ImageRecord], class_count: int) -> list[int]:
     tagged = class_mask([record.tags for record in records], class_count)
     spare = (_MOST_OF_A_CLASS * tagged.sum(axis=0)).astype(int)
     wanted, chosen = min(int(_HELD_OUT_SHARE * len(records)), _MOST_HELD_OUT), list[int]()
-    for index in np.random.default_rng(0).permutation(len(records)).tolist():
-        is_checked = records[index].verified is not None or records[index].verdicts
-        if len(chosen) < wanted and not is_checked and spare[tagged[index]].all():
-            spare -= tagged[index]
-            chosen.append(index)
+    groups: dict[int, list[int]] = {}
+    for index, first in enumerate(group_numbers(records).tolist()):
+        groups.setdefault(first, []).append(index)
+    for first in np.random.default_rng(0).permutation(list(groups)).tolist():
+        rows = groups[first]  # A group's frames stay on one side.
+        is_checked = any(records[x].verified is not None or records[x].verdicts for x in rows)
+        counts = tagged[rows].sum(axis=0)
+        if len(chosen) + len(rows) <= wanted and not is_checked and (counts <= spare).all():
+            spare -= counts
+            chosen += rows
     return sorted(chosen)
 
 

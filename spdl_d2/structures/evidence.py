@@ -35,6 +35,16 @@ class TagEvidence:
     has_wrong_tags: bool = False
     is_incomplete: bool = False
 
+    def left_out(self, records: Sequence[ImageRecord]) -> int:
+        """How many tags are not believed. A group's tag counts once, if no frame keeps it."""
+        count, of_groups, kept = 0, set(), set()
+        for record, present in zip(records, self.present, strict=True):
+            latent = record.latent_tags
+            count += sum(not present[tag] for tag in record.tags if tag not in latent)
+            of_groups |= {(record.group, tag) for tag in latent}
+            kept |= {(record.group, tag) for tag in record.tags if present[tag]}
+        return count + len(of_groups - kept)
+
     def believed(self, records: Sequence[ImageRecord]) -> list[ImageRecord]:
         """The records, with the tags and the unknown classes that training believes."""
         return [

@@ -1,5 +1,6 @@
 """The record of one image, which every stage passes around, and a set of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ class ImageRecord:
         verdicts: what a person said of single boxes in it, if it is not fully boxed.
         settled: the classes of which a person has answered the audit, so they are not doubted.
         stated: what the files said, where boxes or corrections may have overruled it.
+        group: the name of its clip, burst or event, if it is one of several frames.
+        shares_tags: whether its tags are its group's, and say only that some frames show them.
     """
 
     file_name: str
@@ -53,6 +56,21 @@ class ImageRecord:
     verdicts: BoxVerdicts | None = None
     settled: tuple[int, ...] = ()
     stated: Statement | None = None
+    group: str = ""
+    shares_tags: bool = False
+
+    @property
+    def latent_tags(self) -> list[int]:
+        """The tags that it has only from its group, so that it need not show their classes."""
+        if not self.shares_tags or self.verified is not None:
+            return []
+        confirmed = self.verdicts.confirmed.classes.tolist() if self.verdicts else []
+        return [tag for tag in self.tags if tag not in (*self.settled, *confirmed)]
+
+    @property
+    def fold_key(self) -> str:
+        """A digest that is the same for a group's frames, or else for an image's copies."""
+        return value_digest(self.group) if self.group else self.digest
 
     @property
     def is_negative(self) -> bool:
@@ -68,6 +86,12 @@ class ImageRecord:
     def scale(self) -> np.ndarray:
         """What turns xyxy boxes in fractions of the image into pixels."""
         return np.array([self.width, self.height] * 2, np.float32)
+
+
+def group_numbers(records: Sequence[ImageRecord]) -> np.ndarray:
+    """(N,): the index of the first frame of each image's group, or its own if it has no group."""
+    first: dict[str, int] = {}
+    return np.array([first.setdefault(x.group, i) if x.group else i for i, x in enumerate(records)])
 
 
 @dataclass

@@ -14,7 +14,7 @@ from PIL import Image
 
 from spdl_d2 import SpdlError, predict
 from spdl_d2.export.live import is_live
-from spdl_d2.export.video import Video
+from spdl_d2.readers.video import Video
 from tests.export.conftest import STORED_RUN, files_in, read_csv
 from tests.export.scenes import scene, write_clip
 from tests.helpers import read_json

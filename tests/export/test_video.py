@@ -13,7 +13,7 @@ from PIL import Image
 from spdl_d2 import ScoredBoxes, predict
 from spdl_d2.export.labelled import LabelledImage
 from spdl_d2.export.tracks import sightings, tracked
-from spdl_d2.export.video import Video, video_writer
+from spdl_d2.readers.video import Video, video_writer
 from tests.export.conftest import STORED_RUN, files_in, read_csv
 from tests.export.scenes import scene, write_clip
 from tests.helpers import read_json, write

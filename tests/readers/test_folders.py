@@ -107,7 +107,7 @@ def test_files_that_are_not_read_are_named_and_cost_no_class_in_silence(
 ):
     files = {f"fox/{name}": content, "fox/a.NEF": b"", "fox/LICENSE": "x", "videos/1.mp4": b""}
     summary = check(lay_out(tmp_path, "fox/a.jpg owl/b.jpg", files))
-    assert [x["file"] for x in summary["skipped"]] == [f"fox/{name}", "videos/1.mp4"]
+    assert [x["file"] for x in summary["skipped"]] == [f"fox/{name}"]
     lay_out(tmp_path, "", {f"elk/{name}": content})
     for folder in (tmp_path, tmp_path / "elk"):
         with pytest.raises(SpdlError, match=f"elk.*{name}: {kind} files are not read"):

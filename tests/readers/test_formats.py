@@ -172,7 +172,7 @@ def test_camtrap_dp(tmp_path, tags):
     lay_out(tmp_path, [f"{name}.jpg" for name in "abcde"], CAMTRAP_DP)
     folder = read_tagged_folder(tmp_path, tags and tmp_path / tags)
     assert tags_of(folder) == FOX_OWL_NOTHING
-    assert "1 image(s) take the tags of their whole event" in notes_of(folder)
+    assert [x.shares_tags for x in folder.records] == [True, False, False]
 
 
 def test_camtrap_dp_needs_its_media(tmp_path):

@@ -23,6 +23,7 @@ from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.utils.files import read_json, write_json
 
+from .groups import COLUMN, write_groups
 from .tags import (
     Tags,
     a_fifth,
@@ -46,7 +47,10 @@ MODES = {
     "dirty_control": "the control on those tags, all of which it believes",
     "fifth": "a fifth of the images are tagged, and the rest are given as --untagged",
     "fifth_alone": "that fifth, and no other image",
+    "groups": "tags of groups of five frames, of which one to five show the classes",
+    "frames": "the same frames, each with its own tags",
 }
+GROUPED = ("groups", "frames")
 CONTINUED = ("few", "hardest", "random")
 BUDGETED = (*CONTINUED, "few_alone")
 CONTROL_SETTINGS = ("SPDL.PROTOCOL", "fixed", "SPDL.EVIDENCE.OVERRULE", "False")
@@ -175,6 +179,11 @@ def training_arguments(job: Job, coco: Coco, boxed: set[str]) -> dict[str, Any]:
         arguments["tags"] = write_tags(job.folder / "tags.csv", tags)
     if job.mode == "fifth":
         arguments["untagged"] = job.data / "train"
+    if job.mode in GROUPED:
+        write_groups(job.data, job.folder, job.seed)
+        arguments |= {"images": job.folder / "train", "tags": job.folder / f"{job.mode}.csv"}
+    if job.mode == "groups":
+        arguments["group_column"] = COLUMN
     if boxed:
         arguments["boxes"] = job.folder / "boxes.json"
         write_json(arguments["boxes"], only_images(coco, boxed))
@@ -315,5 +324,6 @@ def run_job(job: Job) -> None:
         if job.mode not in ("all", "few_alone", "fifth_alone"):
             with tempfile.TemporaryDirectory() as out:
                 spdl_d2.label(run, out)
-                figures |= score_labels(Path(out) / "annotations.json", job.data, boxed)
+                truth = job.folder if job.mode in GROUPED else job.data
+                figures |= score_labels(Path(out) / "annotations.json", truth, boxed)
     write_json(job.folder / FIGURES, figures, indent=1)

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 
 from ...structures.evidence import TagEvidence, class_mask
-from ...structures.records import ImageRecord
+from ...structures.records import ImageRecord, group_numbers
 from .chances import ChanceModel, describe
+from .frames import choose_frames
 from .probes import SegmentProbe, whole_image_scores
 from .segments import Segments, whiten
 
@@ -70,13 +71,17 @@ def _likeness(scores: np.ndarray, believed: np.ndarray) -> np.ndarray:
 
 
 def _judge(
-    segments: Segments, tagged: np.ndarray, teaches: np.ndarray, questioned: np.ndarray
+    segments: Segments,
+    tagged: np.ndarray,
+    teaches: np.ndarray,
+    questioned: np.ndarray,
+    groups: torch.Tensor,
 ) -> _Judgement:
-    """`teaches` is (N,), whether anything is known of an image."""
-    segments, tags = whiten(segments), torch.from_numpy(tagged)
+    """`teaches` is (N,), whether anything is known of an image. The `segments` are whitened."""
+    tags = torch.from_numpy(tagged)
     rates = (tagged.sum(axis=0) + 0.5) / (teaches.sum() + 1)
-    whole = whole_image_scores(segments, tags, torch.from_numpy(teaches)).numpy()
-    probe = SegmentProbe.fit(segments, tags)
+    whole = whole_image_scores(segments, tags, torch.from_numpy(teaches), groups).numpy()
+    probe = SegmentProbe.fit(segments, tags, groups)
     inputs = describe(probe.scores().numpy(), whole, rates)
     model = ChanceModel.fit(np.concatenate(inputs[teaches]), tagged[teaches].ravel())
     chances = model.chances(inputs)
@@ -125,16 +130,20 @@ def weigh_tags(
         overrule: whether training may disbelieve a tag, or the lack of one.
         add_tags: whether a class that is plainly there becomes a tag. If not, it is unknown.
     """
+    segments, groups = whiten(segments), group_numbers(records)
+    records, is_optional = choose_frames(segments, records, settled.shape[1])
     tagged = class_mask([x.tags for x in records], settled.shape[1])
     unknown = class_mask([x.unknown for x in records], settled.shape[1])
-    teaches, counts = ~unknown.all(axis=1), tagged.sum(axis=0)
+    # A group's frames say much the same, so they count once.
+    teaches, counts = ~unknown.all(axis=1), np.array([len(set(groups[x])) for x in tagged.T])
+    known = len(set(groups[teaches]))
     questioned = ~settled & ~unknown & (counts >= _FEWEST_TO_DOUBT)
-    questioned &= teaches.sum() >= _FEWEST_IMAGES
-    judged = _judge(segments, tagged, teaches, questioned)
+    questioned &= known >= _FEWEST_IMAGES
+    judged = _judge(segments, tagged, teaches, questioned, torch.from_numpy(groups))
     is_incomplete = judged.is_skilled and _is_incomplete(judged, tagged, questioned)
 
     # The open questions are those that the evidence may decide.
-    is_open = unknown & (np.minimum(counts, teaches.sum() - counts) >= _FEWEST_TO_GUESS)
+    is_open = unknown & (np.minimum(counts, known - counts) >= _FEWEST_TO_GUESS)
     present, undecided = tagged.copy(), unknown & ~is_open
     is_typical = (judged.likeness >= 1) & (tagged & ~judged.wrong).any(axis=1, keepdims=True)
     if overrule:
@@ -154,7 +163,7 @@ def weigh_tags(
     doubts = np.where(tagged, judged.wrongness, missingness) * ~settled * counts / (counts + 1)
     return TagEvidence(
         chances=judged.chances.astype(np.float32),
-        doubts=doubts.astype(np.float32),
+        doubts=(doubts * ~is_optional).astype(np.float32),
         present=present,
         unknown=undecided & ~present,
         has_wrong_tags=bool(judged.wrong.any()),

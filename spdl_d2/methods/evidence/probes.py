@@ -17,18 +17,21 @@ from .segments import IMAGES_AT_ONCE, Segments, in_parts
 
 _RIDGE = 1.0
 _FOLDS = 8
-_REFITS = 3
+REFITS = 3
 _MOST_EXAMPLES = 2048  # Images that make a class's prototype.
-_SHARPNESS = 14.0  # Of the softmax over similarities by which an image's segments are chosen.
+SHARPNESS = 14.0  # Of the softmax over similarities by which an image's segments are chosen.
 _CLAIMED_SHARE = 0.5  # Of a tag's best score in an image: the segments that show its object.
 _LOOKALIKE = 0.4  # The similarity of prototypes from which one class sets off the other's probe.
 
 
-def whole_image_scores(segments: Segments, tagged: Tensor, teaches: Tensor) -> Tensor:
-    """(N, K): ridge regression from the mean segment to the tags, each image left out in turn.
+def whole_image_scores(
+    segments: Segments, tagged: Tensor, teaches: Tensor, groups: Tensor | None = None
+) -> Tensor:
+    """(N, K): ridge regression from the mean segment to the tags, each group left out in turn.
 
     Args:
         teaches: (N,), False for an image of which nothing is known.
+        groups: (N,), from `group_numbers`. By default each image is alone.
     """
     means = (F.normalize(part.mean(1), dim=1) for part in in_parts(segments))
     parts = [F.pad(x, (0, 1), value=1) for x in means]
@@ -42,16 +45,26 @@ def whole_image_scores(segments: Segments, tagged: Tensor, teaches: Tensor) -> T
     for inputs, targets, is_known in zip(*by_part, strict=True):
         leverage = ((inputs @ inverse) * inputs).sum(1, keepdim=True) * is_known
         scores.append((inputs @ (inverse @ products) - leverage * targets) / (1 - leverage))
-    return torch.cat(scores)
+    held_out = torch.cat(scores)
+    if groups is None:
+        return held_out
+    for rows in groups.argsort(stable=True).split(groups.unique(return_counts=True)[1].tolist()):
+        if len(rows) > 1:
+            places = (divmod(row, IMAGES_AT_ONCE) for row in rows.tolist())
+            inputs = torch.stack([parts[part][row] for part, row in places])
+            own = (inputs * teaches[rows, None]).T
+            without = torch.linalg.solve(gram - own @ inputs, products - own @ tagged[rows].float())
+            held_out[rows] = inputs @ without
+    return held_out
 
 
 def _prototype(segments: Tensor) -> Tensor:
     """(C,): the direction that these images, which have one tag, share in some segment."""
     chosen = F.normalize(segments.mean(1), dim=1)
-    for _ in range(_REFITS):
+    for _ in range(REFITS):
         # Each image is compared with the others only, or it would keep its first choice.
         others = F.normalize(chosen.sum(0) - chosen, dim=1)
-        weights = (_SHARPNESS * segments @ others[..., None]).softmax(1)
+        weights = (SHARPNESS * segments @ others[..., None]).softmax(1)
         chosen = (segments * weights).sum(1)
     return F.normalize(chosen.sum(0), dim=0)
 
@@ -62,7 +75,7 @@ class SegmentProbe:
     Attributes:
         prototypes: (K, C).
         images, labels: (T,), the image and the class of each tag.
-        held_out: (T, S), each tag's segments against a prototype made without its image.
+        held_out: (T, S), each tag's segments against a prototype made without its group.
     """
 
     segments: Segments
@@ -72,7 +85,9 @@ class SegmentProbe:
     held_out: Tensor
 
     @staticmethod
-    def fit(segments: Segments, tagged: Tensor) -> "SegmentProbe":
+    def fit(segments: Segments, tagged: Tensor, groups: Tensor | None = None) -> "SegmentProbe":
+        """`groups` is as for `whole_image_scores`. No group spans folds."""
+        groups = torch.arange(len(tagged)) if groups is None else groups
         labels, images = tagged.T.nonzero(as_tuple=True)
         count, channels = segments[0].shape
         prototypes = torch.zeros(tagged.shape[1], channels)
@@ -85,7 +100,8 @@ class SegmentProbe:
             (every,) = (labels == label).nonzero(as_tuple=True)
             is_example = torch.arange(len(every)) % math.ceil(len(every) / _MOST_EXAMPLES) == 0
             rows, others = every[is_example], every[~is_example]
-            own, folds = torch.cat(list(of_tags(rows))), torch.arange(len(rows)) % _FOLDS
+            own = torch.cat(list(of_tags(rows)))
+            folds = groups[images[rows]].unique(return_inverse=True)[1] % _FOLDS
             prototypes[label] = _prototype(own)
             for fold in folds.unique():
                 held_out[rows[folds == fold]] = own[folds == fold] @ _prototype(own[folds != fold])

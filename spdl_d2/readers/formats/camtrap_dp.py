@@ -52,6 +52,12 @@ def _label(observation: Record, column: str) -> Label | None:
     return Label(name, shape or NO_COORDINATES)
 
 
+def _event_name(item: Record) -> str:
+    """Of an observation or a medium; "" if it has none."""
+    start = f"{item.get('deploymentID')}/{item['eventStart']}" if "eventStart" in item else ""
+    return item.get("eventID") or item.get("sequenceID") or start
+
+
 class _Events:
     """Finds the media of an event: by its id, or by its deployment and its span of time."""
 
@@ -92,7 +98,7 @@ def _read_media(path: Path, request: Request) -> dict[str, Record]:
     for item in _records(read_delimited(path, TagOptions(image_column="mediaID"))):
         names = item.get("filePath", ""), item.get("fileName", "")
         is_wanted = len(media) < MAX_MISSING_NAMED or any(map(request.index.may_find, names))
-        if is_wanted and item.get("fileMediatype", "image").startswith("image"):
+        if is_wanted and item.get("fileMediatype", "image").startswith(("image", "video")):
             media[item["mediaID"]] = item
     return media
 
@@ -110,31 +116,31 @@ def read_camtrap_dp(observations: Table, media_path: Path, request: Request) -> 
     with expecting(path, "Camtrap DP package"):
         media = _read_media(media_path, request)
         events = _Events(media.values())
+        event_of = {media_id: _event_name(item) for media_id, item in media.items()}
         for observation in _records(observations):
             media_id = observation.get("mediaID")
             if media_id and observation.get("observationLevel") != "event":
                 own[media_id].append(_label(observation, column))
+                event_of[media_id] = event_of.get(media_id) or _event_name(observation)
                 continue
             for member in events.media_of(observation) or filter(None, [media_id]):
                 of_event[member].append(_label(observation, column))
+                event_of[member] = _event_name(observation) or event_of.get(member, "")
     labels = Labels(path, "camtrap dp", files=[path, media_path])
-    unknown = from_events = 0
+    unknown = 0
     for media_id, item in media.items():
         found = own.get(media_id) or of_event.get(media_id, [])
         if None in found:  # It shows something that has no name, so its tags would be partial.
             unknown += 1
         elif found:
-            labels.add(_file_name(item, request), filter(None, found))
-            from_events += media_id not in own
+            labels.add(name := _file_name(item, request), filter(None, found))
+            if event := event_of[media_id]:
+                labels.groups[name] = event
+                labels.shared.update([] if media_id in own else [name])
     labels.notes.append(
         f"Columns used: '{column}' (tags), 'observationType' (blank, human, vehicle), and "
         f"'mediaID', which {media_path} gives a file for. The others are not used."
     )
-    if from_events:
-        labels.notes.append(
-            f"{from_events} image(s) take the tags of their whole event, though the animal may "
-            "not be in every frame."
-        )
     if unknown:
         labels.notes.append(f"{unknown} unknown or unclassified image(s) are left out.")
     return labels

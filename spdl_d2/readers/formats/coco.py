@@ -10,6 +10,7 @@ from ..names import class_key
 from ..receipts import FINGERPRINT_KEY, fingerprint
 from .documents import expecting
 from .labels import EMPTY, MAX_MISSING_NAMED, Label, Labels, Request, flagged, is_yes
+from .options import as_names
 from .shapes import NO_COORDINATES, POINT, Shape, is_turned, unread
 
 _NEEDS = "It needs 'images', 'categories', and 'annotations' that refer to them."
@@ -129,6 +130,7 @@ def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
     """`content` was parsed with `compact_annotation`."""
     labels, splits = Labels(path, "coco"), {}
     verified: set[str] = set()
+    group_keys = as_names(request.options.group_column)  # Such as COCO Camera Traps' "seq_id".
     with expecting(path, "COCO file", _NEEDS):
         categories = [item for item in content["categories"] if item["name"] not in (None, "")]
         names = {_id(item["id"]): str(item["name"]) for item in categories}
@@ -140,6 +142,7 @@ def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
             if len(labels.images) < MAX_MISSING_NAMED or request.index.may_find(file):
                 labels.add(file, [])
                 labels.sizes[file] = image.get("width"), image.get("height")
+                labels.add_to_group(file, map(image.get, group_keys))
                 splits[file] = str(image.get("split") or image.get("subset") or "")
                 verified.update([file] if is_yes(image.get("verified")) else ())
         used = set()

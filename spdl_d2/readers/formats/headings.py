@@ -7,7 +7,7 @@ _TAG_WORD = r"(tag|label|class|classe|category|categorie|keyword)"
 IMAGE_HEADINGS = (
     r"(image|img|picture|photo)?(file)?(name|path)?s?(?<!^name)(?<!^names)(?<!^s)",
     r"(image|img|picture|photo|file)(id|index|url)|(full|relative|rel)path|url",
-    r"name|id",
+    r"name|id|(video|clip)(file)?(name|path|id)?",
 )
 TAG_HEADINGS = (
     rf"{_TAG_WORD}(name)?s?",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..names import ImageIndex, quoted, split_role
+from ..names import ImageIndex, names_no_class, quoted, split_role
 from .headings import plain, words
 from .options import TagOptions
 from .shapes import POINTS_AND_LINES, Shape, is_unread
@@ -117,6 +117,8 @@ class Labels:
         unseen: the images with no label that may be listed although nobody has looked at them.
         absent, unknown: by image, the keys of the classes that are said to be so, or
             `EVERY_CLASS`. `interpret` moves them here, out of `images`.
+        groups: the burst or event of each image that the source lists with one, in any split.
+        shared: the images whose labels are those of their whole group.
     """
 
     source: Path
@@ -133,6 +135,15 @@ class Labels:
     unseen: set[str] = field(default_factory=set)
     absent: dict[str, set[str]] = field(default_factory=dict)
     unknown: dict[str, set[str]] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    shared: set[str] = field(default_factory=set)
+
+    def add_to_group(self, image: str, cells: Iterable[object]) -> None:
+        """`cells` are its values of --group-column. With a blank one, it stands alone."""
+        parts = ["" if cell is None else str(cell).strip() for cell in cells]
+        if parts and all(part and not names_no_class(part) for part in parts):
+            self.groups[image] = "/".join(parts)
+            self.shared.add(image)
 
     def add(self, image: str, labels: Iterable[Label]) -> None:
         self.images.setdefault(image, []).extend(labels)
@@ -151,9 +162,10 @@ class Labels:
             if name in names:
                 result.add(names[name], found)
         result.sizes = {names[name]: size for name, size in self.sizes.items() if name in names}
-        result.held_out, result.predicted, result.unseen = (
+        result.groups = {names.get(name, name): group for name, group in self.groups.items()}
+        result.held_out, result.predicted, result.unseen, result.shared = (
             {names[name] for name in images if name in names}
-            for images in (self.held_out, self.predicted, self.unseen)
+            for images in (self.held_out, self.predicted, self.unseen, self.shared)
         )
         return result
 

@@ -7,6 +7,7 @@ from ...errors import SpdlError
 from ..names import class_key, quoted
 
 UNCERTAIN_CHOICES = ("unknown", "yes", "no", "skip")
+FRAMES_PER_CLIP = 10
 Names = str | Sequence[str] | None  # A list, or one text with commas between the names.
 
 
@@ -29,6 +30,8 @@ class TagOptions:
         accept_predictions: take boxes that a model drew as if a person had checked them.
         keywords: take the tags from the images' XMP and IPTC keywords.
         split: the split of a download to use, or "all". By default its training split.
+        group_column: the columns that name each image's burst or event, whose tags it then shares.
+        frames_per_clip: the most frames that are taken from a video.
     """
 
     image_column: str | None = None
@@ -44,10 +47,14 @@ class TagOptions:
     incomplete: bool = False
     accept_predictions: bool = False
     negative_tags: Names = None
+    group_column: Names = None
+    frames_per_clip: int = FRAMES_PER_CLIP
 
     def __post_init__(self) -> None:
         if self.uncertain not in (None, *UNCERTAIN_CHOICES):
             raise SpdlError(f"uncertain is '{self.uncertain}'; choose unknown, yes, no or skip.")
+        if self.frames_per_clip < 1:
+            raise SpdlError(f"--frames-per-clip is {self.frames_per_clip}; it must be at least 1.")
         if self.tag_column and self.class_columns:
             raise SpdlError("Give either --tag-column or --class-columns, not both.")
         kept, negative = (

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import SpdlError
-from ..names import image_id, quoted, split_role
+from ..names import image_id, is_video, quoted, split_role
 from . import headings
 from .documents import parse_json, read_label_text
 from .options import TagOptions
@@ -68,7 +68,7 @@ class Table:
 
 def looks_like_image(cell: str) -> bool:
     name = cell.strip().partition("?")[0] if "://" in cell else cell.strip()
-    return image_id(name) != name
+    return image_id(name) != name or is_video(name)
 
 
 def _names_images(heading: str, options: TagOptions) -> bool:

@@ -43,6 +43,7 @@ class _Plan:
     presence: list[int] = field(default_factory=list)
     mask: list[int] = field(default_factory=list)
     split: list[int] = field(default_factory=list)
+    group: list[int] = field(default_factory=list)
     box: BoxColumns | None = None
 
     def roles(self) -> dict[str, list[int]]:
@@ -54,6 +55,7 @@ class _Plan:
             "whether the tag holds": self.presence + self.mask,
             "boxes": self.box.used() if self.box else [],
             "the split": self.split,
+            "the group": self.group,
         }
 
     def used(self) -> list[int]:
@@ -65,10 +67,11 @@ def _make_plan(table: Table, request: Request) -> _Plan:
     ignored = named_columns(table, options.ignore_columns)
     tags = named_columns(table, options.tag_column)
     classes = named_columns(table, options.class_columns)
-    free = without(range(len(table.header)), ignored)
+    group = named_columns(table, options.group_column)
+    free = without(range(len(table.header)), ignored + group)
     image = find_image_column(table, without(free, tags + classes), request)
     free = [column for column in free if column != image]
-    plan = _Plan(image, tags=tags, classes=classes)
+    plan = _Plan(image, tags=tags, classes=classes, group=group)
     plan.split = find_split_names(table, without(free, tags + classes))
     if not tags and not classes:
         is_roboflow = table.path.name == _ROBOFLOW_FILE and image == 0
@@ -77,7 +80,7 @@ def _make_plan(table: Table, request: Request) -> _Plan:
         else:
             plan.tags = find_tag_columns(table, without(free, plan.split))
     not_flags = [x for x in without(free, plan.classes) if content(table.sample[x]) != "flags"]
-    plan.folders = find_folder_columns(table, not_flags, image, plan.tags, request)
+    plan.folders = find_folder_columns(table, not_flags + group, image, plan.tags, request)
     free = without(free, plan.folders + plan.tags + plan.split)
     if plan.tags:
         plan.box = find_box_columns(table, free)
@@ -303,6 +306,8 @@ def read_table(table: Table, request: Request) -> Labels:
     plan = _make_plan(table, request)
     rows, uncounted = _distinct_rows(table, plan, request)
     entries = _entries(table, plan, rows)
+    for entry in entries if plan.group else ():
+        labels.add_to_group(_image_name(plan, entry, request), map(entry.cells.get, plan.group))
     if plan.split:
         entries = _of_the_split(table, plan, entries, labels, request)
     by_cell, tag_notes = _split_tags(table, plan, entries, options.tag_separator or None)

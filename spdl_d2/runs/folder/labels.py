@@ -17,8 +17,10 @@ from .names import (
     CLASSES,
     IMAGES,
     LABELS,
+    RETRAINED,
     SAMPLES,
     STATED_TAGS,
+    VIDEO_FRAMES,
 )
 
 
@@ -61,6 +63,15 @@ class LabelFiles(StoredFiles):
                 raise KeyError("file_name")
         return entries
 
+    def _in_this_run(self, record: ImageRecord) -> ImageRecord:
+        """A video's frame goes with its run, if that is moved or copied."""
+        ending = Path(record.file_name).parts[-3:] if record.group else ()
+        if ending[:1] != (VIDEO_FRAMES,):
+            return record
+        here = self.path.absolute()
+        place = Path(here.parents[1] if here.parent.name == RETRAINED else here, *ending)
+        return replace(record, file_name=str(place)) if place.is_file() else record
+
     def stored_records(self, images: Path | None = None) -> Iterator[tuple[ImageRecord, bool]]:
         """`records()` one by one and without given boxes, and whether each had any given."""
         entries, class_count = self._image_entries(), len(self.classes())
@@ -68,7 +79,7 @@ class LabelFiles(StoredFiles):
             if not entries:
                 raise ValueError("it has no image")
             for entry in entries:
-                record = from_entry(entry, images)
+                record = self._in_this_run(from_entry(entry, images))
                 if not all(0 <= tag < class_count for tag in record.tags):
                     raise ValueError("it has a tag that is not a class")
                 yield record, bool(entry.get("verified"))

@@ -9,6 +9,7 @@ TRAINED_ON, TOP_BOXES, EVALUATIONS = "pseudo_boxes", "top_boxes", "evaluations"
 HELD_OUT, STATED_TAGS, RETRAINED = "validation.json", "stated_tags.json", "retrained"
 EVIDENCE, TAG_AUDIT = "tag_evidence.pth", "tag_audit.csv"
 CORRECTIONS, REVIEW_NOTES, CURRENT = "corrections.json", "review.json", "current.json"
+VIDEO_FRAMES = "video_frames"  # Holds a folder for each video, named by its content.
 EARLIER = "earlier"  # Holds the runs that were set aside, by number.
 
 # What a training writes as it goes, and can write again.

@@ -15,10 +15,6 @@ from av.stream import Disposition
 
 from ..errors import SpdlError
 
-VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts"}
-    | {".wmv", ".asf", ".flv", ".ogv", ".3gp"}
-)
 _USUAL_RATE = Fraction(25)  # Frames a second, for a file that does not say.
 _TICK = Fraction(1, 10_000)  # The unit of time in the videos that we write, in seconds.
 # FFmpeg's numbers for colour matrices.
@@ -146,7 +142,7 @@ class Decoder:
                 if (start := packet.dts if packet.pts is None else packet.pts) is not None:
                     end = (start + (packet.duration or 0)) * packet.time_base
                     reached = max(reached, float(end))
-                if packet.stream.index != self._film.index:
+                if packet.stream_index != self._film.index:
                     continue
                 packets += bool(packet.size)
                 try:
@@ -211,6 +207,17 @@ class Video:
             self.rate = rate_of(film) / stride
             self.capture_time = _capture_time(container.metadata)
             self.expected_frames = len(range(0, film.frames, stride))
+
+    def seconds(self) -> float:
+        """From its first frame to its last. Headers are often wrong, so the packets are asked."""
+        container, film = open_film(self.path)
+        times: list[float] = []
+        with container, suppress(av.FFmpegError):
+            for packet in container.demux(film):
+                if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
+                    times.append(float(ticks * packet.time_base))
+        times = times or [frame.time for frame in self.frames()]
+        return max(times, default=0) - min(times, default=0)
 
     def frames(self) -> Iterator[Frame]:
         container, film = open_film(self.path)
