@@ -69,6 +69,7 @@ def label(
     draw: bool = False,
     crops: bool = False,
     keep_gps: bool = False,
+    events: float | None = None,
     hardest: int | None = None,
     images: str | os.PathLike[str] | None = None,
     masks: bool = True,
@@ -82,10 +83,12 @@ def label(
         run: a finished run's folder.
         out: the folder to write to.
         model: the number of one of its models. By default the current one.
-        format: "coco", "voc", "yolo", "label-studio", "csv" or "counts".
+        format: "coco", "voc", "yolo", "label-studio", "csv", "counts" or "megadetector".
         draw: whether to also write the images with their boxes drawn, to `out/drawn`.
         crops: whether to also write each object as an image, to `out/crops/CLASS`.
         keep_gps: whether the photos that some formats copy keep their GPS position.
+        events: makes "counts" give a row for each event, with the most objects seen at once. An
+            event is a video, a group, or a folder's photos with at most these seconds between them.
         hardest: export only this many images, those most worth correcting.
         images: the folder that holds the training images now, if they have moved.
         masks: whether to write the run's masks, if it has any and the format can hold them.
@@ -94,7 +97,7 @@ def label(
         raise SpdlError(f"--hardest is {hardest}; it must be at least 1.")
     run_folder = open_model(run, model)
     with ExportFolder(Path(out)) as folder:
-        exporter = Exporter(folder, format, draw, crops, keep_gps)
+        exporter = Exporter(folder, format, draw, crops, keep_gps, events)
         spool: Spool[LabelledImage] = Spool()
         moved = None if images is None else Path(images)
         names, unfit = _read_images(run_folder, moved, masks, spool)

@@ -46,6 +46,7 @@ def predict(
     draw: bool = False,
     crops: bool = False,
     keep_gps: bool = False,
+    events: float | None = None,
     min_score: float | None = None,
     max_objects: int | None = None,
     stride: int = 1,
@@ -64,10 +65,12 @@ def predict(
         out: the folder to write to.
         model: the number of one of its models. By default the current one.
         small: whether to use that model's small detector, which `export_onnx` trains.
-        format: "coco", "voc", "yolo", "label-studio", "csv", "counts" or "scores".
+        format: "coco", "voc", "yolo", "label-studio", "csv", "counts", "scores" or "megadetector".
         draw: whether to also write the images and videos with boxes drawn, to `out/drawn`.
         crops: whether to also write each object as an image, to `out/crops/CLASS`.
         keep_gps: whether the photos that some formats copy keep their GPS position.
+        events: makes "counts" give a row for each event, with the most objects seen at once. An
+            event is a video, a group, or a folder's photos with at most these seconds between them.
         min_score: the lowest score to keep. By default each class has its own threshold.
         max_objects: the most detections in one image. By default the run's own limit.
         stride: look at every `stride`-th frame of a video.
@@ -107,7 +110,9 @@ def predict(
             raise SpdlError("Several processes cannot share a camera or a stream. Start only one.")
         with ExportFolder(Path(out)) as folder:
             # The table is written as the frames come, so counts are all that is left to add.
-            at_the_end = Exporter(folder, "counts" if format == "csv" else format, draw, crops)
+            at_the_end = Exporter(
+                folder, "counts" if format == "csv" else format, draw, crops, events=events
+            )
             return watch(str(source), load_finder(), folder, at_the_end, stride)
 
     with ExitStack() as stack:
@@ -116,7 +121,7 @@ def predict(
         def begin() -> tuple[Sources, Stems]:
             nonlocal exporter, saved
             folder = stack.enter_context(ExportFolder(Path(out)))
-            exporter = Exporter(folder, format, draw, crops, keep_gps)
+            exporter = Exporter(folder, format, draw, crops, keep_gps, events)
             found = find_sources(Path(str(source)))
             if stride > 1 and not found.videos:
                 raise SpdlError(f"--stride is for videos, and there is none at {source}.")

@@ -8,12 +8,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ..export.exporter import ExportResult
 
-_FORMATS = ("coco", "voc", "yolo", "label-studio", "csv", "counts", "scores")
+_FORMATS = ("coco", "voc", "yolo", "label-studio", "csv", "counts", "scores", "megadetector")
 
 
 def add_export_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
     parser.add_argument("--format", choices=_FORMATS, default="coco", help="by default coco")
+    parser.add_argument(
+        "--events",
+        type=float,
+        metavar="SECONDS",
+        help="count by event: a video, a group, or a folder's photos without a longer pause",
+    )
     parser.add_argument("--draw", action="store_true", help="also draw the boxes, in DIR/drawn")
     parser.add_argument("--crops", action="store_true", help="also save each object, in DIR/crops")
     parser.add_argument(

@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
         draw=args.draw,
         crops=args.crops,
         keep_gps=args.keep_gps,
+        events=args.events,
         hardest=args.hardest,
         images=args.images,
         masks=args.masks,

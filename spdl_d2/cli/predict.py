@@ -42,6 +42,7 @@ def _predict(args: argparse.Namespace) -> None:
             draw=args.draw,
             crops=args.crops,
             keep_gps=args.keep_gps,
+            events=args.events,
             min_score=args.min_score,
             max_objects=args.max_objects,
             stride=args.stride,

@@ -11,7 +11,7 @@ import numpy as np
 from detectron2.structures import Instances
 
 from ..errors import SpdlError
-from ..inference.predictor import Predictor
+from ..inference.predictor import Predictor, reached_limit
 from ..readers.images import NO_MEMORY, UnreadableImage, read_image, unread_pages
 from ..readers.video import Frame, UnreadableVideo, Video
 from ..structures.boxes import ScoredBoxes
@@ -63,7 +63,8 @@ class Finder:
             found = found[found.scores >= self.thresholds[found.classes]]
         if self.segmenter and len(found):
             found = self.segmenter.add_masks(rgb(), found, width, height)
-        return LabelledImage(name, "", width, height, found, class_scores=scores)
+        image = LabelledImage(name, "", width, height, found, class_scores=scores)
+        return replace(image, at_limit=reached_limit(seen))
 
     def in_file(self, name: str, path: Path) -> LabelledImage:
         read = partial(read_image, path, _SEGMENTER_SIDE, self.white_level)

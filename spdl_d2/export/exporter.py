@@ -1,13 +1,14 @@
 """One export from start to end: check the folder first, then write pictures and labels."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from ..errors import SpdlError
 from ..readers.images import DRAWINGS_MARK
 from .folder import ExportFolder
-from .formats import FORMATS, videos
+from .formats import FORMATS, counts, videos
 from .images import DRAWINGS, drawing_file, image_file, image_path
 from .labelled import LabelledImage, LabelledSet
 from .names import Stems, is_replaced
@@ -52,6 +53,7 @@ class Exporter:
     Args:
         draw, crops: whether to also write drawings, and each object as an image.
         keep_gps: whether copies of photos keep their GPS position.
+        events: for counts by event, the longest pause within one, in seconds.
     """
 
     def __init__(
@@ -61,10 +63,15 @@ class Exporter:
         draw: bool = False,
         crops: bool = False,
         keep_gps: bool = False,
+        events: float | None = None,
     ) -> None:
         if format_name not in FORMATS:
             raise SpdlError(f"There is no format '{format_name}'; choose from {list(FORMATS)}.")
         self._folder, self._format = folder, FORMATS[format_name]
+        if events is not None:
+            if format_name != "counts" or not events >= 0:
+                raise SpdlError("--events goes with --format counts, and takes 0 or more seconds.")
+            self._format = replace(self._format, write=partial(counts.write, event_gap=events))
         self.pictures = Pictures(self._format.has_images, draw, crops, keep_gps)
 
     def check(

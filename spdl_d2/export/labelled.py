@@ -27,6 +27,7 @@ class LabelledImage:
         frame, time: a frame's number from 0, and its seconds from the video's start.
         digest: of the file's content, if that is known.
         group: the clip, burst or event that a training image belongs to, if any.
+        at_limit: whether the limit of objects may have cut off some of its detections.
         class_scores: each class's best score, even below its threshold, if that was asked for.
     """
 
@@ -42,6 +43,7 @@ class LabelledImage:
     time: float | None = None
     digest: str = ""
     group: str = ""
+    at_limit: bool = False
     class_scores: list[float] | None = None
 
     @property

@@ -66,6 +66,11 @@ def _as_rgb(image: ImageLike, white_level: float) -> np.ndarray:
     return np.ascontiguousarray(image[..., 2::-1])
 
 
+def reached_limit(found: Instances) -> bool:
+    """Whether the limit of objects may have cut a `Predictor`'s result short."""
+    return getattr(found, "_at_limit", False)
+
+
 class Predictor:
     """`Predictor(run)(image)` gives Detectron2 `Instances`, best first.
 
@@ -184,4 +189,7 @@ class Predictor:
             found = _as_file(image, partial(self._detector.detect_file, title="An image"))
         else:
             found = self._detector.detect_array(_as_rgb(image, self.white_level))
-        return found[found.scores >= self._floors[found.pred_classes]]
+        kept = found[found.scores >= self._floors[found.pred_classes]]
+        is_full = len(found) >= self._detector.model.postprocessing.limit
+        kept._at_limit = bool(is_full and found.scores[-1] >= self._floors.min())
+        return kept

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..folder import ExportFolder
 from ..labelled import LabelledSet
-from . import coco, counts, label_studio, scores, table, voc, yolo
+from . import coco, counts, label_studio, megadetector, scores, table, voc, yolo
 
 
 @dataclass(frozen=True)
@@ -35,4 +35,5 @@ FORMATS = {
     "csv": Format(table.write, (table.FILE,)),
     "counts": Format(counts.write, (counts.FILE,)),
     "scores": Format(scores.write, (scores.FILE,)),
+    "megadetector": Format(megadetector.write, (megadetector.FILE,)),
 }
