@@ -7,8 +7,11 @@ import numpy as np
 from ..structures.boxes import area_xyxy, drop_nested, iou_xyxy, nms_xyxy
 
 _SAME_IOU = 0.7  # Such boxes are one choice.
-_STEPS = 4  # From the first proposal, in either direction.
-_CENTRE_WIDTH = 0.25  # People click near an object's middle: this share of its side off it, or so.
+# The likeliest boxes lie within so many steps of the first. Further steps only go on outwards.
+_NEAR_STEPS, _STEPS = 2, 4
+_CENTRE_WIDTH = 0.15  # People click near an object's middle: this share of its side off it, or so.
+_SIDE_WIDTH = 0.3  # The spread of the log of the sides of one class's objects in one image.
+_OTHER_SIZES = 0.02  # The weight that a box keeps however unlike those its sides are.
 
 _SAME_OBJECT_IOU = 0.3
 _SIZE_WEIGHT = 0.05  # The likeness that a box loses for being e times as large, or as small.
@@ -26,24 +29,46 @@ class Choices(NamedTuple):
     start: int
 
 
-def around_point(boxes: np.ndarray, scores: np.ndarray, point: np.ndarray) -> Choices:
+def _click_weights(boxes: np.ndarray, point: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """(N,): how well each box fits the place of the click, and the size of the examples."""
+    sides = boxes[:, 2:] - boxes[:, :2]
+    offsets = (point - (boxes[:, :2] + boxes[:, 2:]) / 2) / sides
+    weights = np.exp(-((offsets / _CENTRE_WIDTH) ** 2).sum(axis=1) / 2)
+    ratios = np.log(sides[:, None] / (examples[:, 2:] - examples[:, :2]))
+    fits = np.exp(-((ratios / _SIDE_WIDTH) ** 2).sum(axis=2) / 2).max(axis=1, initial=0)
+    return weights * (np.abs(offsets) <= 0.5).all(axis=1) * (fits + _OTHER_SIZES)
+
+
+def around_point(
+    boxes: np.ndarray, scores: np.ndarray, point: np.ndarray, examples: np.ndarray
+) -> Choices:
     """Single boxes around the xy `point`, from the part to the whole. It starts at the likeliest.
+
+    Each is the box that agrees with the most weight that the earlier ones have left over.
 
     Args:
         boxes: (N, 4) xyxy candidates, none of them empty.
         scores: (N,), from 0 to 1.
+        examples: (E, 4), the person's own boxes of the class in this image.
     """
-    offsets = (point - (boxes[:, :2] + boxes[:, 2:]) / 2) / (boxes[:, 2:] - boxes[:, :2])
-    weights = scores * np.exp(-((offsets / _CENTRE_WIDTH) ** 2).sum(axis=1) / 2)
-    rows = np.flatnonzero((np.abs(offsets) <= 0.5).all(axis=1))
-    if not len(rows):
+    weights = scores * _click_weights(boxes, point, examples)
+    boxes, weights = boxes[weights > 0], weights[weights > 0]
+    if not len(boxes):
         return Choices([], 0)
-    best, *others = rows[nms_xyxy(boxes[rows], weights[rows], _SAME_IOU)]
-    areas = area_xyxy(boxes)
-    smaller = [x for x in others if areas[x] < areas[best]][:_STEPS]
-    larger = [x for x in others if areas[x] >= areas[best]][:_STEPS]
-    ordered = sorted([best, *smaller, *larger], key=areas.__getitem__)
-    return Choices([boxes[[row]] for row in ordered], ordered.index(best))
+    same, areas = iou_xyxy(boxes, boxes) >= _SAME_IOU, area_xyxy(boxes)
+    best = int((same @ weights + weights).argmax())
+    weights, chosen = weights * ~same[best], [best]
+    for sizes in (areas, -areas):  # The larger ones, and then the smaller.
+        least = sizes[best]
+        for step in range(_STEPS):
+            if step >= _NEAR_STEPS:
+                least = sizes[chosen].max()
+            if not (is_open := (sizes > least) & (weights > 0)).any():
+                break
+            chosen.append(row := int(((same @ weights + weights) * is_open).argmax()))
+            weights = weights * ~same[row]
+    chosen.sort(key=lambda row: areas[row])
+    return Choices([boxes[[row]] for row in chosen], chosen.index(best))
 
 
 def others_like(

@@ -6,13 +6,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 from torch import Tensor
 
-from ..masks.geometry import mask_boxes
 from ..masks.sam import Sam
 from ..modeling.inputs import read_record
 from ..runs.review_notes import read_review_notes, update_review_notes
 from ..structures.records import ImageRecord
 from .candidates import Candidates, candidate_finder
 from .choices import Choices, around_point, others_like
+from .sam_boxes import sam_boxes
 from .workspace import Workspace
 
 _KEPT_IMAGES = 4  # Whose candidates and SAM features stay in memory.
@@ -51,7 +51,8 @@ class Proposer:
 
     def _find_candidates(self, number: int, index: int) -> Candidates:
         found = self._finder(number)(self._workspace.record(index))
-        return Candidates(*(x[_have_area(found.boxes)] for x in found))
+        have_area = (found.boxes[:, 2:] - found.boxes[:, :2] >= 1).all(axis=1)
+        return Candidates(*(x[have_area] for x in found))
 
     def _embed(self, index: int) -> list[Tensor]:
         record, white_level = self._workspace.record(index), self._workspace.white_level
@@ -67,23 +68,17 @@ class Proposer:
             if self.uses_sam:
                 self._sam_features(index)
 
-    def at(self, index: int, point: np.ndarray) -> Choices:
-        """Boxes of the object at the xy `point`, from the part to the whole."""
+    def at(self, index: int, point: np.ndarray, examples: np.ndarray, *, with_sam: bool) -> Choices:
+        """Boxes of the object at the xy `point`. See `around_point`."""
         scale = self._workspace.record(index).scale
         with self._workspace.network_lock:
             boxes, scores, _ = self._pool(index)
-            if self.uses_sam:
-                masks = self._sam.from_points(self._sam_features(index), point[None] / scale[:2])
-                around = mask_boxes(masks.logits[0]) * scale
-                boxes = np.vstack([boxes, around[_have_area(around)]])
-                scores = np.append(scores, masks.quality[0][_have_area(around)])
-        return around_point(boxes, scores, point)
+            if with_sam:
+                more, own = sam_boxes(self._sam, self._sam_features(index), point / scale[:2])
+                boxes, scores = np.vstack([boxes, more * scale]), np.append(scores, own)
+        return around_point(boxes, scores, point, examples)
 
     def alike(self, index: int, example: np.ndarray, taken: np.ndarray) -> Choices:
         """The other objects that look like the xyxy `example`, but for the (T, 4) `taken` ones."""
         with self._workspace.network_lock:
             return others_like(*self._pool(index), example, taken)
-
-
-def _have_area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)

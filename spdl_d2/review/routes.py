@@ -135,8 +135,9 @@ def _add_proposals(page: Blueprint, workspace: Workspace, proposer: Proposer) ->
 
     @page.post("/api/proposals/<int:index>/at")
     def at(index: int) -> Json:
-        point = np.array(*_sent(point=list), float).reshape(2)
-        return answer(index, proposer.at(index, point))
+        point, examples = (np.array(x, float) for x in _sent(point=list, examples=list))
+        point, examples = point.reshape(2), examples.reshape(-1, 4)
+        return answer(index, proposer.at(index, point, examples, with_sam=proposer.uses_sam))
 
     @page.post("/api/proposals/<int:index>/alike")
     def alike(index: int) -> Json:

@@ -48,17 +48,25 @@ def test_a_clicks_choices_are_candidates_around_it_from_small_to_large(seed):
     holding = [
         x for x in candidates.tolist() if x[0] <= point[0] <= x[2] and x[1] <= point[1] <= x[3]
     ]
-    choices = around_point(candidates, random.random(30), point)
+    choices = around_point(candidates, random.random(30), point, candidates[: seed % 3])
     shown = np.reshape(choices.boxes, (-1, 4))
     assert bool(len(shown)) == bool(holding) and all(x in holding for x in shown.tolist())
     assert (np.diff(area_xyxy(shown)) >= 0).all() and 0 <= choices.start < max(len(shown), 1)
+
+
+def test_the_first_choice_is_centred_on_the_click_or_sized_like_the_boxes_so_far():
+    candidates = np.array([PART, RIGHT, WHOLE, [135, 35, 195, 95]], float)
+    scores, point = np.array([0.3, 0.4, 0.5, 0.9]), np.array([140, 40])
+    for examples, expected in (([], WHOLE), ([[0, 0, 21, 19]], PART)):
+        boxes, start = around_point(candidates, scores, point, np.reshape(examples, (-1, 4)))
+        assert boxes[start].tolist() == [expected] and len(boxes) == 4
 
 
 def test_a_trained_run_proposes_its_own_candidates(toy_run, tmp_path):
     run = Run(shutil.copytree(toy_run, tmp_path / "run"))
     (x1, y1, x2, y2), *_ = run.first.labels()[0].boxes
     proposer = Proposer(Workspace(run))
-    choices = proposer.at(0, np.array([x1 + x2, y1 + y2]) / 2)
+    choices = proposer.at(0, np.array([x1 + x2, y1 + y2]) / 2, np.zeros((0, 4)), with_sam=False)
     (box,) = choices.boxes[choices.start]
     assert box[0] <= (x1 + x2) / 2 <= box[2] and box[1] <= (y1 + y2) / 2 <= box[3]
     assert len(proposer.alike(0, box, box[None]).boxes[0]) == 0

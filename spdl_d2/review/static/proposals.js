@@ -2,6 +2,7 @@
 
 import { ask, request } from "./api.js";
 import { iou, overlap } from "./geometry.js";
+import { isModels } from "./images.js";
 import { notify } from "./notice.js";
 import { announceChange, session } from "./session.js";
 
@@ -53,7 +54,10 @@ export class Proposals {
 
   /** Proposes a box around the object at `point`; in the place of the box `replaces`, if there is one. */
   async at(point, replaces = null) {
-    const answer = await this.#ask("at", { point, label: replaces?.label ?? this.canvas.label }, point, replaces);
+    const { image, boxes, label: next } = this.canvas;
+    const label = replaces?.label ?? next;
+    const examples = boxes.filter((item) => item.label === label && !isModels(image, item)).map(({ box }) => box);
+    const answer = await this.#ask("at", { point, label, examples }, point, replaces);
     if (!answer) return;
     // A click on a box that is right only selects it.
     if (replaces && answer.choices.length && iou(answer.choices[answer.start][0], replaces.box) >= SAME_BOX_IOU) {
