@@ -16,7 +16,7 @@ from .report import write_report
 def page_writers(run: Run, images: Path | None = None) -> Writers:
     return Writers(
         labels=lambda out, format: label(run.path, out, format=format, images=images),
-        onnx=lambda out: export_onnx(run.path, out, images=images),
+        onnx=lambda out, small: export_onnx(run.path, out, images=images, small=small).verdict(),
         report=lambda out: write_report(run.path, out=out, images=images),
     )
 

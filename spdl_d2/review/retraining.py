@@ -1,4 +1,4 @@
-"""The page's "Retrain": it trains the next model in the background, and then judges it."""
+"""The page's training in the background: the next model and its judging, or a small detector."""
 
 import logging
 import math
@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ..engine.retraining import NothingNew, train_next_model, usable_images
@@ -17,6 +18,7 @@ from ..runs.corrections import corrected_images
 from ..runs.folder import ModelFolder
 from ..runs.renaming import update_names
 from ..runs.review_notes import read_review_notes, update_review_notes
+from ..small.training import ensure_small
 from .cross_validation import FOLDS, CrossValidation
 from .models import headline
 from .scores import find_evaluation
@@ -42,7 +44,8 @@ class Status:
         state: "idle", "running", "elsewhere" (in another process), "unfinished" or "failed".
         judging: the number of the model that is being judged.
         message: why it is unfinished or failed.
-        news: how the last retraining went, if it ended well.
+        news: how the last retraining went, if it ended well; or how a small detector's went.
+        small: whether what runs, or ran last, is the training of a small detector.
     """
 
     state: str = "idle"
@@ -52,6 +55,7 @@ class Status:
     judging: int | None = None
     message: str = ""
     news: str = ""
+    small: bool = False
 
 
 def _in_plain_words(error: Exception) -> str:
@@ -103,21 +107,29 @@ class Retraining:
         # A model that `spdl retrain` has finished since makes the note out of date.
         if isinstance(noted, dict) and noted.get("latest") == latest:
             failure = noted.get("failure")
-            return Status("failed" if failure else "unfinished", message=failure or _UNFINISHED)
+            state = "failed" if failure else "unfinished"
+            return replace(status, state=state, message=failure or _UNFINISHED)
         if any(folder.number > latest for folder in unfinished):
-            return Status("unfinished", message=_UNFINISHED)
+            return replace(status, state="unfinished", message=_UNFINISHED)
         return status
 
-    def start(self) -> None:
-        """Begin, or continue. Nothing happens if it is running already, here or elsewhere."""
+    def start(self, small: bool = False) -> None:
+        """Begin or continue the next model, or the current one's `small` detector.
+
+        Nothing happens if it is running already, here or elsewhere.
+        """
         with self._starting:
             if self.is_running or self._runs_elsewhere():
+                if small != (self.is_running and self._status.small):
+                    raise ValueError("another training has to end first")
                 return
-            self._note()
+            if not small:
+                self._note()
             self._cancelled.clear()
-            self._status, self._time_left = Status("running", "Starting"), TimeLeft()
+            self._status, self._time_left = Status("running", "Starting", small=small), TimeLeft()
             # A daemon, so that Ctrl-C ends it. It continues from its last checkpoint.
-            self._thread = threading.Thread(target=self._work, daemon=True)
+            work = self._work_on_small if small else self._work
+            self._thread = threading.Thread(target=work, daemon=True)
             self._thread.start()
 
     @contextmanager
@@ -164,6 +176,22 @@ class Retraining:
                 self._note(message)
         finally:
             self._status = Status(news=news)
+
+    def _work_on_small(self) -> None:
+        """It leaves no note, since the same button begins it and continues it."""
+        news = "The small detector's training was stopped. Its button in Models goes on with it."
+        try:
+            model, report = self._run.current(), partial(self._report, "Small detector")
+            with self._working:
+                ensure_small(model, images=self._workspace.moved_to, on_step=report)
+            news = f"The small detector of model {model.number} is ready to download."
+        except _Cancelled:
+            pass
+        except Exception as error:
+            logger.error(f"Training failed: {error}", exc_info=not isinstance(error, SpdlError))
+            news = f"The small detector's training failed. {_in_plain_words(error)}"
+        finally:
+            self._status = Status(news=news, small=True)
 
     def _nothing_new(self, model: ModelFolder) -> str:
         reason = f"model {model.number} has learnt from all that you have said"

@@ -1,7 +1,7 @@
 """The page's requests. Images are asked for by their index, so no request can name a file."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import numpy as np
@@ -10,6 +10,7 @@ from flask import Blueprint, Response, abort, current_app, request, send_file
 from ..inference.draw import class_colour
 from ..runs.renaming import add_class, learnt_class_count, remove_class, rename_class
 from ..runs.review_notes import read_review_notes, update_review_notes
+from ..runs.small import find_small
 from . import crops, extents, models
 from .choices import Choices
 from .editing import ChangedElsewhere, save_work
@@ -42,6 +43,13 @@ def _sent(**types: Any) -> list[Any]:
 
 def _count(name: str) -> int:
     return max(int(request.args.get(name, 0)), 0)
+
+
+def _download(file: IO[bytes], note: str) -> Response:
+    """The page shows the `note` once it has the file."""
+    response = send_file(file, "application/octet-stream")
+    response.headers["Spdl-Note"] = quote(note, errors="replace")
+    return response
 
 
 def _add_state(
@@ -183,7 +191,7 @@ def _add_classes(
 ) -> None:
     def require_rest() -> None:
         if retraining.status().state in ("running", "elsewhere"):
-            abort(409, "A class can be renamed or removed once the retraining has ended.")
+            abort(409, "A class can be renamed or removed once the training has ended.")
 
     @page.get("/api/classes")
     def classes() -> Json:
@@ -221,8 +229,7 @@ def _add_models(page: Blueprint, workspace: Workspace, retraining: Retraining) -
 
     @page.post("/api/retraining")
     def retrain() -> Json:
-        _sent()
-        retraining.start()
+        retraining.start(*_sent(small=bool))
         return {}
 
     @page.delete("/api/retraining")
@@ -237,6 +244,7 @@ def _add_models(page: Blueprint, workspace: Workspace, retraining: Retraining) -
         return {
             "models": models.list_models(workspace, judging),
             "comparison": models.describe(workspace, shown, judging),
+            "has_small": find_small(run.current()) is not None,
         }
 
     @page.put("/api/current")
@@ -257,18 +265,18 @@ def _add_uses(
     @page.get("/downloads/labels.zip")
     def labels() -> Response:
         file, result = written("labels", lambda out: writers.labels(out, request.args["format"]))
-        response = send_file(file, "application/zip")
-        if skipped := result.skipped:
-            named = "; ".join(f"{x['file']} ({x['reason']})" for x in skipped[:_NAMED_IMAGES])
-            note = f"It lacks {len(skipped)} image(s), such as {named}."
-            response.headers["Spdl-Note"] = quote(note, errors="replace")
-        return response
+        named = "; ".join(f"{x['file']} ({x['reason']})" for x in result.skipped[:_NAMED_IMAGES])
+        return _download(
+            file, named and f"It lacks {len(result.skipped)} image(s), such as {named}."
+        )
 
     @page.get("/downloads/model.onnx")
     def onnx() -> Response:
+        if (small := "small" in request.args) and not find_small(workspace.run.current()):
+            abort(409, "The current model has no small detector yet.")
         # Tracing changes how torch runs in the whole process.
         with retraining.paused(), workspace.network_lock:
-            return send_file(written("model.onnx", writers.onnx)[0], "application/octet-stream")
+            return _download(*written("model.onnx", lambda out: writers.onnx(out, small)))
 
     @page.get("/report")
     def report() -> Response:

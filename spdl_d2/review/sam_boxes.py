@@ -14,7 +14,7 @@ _JOINED_SCORE = 0.1  # Two masks together, such as a tool's halves, count this m
 
 
 def sam_boxes(sam: Sam, features: list[Tensor], point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 4) xyxy boxes near the xy `point`, all in fractions of the image, and their (N,) scores."""
+    """(N, 4) xyxy boxes near the xy `point`, in fractions of the image, and their (N,) scores."""
     masks = sam.from_points(features, np.clip(point + _OFFSETS, 0, 1))
     boxes, scores = mask_boxes(masks.logits).reshape(-1, 4), masks.quality.ravel()
     boxes, scores = boxes[area_xyxy(boxes) > 0], scores[area_xyxy(boxes) > 0]

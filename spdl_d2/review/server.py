@@ -96,6 +96,6 @@ def open_server(
         server.server_close()
         stop.set()
         if retraining.is_running:
-            logger.warning("Stopping the retraining. It can be continued from the page.")
+            logger.warning("Stopping the training. It can be continued from the page.")
         retraining.cancel()
         retraining.wait()  # Ending the process in the middle of a step would abort it.

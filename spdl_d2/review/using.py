@@ -26,10 +26,11 @@ class Writers:
 
     Attributes:
         labels: also takes the format.
+        onnx: also takes whether to write the small detector, and says how it agrees with the run.
     """
 
     labels: Callable[[Path, str], ExportResult]
-    onnx: Callable[[Path], object]
+    onnx: Callable[[Path, bool], str]
     report: Callable[[Path], object]
 
 

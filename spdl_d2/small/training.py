@@ -1,7 +1,7 @@
 """From a finished model to its small detector: the config, the steps and the thresholds."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,9 @@ from .lessons import SIDE_UNIT, choose_side, hold_out, teacher_labels
 from .scenes import Scenes
 
 logger = logging.getLogger(__name__)
+
+# Is told the share of the steps that are done. It may raise, to stop the training.
+OnStep = Callable[[float], None] | None
 
 _LARGEST_SIDE = 1280  # The head's attention grows with the fourth power of it.
 _MOST_TRIED = 60  # Of its training images, for its thresholds.
@@ -63,7 +66,9 @@ def _training_images(teacher: ModelFolder, images: Path | None) -> list[ImageRec
     return records
 
 
-def _train(cfg: CfgNode, folder: ModelFolder, scenes: Scenes, steps: int) -> SpdlDetector:
+def _train(
+    cfg: CfgNode, folder: ModelFolder, scenes: Scenes, steps: int, on_step: OnStep
+) -> SpdlDetector:
     torch.manual_seed(cfg.SEED)
     model = build_model(cfg).to(memory_format=torch.channels_last).train()
     optimizer, done = build_optimizer(cfg, model), 0
@@ -87,6 +92,8 @@ def _train(cfg: CfgNode, folder: ModelFolder, scenes: Scenes, steps: int) -> Spd
         if (step + 1) % cfg.SOLVER.CHECKPOINT_PERIOD == 0:
             state = {"optimizer": optimizer.state_dict(), "steps": step + 1}
             folder.save_checkpoint(model.state_dict(), state)
+        if on_step:
+            on_step((step + 1) / steps)
     return model.eval()
 
 
@@ -105,7 +112,11 @@ def _thresholds(
 
 
 def _teach(
-    cfg: CfgNode, teacher: ModelFolder, folder: SmallFolder, records: list[ImageRecord]
+    cfg: CfgNode,
+    teacher: ModelFolder,
+    folder: SmallFolder,
+    records: list[ImageRecord],
+    on_step: OnStep,
 ) -> None:
     classes = teacher.classes()
     if (labels := folder.lessons()) is None:
@@ -122,7 +133,7 @@ def _teach(
         f"{len(held_out)} more are held out."
     )
     steps = steps_for(len(seen), cfg.SOLVER.IMS_PER_BATCH, cfg.SPDL.EPOCHS, cfg.SPDL.MIN_STEPS)
-    model = _train(cfg, folder, Scenes(cfg, seen_records, seen_labels), steps)
+    model = _train(cfg, folder, Scenes(cfg, seen_records, seen_labels), steps, on_step)
     # Scores on images that it has trained on are too high, so those are the last resort.
     tried = held_out if any(len(labels[x].sure()) for x in held_out) else seen[:_MOST_TRIED]
     tried_records, tried_labels = [records[x] for x in tried], [labels[x] for x in tried]
@@ -136,6 +147,7 @@ def ensure_small(
     size: int | None = None,
     settings: Settings = (),
     images: Path | None = None,
+    on_step: OnStep = None,
 ) -> SmallFolder:
     """The model's small detector, which is trained first unless it is there as asked for.
 
@@ -155,5 +167,5 @@ def ensure_small(
     records = _training_images(teacher, images)
     with training_small(teacher, cfg) as folder:
         if not folder.is_trained():
-            _teach(cfg, teacher, folder, records)
+            _teach(cfg, teacher, folder, records, on_step)
     return open_small(teacher)

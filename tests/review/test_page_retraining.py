@@ -3,10 +3,12 @@
 import shutil
 import threading
 import zipfile
+from functools import partial
 
 import numpy as np
 from playwright.sync_api import expect
 
+from spdl_d2.export.onnx.tracing import is_our_file
 from spdl_d2.review import retraining
 from spdl_d2.runs.correction_file import load_corrections
 from spdl_d2.runs.extents import ClassExtent, ExtentExample, write_extents
@@ -15,6 +17,7 @@ from spdl_d2.runs.tag_audit import TagDoubt, write_tag_audit
 from spdl_d2.structures.boxes import iou_xyxy
 from tests.review.driving import drag, press, saved, serving, tab
 from tests.review.runs import correct
+from tests.small.conftest import QUICK
 
 
 def test_retraining_and_using_the_model(window, toy, toy_run, tmp_path, monkeypatch):
@@ -48,6 +51,42 @@ def test_retraining_and_using_the_model(window, toy, toy_run, tmp_path, monkeypa
         page.get_by_role("button", name="Make current").click()
         expect(page.locator("#use-title")).to_have_text("Use model 0")
         assert run.current().number == 0
+
+
+def test_the_small_detector_is_trained_stopped_continued_and_downloaded(
+    window, toy_run, tmp_path, monkeypatch
+):
+    run = Run(shutil.copytree(toy_run, tmp_path / "run"))
+    train = partial(retraining.ensure_small, size=96, settings=QUICK)
+    shares, has_cancelled = [], threading.Event()
+
+    def waiting_halfway(model, images, on_step):
+        def report(share):
+            shares.append(share)
+            assert share < 0.5 or has_cancelled.wait(120)
+            on_step(share)
+
+        return train(model, images=images, on_step=report)
+
+    monkeypatch.setattr(retraining, "ensure_small", waiting_halfway)
+    with serving(run.first) as address, tab(window, address) as page:
+        assert page.request.get(f"{address}downloads/model.onnx?small").status == 409
+        page.get_by_role("link", name="Models").click()
+        page.get_by_role("button", name="Train a small detector").click()
+        expect(page.locator("#retraining-bar")).to_have_js_property("value", 0.25, timeout=120_000)
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#retraining-step")).to_have_text("Stopping")
+        has_cancelled.set()
+        expect(page.locator("#notice")).to_contain_text("was stopped")
+        expect(page.locator("#retrain")).to_have_text("Retrain")
+        page.get_by_role("button", name="Train a small detector").click()
+        expect(page.locator("#notice")).to_contain_text("of model 0 is ready", timeout=120_000)
+        assert shares == [0.25, 0.5, 0.75, 1]
+        with page.expect_download(timeout=120_000) as download:
+            page.get_by_role("button", name="Download the small detector").click()
+        assert download.value.suggested_filename == "model-0-small.onnx"
+        assert is_our_file(download.value.path())
+        expect(page.locator("#notice")).to_contain_text("that it did not train on")
 
 
 def test_every_kind_of_answer_reaches_the_retrained_model(window, toy_run, tmp_path):

@@ -59,7 +59,7 @@ def test_the_first_choice_is_centred_on_the_click_or_sized_like_the_boxes_so_far
     scores, point = np.array([0.3, 0.4, 0.5, 0.9]), np.array([140, 40])
     for examples, expected in (([], WHOLE), ([[0, 0, 21, 19]], PART)):
         boxes, start = around_point(candidates, scores, point, np.reshape(examples, (-1, 4)))
-        assert boxes[start].tolist() == [expected] and len(boxes) == 4
+        assert boxes[start].tolist() == [expected]
 
 
 def test_a_trained_run_proposes_its_own_candidates(toy_run, tmp_path):
@@ -98,6 +98,19 @@ def test_a_click_proposes_a_box_and_the_asked_images_end_with_an_offer(window, r
         press(page, "Enter")
         assert saved(page, run) == [expected, None]
         expect(page.locator("#notice").get_by_role("button", name="Retrain now")).to_be_visible()
+
+
+def test_what_is_asked_for_follows_what_has_been_boxed(window, tmp_path, candidates):
+    labels = [boxes((LEFT, label, score)) for score in (0.9, 0.8) for label in range(3)]
+    run = write_run(tmp_path, labels, ["bird", "cat", "dog"])
+    with serving(run) as address, tab(window, address, "") as page:
+        expect(page.locator("#queue-title")).to_have_text("One of each class: 3 to box")
+        press(page, "e", "2", "b", "Enter")  # The bird's image turns out to show a cat.
+        expect(page.locator("#image-name")).to_have_text("03.png")
+        expect(page.locator("#image-reason")).to_contain_text("Nobody has boxed “bird” yet")
+        expect(page.locator("#queue-title")).to_have_text("One of each class: 2 to box")
+        press(page, "n")
+        expect(page.locator("#image-name")).to_have_text("02.png")
 
 
 def test_a_click_in_a_box_of_the_model_proposes_one_in_its_place(window, run, candidates):

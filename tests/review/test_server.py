@@ -199,7 +199,8 @@ def test_a_retraining_in_another_program_is_told_as_running_and_left_alone(run, 
     folder = Run(run.path).folder_for_retraining({})
     folder.write("run.json", {"inputs": {}})
     lock = folder.lock()
-    client.post("/t/api/retraining", json={})
+    client.post("/t/api/retraining", json={"small": False})
+    assert client.post("/t/api/retraining", json={"small": True}).status_code == 400
     assert client.get("/t/api/state").json["retraining"]["state"] == "elsewhere"
     assert client.put("/t/api/classes/0", json={"name": "owl"}).status_code == 409
     lock.release()

@@ -79,11 +79,9 @@ async function accept() {
   if (proposals.shown.length) return proposals.keep();
   const accepted = current;
   history.record(image(), { correction: canvas.boxes, draft: null }, [canvas.selected, -1]);
-  if (queue.neighbour(1) === undefined) await queue.lengthen();
-  if (current !== accepted) return;
-  if (queue.neighbour(1) === undefined) notify("That was the last image of this list.", { passing: true });
-  if (queue.settle(accepted)) notify("The images that were asked for are done. Retrain to learn from them, or go on with the hardest images.", { actions: { "Retrain now": retrain } });
-  step(1);
+  if (await queue.askAgain()) notify("The images that were asked for are done. Retrain to learn from them, or go on with the hardest images.", { actions: { "Retrain now": retrain } });
+  else if (queue.neighbour(1) === undefined && !(await queue.lengthen())) notify("That was the last image of this list.", { passing: true });
+  if (current === accepted) step(1);
 }
 
 function replaceWork(work, news) {
@@ -224,7 +222,7 @@ export const editor = {
       if (index !== null) open(index); // The hardest of many images take a while to choose.
       await queue.load(query, index);
       index = index === null ? (current ?? queue.firstUndone ?? 0) : current;
-    }
+    } else await queue.askAgain(); // Another view may have renamed a class, or taken its tag.
     if (index === null) return;
     await fetchImages([index]);
     await open(index);

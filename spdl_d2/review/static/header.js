@@ -40,8 +40,10 @@ function renderRetraining({ state, step, fraction, seconds_left: seconds, messag
 function tellNews({ retraining, model, latest }) {
   const { state, message } = retraining;
   const tellOfModel = (text) => notify(text, { actions: { "See how it did": () => showView("models") } });
-  if (message && state !== last?.retraining.state) notify(message);
-  else if (state === "idle" && last?.retraining.state === "running") tellOfModel(retraining.news);
+  const hasEnded = state !== "running" && last?.retraining.state === "running";
+  if (hasEnded && retraining.small) notify(retraining.news, { actions: { "Go to Models": () => showView("models") } });
+  else if (message && state !== last?.retraining.state) notify(message);
+  else if (state === "idle" && hasEnded) tellOfModel(retraining.news);
   else if (state === "idle" && latest > last?.latest) tellOfModel(`Model ${latest} is ready.`);
   if (last && (model !== last.model || state !== last.retraining.state || retraining.judging !== last.retraining.judging)) refreshView();
 }
@@ -68,8 +70,8 @@ function render() {
 }
 
 /** Starting and stopping are not work to be saved, so they are tried only once. */
-async function control(method) {
-  const answer = await ask(method, "retraining", {});
+async function control(method, small = false) {
+  const answer = await ask(method, "retraining", { small });
   await announceChange();
   return answer;
 }
@@ -82,6 +84,13 @@ export async function retrain() {
   // With nothing to learn, it has ended before the page ever saw it run.
   if (retraining.state !== "running") notify(retraining.message || retraining.news || retraining.step);
   else if (counts.drafts) notify(`${counted(counts.drafts, "draft")} will not be learnt from. An image counts once it is marked as done.`, { passing: true });
+}
+
+export async function trainSmall() {
+  dismiss();
+  if (!(await control("POST", true)) || session.state.retraining.state === "running") return;
+  notify(session.state.retraining.news);
+  refreshView();
 }
 
 onClick(byId("retrain"), retrain);

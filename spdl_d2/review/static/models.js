@@ -2,6 +2,7 @@
 
 import { button, byId, html, onClick } from "./dom.js";
 import { download } from "./download.js";
+import { trainSmall } from "./header.js";
 import { change, latestOnly } from "./saving.js";
 import { session } from "./session.js";
 import { figure } from "./shapes.js";
@@ -9,6 +10,7 @@ import { figure } from "./shapes.js";
 const EXAMPLE = [300, 190];
 const get = latestOnly();
 let shown = null; // The model that the person has picked; else the latest.
+let hasSmall = false; // Whether the current model has a small detector.
 
 function modelEntry({ number, about, title }, isShown) {
   const pick = button(html("b", {}, `Model ${number}`), () => refresh((shown = number)), { "aria-pressed": isShown });
@@ -45,6 +47,8 @@ async function refresh() {
   byId("scores").replaceChildren(...comparison.tables.map(scoreTable));
   byId("examples").replaceChildren(...comparison.examples.flatMap(exampleFigures));
   byId("use-title").textContent = `Use model ${session.state.model}`;
+  hasSmall = answer.has_small;
+  byId("small").textContent = hasSmall ? "Download the small detector" : "Train a small detector";
 }
 
 onClick(byId("download-labels"), ({ target }) => {
@@ -52,6 +56,7 @@ onClick(byId("download-labels"), ({ target }) => {
   download(`labels.zip?format=${format}`, `labels-${format}.zip`, target);
 });
 onClick(byId("download-onnx"), ({ target }) => download("model.onnx", `model-${session.state.model}.onnx`, target));
+onClick(byId("small"), ({ target }) => (hasSmall ? download("model.onnx?small", `model-${session.state.model}-small.onnx`, target) : trainSmall()));
 
 export const models = {
   refresh,

@@ -12,6 +12,7 @@ export class Queue {
   asked = {}; // Why, for each image that is asked for as the first of its class.
   #limit = BATCH;
   #get = latestOnly();
+  #getAsked = latestOnly();
 
   /** `onOpen(index)` is told which image to show. */
   constructor(onOpen) {
@@ -31,10 +32,17 @@ export class Queue {
     return this.strip.indices[this.position + offset];
   }
 
-  /** Notes that an image is done. True if it was the last of those that are asked for. */
-  settle(index) {
-    if (!(index in this.asked)) return false;
-    delete this.asked[index];
+  /**
+   * Lists the images that are still asked for after the current one: an image may have settled
+   * other classes than its own, or not its own. True if there were some, and are none now.
+   */
+  async askAgain() {
+    const answer = Object.keys(this.asked).length && (await this.#getAsked("hardest?limit=0"));
+    if (!answer || this.query !== null) return false;
+    const [listed, cut] = [this.strip.indices, this.position + 1];
+    const later = listed.slice(cut).filter((index) => !(index in this.asked) || answer.indices.includes(index));
+    this.asked = answer.asked;
+    this.strip.show([...new Set([...listed.slice(0, cut), ...answer.indices.filter((index) => index in this.asked), ...later])]);
     this.#renderTitle();
     return !Object.keys(this.asked).length;
   }
