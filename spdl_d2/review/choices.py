@@ -8,7 +8,7 @@ from ..structures.boxes import area_xyxy, drop_nested, iou_xyxy, nms_xyxy
 
 _SAME_IOU = 0.7  # Such boxes are one choice.
 # The likeliest boxes lie within so many steps of the first. Further steps only go on outwards.
-_NEAR_STEPS, _STEPS = 2, 4
+NEAR_STEPS, _STEPS = 2, 4
 _CENTRE_WIDTH = 0.15  # People click near an object's middle: this share of its side off it, or so.
 _SIDE_WIDTH = 0.3  # The spread of the log of the sides of one class's objects in one image.
 _OTHER_SIZES = 0.02  # The weight that a box keeps however unlike those its sides are.
@@ -61,7 +61,7 @@ def around_point(
     for sizes in (areas, -areas):  # The larger ones, and then the smaller.
         least = sizes[best]
         for step in range(_STEPS):
-            if step >= _NEAR_STEPS:
+            if step >= NEAR_STEPS:
                 least = sizes[chosen].max()
             if not (is_open := (sizes > least) & (weights > 0)).any():
                 break

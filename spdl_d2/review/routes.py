@@ -287,7 +287,7 @@ def _add_uses(
 
 def page_routes(workspace: Workspace, retraining: Retraining, writers: Writers) -> Blueprint:
     page, gallery, tags = Blueprint("page", __name__), Gallery(workspace), TagReview(workspace)
-    proposer = Proposer(workspace)
+    proposer = Proposer(workspace.run, workspace.record, workspace.network_lock)
     _add_state(page, workspace, retraining, tags, proposer)
     _add_proposals(page, workspace, proposer)
     _add_images(page, workspace, gallery)

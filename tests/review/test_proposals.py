@@ -1,6 +1,8 @@
 """One image of each class, and boxing its objects by clicks."""
 
+import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -17,9 +19,11 @@ from spdl_d2.review.workspace import Workspace
 from spdl_d2.runs.extents import ClassExtent, ExtentExample, write_extents
 from spdl_d2.runs.run import Run
 from spdl_d2.structures.boxes import area_xyxy
+from tests.helpers import write, write_image
 from tests.masks.conftest import ColourSam
 from tests.review.driving import FIRST, click, press, saved, serving, tab
 from tests.review.runs import BOTH, LEFT, RIGHT, SIZE, boxes, correct, write_run
+from tools.accuracy import clicks
 
 PART, WHOLE = [130, 30, 150, 50], [105, 5, 175, 75]
 
@@ -65,11 +69,28 @@ def test_the_first_choice_is_centred_on_the_click_or_sized_like_the_boxes_so_far
 def test_a_trained_run_proposes_its_own_candidates(toy_run, tmp_path):
     run = Run(shutil.copytree(toy_run, tmp_path / "run"))
     (x1, y1, x2, y2), *_ = run.first.labels()[0].boxes
-    proposer = Proposer(Workspace(run))
+    proposer = Proposer(run, Workspace(run).record, threading.Lock())
     choices = proposer.at(0, np.array([x1 + x2, y1 + y2]) / 2, np.zeros((0, 4)), with_sam=False)
     (box,) = choices.boxes[choices.start]
     assert box[0] <= (x1 + x2) / 2 <= box[2] and box[1] <= (y1 + y2) / 2 <= box[3]
     assert len(proposer.alike(0, box, box[None]).boxes[0]) == 0
+
+
+def test_the_scripted_clicker_counts_the_boxes_that_are_reached(run, candidates, tmp_path, capsys):
+    # The left object is proposed at once, the right one a step later, and the third never.
+    candidates += [(LEFT, 0.9, 0), (RIGHT, 1e-6, 1), (WHOLE, 0.9, 2)]
+    write_image(tmp_path / "set/val/a.png", SIZE)
+    objects = [[20, 20, 40, 40], [120, 20, 40, 40], [70, 70, 20, 20]]
+    coco = {
+        "images": [{"id": 1, "file_name": "a.png", "width": SIZE[0], "height": SIZE[1]}],
+        "categories": [{"id": 1, "name": "bird"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "bbox": box} for box in objects],
+    }
+    write(tmp_path / "set/val.json", json.dumps(coco))
+    clicks.main([str(run.path), str(tmp_path / "set")])
+    *_, row, others = capsys.readouterr().out.splitlines()
+    assert row.replace("|", "").split() == ["False", "3", "33.3", "66.7"]
+    assert others == "Of 2 others like a first box, 0 are found by 0 proposals."
 
 
 def dashed(page):
