@@ -51,6 +51,7 @@ def test_the_user_has_the_last_word_on_negatives(tmp_path):
         ("StationA/fox StationA/owl StationB/fox", 0),
         ("2024-03/cam1/fox 2024-04/cam2/owl empty", 1),
         ("north/fox north/blank south/owl", 1),
+        ("SiteB/fox site_z/owl", 0),
         ("fox/StationA fox/StationB owl/StationA", 0),
         ("fox/2023/100RECNX owl/2023/100RECNX", 0),
         ("animals/fox animals/owl empty", 1),
@@ -60,6 +61,11 @@ def test_the_user_has_the_last_word_on_negatives(tmp_path):
 )
 def test_the_level_of_the_classes_is_found(tmp_path, folders, negatives):
     assert check_folders(tmp_path, folders) == (["fox", "owl"], negatives)
+
+
+def test_a_plural_is_no_numbered_place(tmp_path):
+    folders = "cards/red cards/old clips/bent"
+    assert check_folders(tmp_path, folders) == (["cards", "clips"], 0)
 
 
 def test_two_levels_that_could_hold_the_classes_need_a_choice(tmp_path):

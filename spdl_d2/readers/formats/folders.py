@@ -20,11 +20,12 @@ from .options import TagOptions, as_names
 
 _UNSORTED = {"unlabeled", "unlabelled", "unsorted", "untagged"}
 # A date, a memory card's folder, or a numbered place or occasion. It applies to a `class_key`.
+# "SiteB" is one, but "cards" and "party" are not, so a letter that is joined on stops short of "s".
 _WHERE_OR_WHEN = re.compile(
     r"(.*\D)?(19|20)\d\d(\d{4}|\d\d)?(\D.*)?|dcim|\d{3}[a-z_]\w{4}"
     r"|(station|site|location|plot|cam(era)?|trap|deployment|card|day|week|visit|trip|session|event"
     r"|batch|lot|run|patient|subject|seq(uence)?|video|clip|group|part|folder|images?)"
-    r"([\W_]*[a-z]?\d.*|[\W_]*[a-z])"
+    r"([\W_]*[a-z]?\d.*|[\W_]+[a-z]|[a-r])"
 )
 _GROUPS_CLASSES = re.compile(rf"{FAULT}|ng|nok|bad|abnormal|positives?")
 
