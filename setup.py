@@ -64,6 +64,7 @@ setup(
         "pyyaml>=6",
         "safetensors>=0.4.3",
         "scipy>=1.14",
+        "sentencepiece>=0.2",  # SigLIP's tokenizer, which also needs protobuf. onnx brings that.
         "tabulate>=0.9",
         "tensorboard>=2.18",
         "tifffile>=2024.1.30",

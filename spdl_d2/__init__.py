@@ -39,6 +39,7 @@ _PUBLIC = {
     "register_protocol": ".methods.selfpaced.protocols",
     "retrain": ".api.retrain",
     "serve_review": ".api.review",
+    "tag": ".api.tag",
     "train": ".api.train",
     "use_model": ".api.models",
     "write_proposals": ".api.proposals",
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from .api.report import write_report as write_report
     from .api.retrain import retrain as retrain
     from .api.review import serve_review as serve_review
+    from .api.tag import tag as tag
     from .api.train import train as train
     from .config import add_spdl_config as add_spdl_config
     from .data.loader import SelfPacedLoader as SelfPacedLoader

@@ -35,7 +35,8 @@ def summarize(folder: TaggedFolder) -> dict[str, Any]:
         "classes": folder.class_counts(),
         "class_order": folder.classes,
         "skipped": folder.skipped,
-        "warnings": find_warnings(folder),
+        "warnings": folder.warnings + find_warnings(folder),
+        "model_labelled": sum(bool(x.model_labelled) for x in folder.records),
         "negatives": folder.negatives,
         "unknown": folder.unknown_counts(),
         "untagged": sum(len(x.unknown) == len(folder.classes) for x in folder.records),
@@ -103,11 +104,12 @@ def check(
         tag_options: the other flags of `spdl check`, such as `tag_column="species"`.
 
     Returns:
-        What `spdl check --json` prints: the numbers of "images", "negatives", "untagged" and
-        "unmentioned" images, "boxed_images" and "boxes"; "classes" and "unknown", with the number
-        of images in which each class is present or unknown; "class_order", with every class by id;
-        "box_list", with the "image", "class", xyxy "box" and "ignore" of each given box; and lists
-        of the "skipped" files, of "notes" on the reading, and of "warnings".
+        What `spdl check --json` prints: the numbers of "images", "negatives", "untagged",
+        "model_labelled" and "unmentioned" images, "boxed_images" and "boxes"; "classes" and
+        "unknown", with the number of images in which each class is present or unknown;
+        "class_order", with every class by id; "box_list", with the "image", "class", xyxy "box" and
+        "ignore" of each given box; and lists of the "skipped" files, of "notes" on the reading, and
+        of "warnings".
     """
     if draw is not None and not boxes:
         raise SpdlError("--draw shows the boxes that training would get. Give those with --boxes.")

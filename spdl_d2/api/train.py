@@ -17,6 +17,7 @@ from ..engine.trainer import SelfPacedTrainer
 from ..engine.validation import validate
 from ..errors import SpdlError
 from ..evaluation.trained_on import images_to_score, were_trained_on
+from ..readers.class_names import ClassNames, GivenNames, read_class_names
 from ..readers.folder import Places, TaggedFolder, read_tagged_folder
 from ..readers.formats.options import TagOptions
 from ..readers.ground_truth import read_boxed_folder, scored_digests
@@ -30,7 +31,12 @@ from ..runs.restating import statement_of
 from ..runs.resuming import as_the_run_read_them
 from ..runs.run import open_model
 from ..structures.records import TaggedSet
+from ..tagging.encoder import Encoder
+from ..tagging.tagger import Tagged, tag_from_names
+from ..utils.cache import Cache
+from ..utils.passes import on_main_rank
 from .check import describe
+from .tag import with_model_tags
 
 Place = str | os.PathLike[str]
 
@@ -87,6 +93,17 @@ def _with_statements(folder: TaggedFolder) -> TaggedSet:
     return images
 
 
+def _tagged(cfg: CfgNode, images: TaggedSet, names: ClassNames, model: Place | None) -> Tagged:
+    encoder = Encoder(model, cfg.MODEL.DEVICE, Cache(cfg.SPDL.CACHE_LIMIT_GB))
+    tagged = tag_from_names(images, names, encoder, cfg.SPDL.WHITE_LEVEL)
+    if not any(tagged.images.tags):
+        raise SpdlError(
+            f"The model is sure of {quoted(names.descriptions)} in no image. Give each a "
+            "description in a file for --names, as NAME: DESCRIPTION, or tag a few images."
+        )
+    return tagged
+
+
 def _notes_on_scoring(held_out: HeldOut, images: TaggedSet, val: Place) -> Iterator[str]:
     count = len(images_to_score(held_out.records, held_out.ground_truth, images.records))
     yield f"The run is scored on {count} images of {val}."
@@ -128,6 +145,8 @@ def train(
     tags: Places = None,
     boxes: Places = None,
     untagged: Places = None,
+    names: GivenNames = None,
+    tag_model: Place | None = None,
     from_run: Place | None = None,
     model: int | None = None,
     from_images: Place | None = None,
@@ -146,6 +165,7 @@ def train(
         tags: files or folders of tags; by default those that lie with the images.
         boxes: verified boxes for some of the images. Without this or `from_run`, none is used.
         untagged: folders of further images, of which nothing is known.
+        names, tag_model: as for `tag`. A model tags these classes wherever no person has.
         from_run: a finished run to start from. Its classes, images, tags, boxes, corrections
             and validation images are kept, and the new ones are added to them.
         model: the number of one of `from_run`'s models. By default its current one.
@@ -166,8 +186,11 @@ def train(
         raise SpdlError("--val and --val-boxes go together: held-out images, and their boxes.")
     if not origin and (model is not None or from_images or only_new):
         raise SpdlError("--model, --from-images and --only-new go with --from.")
+    if tag_model and names is None:
+        raise SpdlError("--tag-model goes with --names.")
 
     options, run = TagOptions(**tag_options), ModelFolder(cfg.OUTPUT_DIR)
+    named = read_class_names(names, options)
     earlier = Inheritance.of(origin, Path(from_images) if from_images else None) if origin else None
     known = earlier.known.classes if earlier else ()
     with frames_folder(run) as frames:
@@ -181,14 +204,20 @@ def train(
             val=val,
             scored=_scored_digests(val, val_boxes, origin) if untagged else (),
             frames=frames,
+            names=named,
         )
-        _say(describe(folder))
+        if not named:
+            _say(describe(folder))
         training_set = _with_statements(folder)
         if earlier:
             training_set, notes = earlier.added_to(
                 training_set, incomplete=options.incomplete, only_new=only_new
             )
             _say(*notes)
+        if named:  # Only now, so that an earlier run's tags win and calibrate too.
+            tagged = on_main_rank(lambda: _tagged(cfg, training_set, named, tag_model))
+            training_set = tagged.images
+            _say(describe(with_model_tags(folder, tagged)))
         training_set = as_the_run_read_them(run, training_set)
         chosen = chosen_keys(os.fspath(config) if config else None, settings)
         held_out = _held_out(val, val_boxes, training_set, origin)

@@ -21,12 +21,14 @@ from . import (
     report,
     retrain,
     review,
+    tag,
     train,
 )
 from .places import name_model
 
 _COMMANDS = {
     "check": check,
+    "tag": tag,
     "train": train,
     "predict": predict,
     "label": label,

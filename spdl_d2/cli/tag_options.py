@@ -17,6 +17,19 @@ class _OneOrSeveral(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
+def add_names(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument(
+        "--names",
+        required=required,
+        metavar="A,B",
+        help="let a model tag these classes wherever no person has; or a file with NAME or "
+        "NAME: DESCRIPTION on each line",
+    )
+    parser.add_argument(
+        "--tag-model", metavar="NAME_OR_DIR", help="another SigLIP model, on the hub or in a folder"
+    )
+
+
 def _add_training_options(group: Any) -> None:
     group.add_argument(
         "--boxes",

@@ -4,12 +4,13 @@ import argparse
 from pathlib import Path
 
 from .places import add_images
-from .tag_options import add_tag_options, tag_keywords
+from .tag_options import add_names, add_tag_options, tag_keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_images(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
+    add_names(parser, required=False)
     parser.add_argument(
         "--config",
         metavar="NAME_OR_FILE",
@@ -50,6 +51,8 @@ def run(args: argparse.Namespace) -> None:
             tags=args.tags,
             boxes=args.boxes,
             untagged=args.untagged,
+            names=args.names,
+            tag_model=args.tag_model,
             from_run=args.from_run,
             model=args.model,
             from_images=args.from_images,

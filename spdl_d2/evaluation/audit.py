@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..readers.formats.model_tags import MODEL_LABELLED
 from ..runs.tag_audit import TagDoubt
 from ..structures.evidence import TagEvidence, class_mask
 from ..structures.records import TaggedSet
@@ -10,6 +11,7 @@ from ..structures.records import TaggedSet
 _WRONG_FROM, _WRONG_FROM_IF_COMMON = 0.45, 0.1
 _MISSING_FROM, _MISSING_FROM_IF_COMMON = 0.45, 0.1
 _DETECTOR_SHARE = 0.5  # In the score of a missing tag.
+_MODEL_DOUBT_FROM = 0.25  # The chance, by the tagging model's own account, that it is wrong.
 
 
 def audit_tags(images: TaggedSet, evidence: TagEvidence, peaks: np.ndarray) -> list[TagDoubt]:
@@ -27,9 +29,16 @@ def audit_tags(images: TaggedSet, evidence: TagEvidence, peaks: np.ndarray) -> l
     wrong_from = _WRONG_FROM_IF_COMMON if evidence.has_wrong_tags else _WRONG_FROM
     is_hasty = evidence.is_incomplete or evidence.has_wrong_tags
     missing_from = _MISSING_FROM_IF_COMMON if is_hasty else _MISSING_FROM
+    is_listed = scores >= np.where(tagged, wrong_from, missing_from)
+    by_model = np.zeros_like(tagged)
+    for row, record in enumerate(images.records):
+        for label, chance in record.model_labelled.items():
+            doubt, by_model[row, label] = 1 - chance if tagged[row, label] else chance, True
+            is_listed[row, label] |= doubt >= _MODEL_DOUBT_FROM
+            scores[row, label] = 1 - (1 - scores[row, label]) * (1 - doubt)
 
     doubts = []
-    for row, label in np.argwhere(scores >= np.where(tagged, wrong_from, missing_from)):
+    for row, label in np.argwhere(is_listed):
         others = scores[row] * ~tagged[row]
         has_rival = tagged[row, label] and others.max() >= _MISSING_FROM
         doubts.append(
@@ -39,6 +48,7 @@ def audit_tags(images: TaggedSet, evidence: TagEvidence, peaks: np.ndarray) -> l
                 problem="wrong" if tagged[row, label] else "missing",
                 score=round(float(scores[row, label]), 3),
                 suggestion=images.classes[others.argmax()] if has_rival else "",
+                source=MODEL_LABELLED if by_model[row, label] else "",
             )
         )
     return sorted(doubts, key=lambda doubt: -doubt.score)

@@ -144,6 +144,7 @@ def pass_to_frames(labels: Labels, frames: Sequence[ImageRecord], limit: int) ->
         labels.images[frame.name] = [x._replace(shape=None) for x in labels.images[frame.group]]
         labels.groups[frame.name] = labels.groups.get(frame.group, frame.group)
         labels.shared.add(frame.name)
+        labels.chances[frame.name] = labels.chances.get(frame.group, {})
         for said in (labels.absent, labels.unknown):
             if frame.group in said:
                 said[frame.name] = said[frame.group]

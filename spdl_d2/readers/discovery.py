@@ -1,19 +1,21 @@
 """Finding the tags of a folder of images: in the files that the user names, or else with it."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from shlex import quote
 
 from ..errors import SpdlError
+from .class_names import keep_named, spellings_of
 from .formats.folders import read_folders, say_where_or_when
 from .formats.keywords import read_keywords
-from .formats.labels import Labels, Request
+from .formats.labels import EMPTY, Labels, Request
 from .formats.options import TagOptions, as_names
 from .images import images_in
 from .listing import Listing, list_folder
-from .names import IMAGE_FOLDERS, ImageIndex, class_key, split_role
+from .names import IMAGE_FOLDERS, ImageIndex, class_key, means_nothing, names_no_class, split_role
 from .sources import (
     is_of_another_split,
     joined,
@@ -96,13 +98,16 @@ def _overrules_folders(labels: Labels, by_folder: Labels) -> bool:
     return True
 
 
-def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -> Labels | None:
+def discover(
+    listing: Listing, request: Request, taken: Collection[Path] = (), names: Collection[str] = ()
+) -> Labels | None:
     """The labels that lie with the images, or else the names of their folders.
 
     Args:
         listing: of the images' folder.
         request: with the images of the split that is used.
         taken: the files of --boxes. They cover only some images, so they are not the tags.
+        names: those of --names. With them, there need be no tags.
     """
     root, options, index = listing.root, request.options, request.index
     own = set(index.names if options.accept_predictions else listing.files)
@@ -112,7 +117,8 @@ def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -
     if not files and not options.split and len(index.names) >= len(images_in(listing)):
         files = every_file  # The folder holds nothing but another split.
     # The folders of an export's crops are named for what a model took them for.
-    by_folder, question = read_folders(root, [x for x in index.names if x in own], options)
+    named = replace(options, keep_tags=[*as_names(options.keep_tags), *spellings_of(names)])
+    by_folder, question = read_folders(root, [x for x in index.names if x in own], named)
     folders = _class_keys(by_folder)
     name_classes = bool(folders) and not say_where_or_when(folders)
     are_classes = name_classes and len(folders) > 1
@@ -130,13 +136,13 @@ def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -
         try:
             labels = read_one_of(files, request, "--tags")
         except SpdlError:
-            if not name_classes:
+            if not (name_classes or names):
                 raise
         if labels and are_classes and not _overrules_folders(labels, by_folder):
             labels = None
     if not (labels := labels or (by_folder if by_folder.images else None)):
         return None
-    if labels is by_folder and question:
+    if labels is by_folder and question and not names:
         raise SpdlError(question)
     if labels.files and all(map(split_in_name, labels.files)):
         labels.split = labels.split or wanted
@@ -144,22 +150,48 @@ def discover(listing: Listing, request: Request, taken: Collection[Path] = ()) -
     return require_matches(labels, index)
 
 
-def _find_tags(listing: Listing, request: Request, given: Labels | None) -> Labels:
-    """They list no image if there are no tags but those of the `given` boxes."""
-    if request.options.keywords:
-        return read_keywords(request)
-    if labels := discover(listing, request, given.files if given else ()):
+def _find_tags(
+    listing: Listing, request: Request, given: Labels | None, names: Collection[str]
+) -> Labels:
+    """They list no image if there are no tags but those of the `given` boxes, or only `names`."""
+    options, labels = request.options, None
+    if options.keywords:
+        labels = read_keywords(request)
+    labels = labels or discover(listing, request, given.files if given else (), names)
+    if labels and names:
+        keep_named(labels, [*names, *as_names(options.keep_tags), *as_names(options.negative_tags)])
+    if labels:
         return labels
+    if names:
+        unused = note_on_unused(label_files(listing, request), labels := Labels(listing.root, ""))
+        return replace(labels, notes=[] if given else unused)
     if given:
         return Labels(given.source, given.kind, classes=given.classes)
     advice = (
         "Sort the images into a folder per class, give a file of tags or a folder of masks with "
-        "--tags, or read the images' own keywords with --keywords."
+        "--tags, read the images' own keywords with --keywords, or let `spdl train` tag them from "
+        "the --names of the classes."
     )
     of_split = f" for the split '{request.options.split}'" if request.options.split else ""
     raise SpdlError(
         " ".join([f"No tags were found in {listing.root}{of_split}.", advice, *listing.notes()])
     )
+
+
+def _put_persons_first(parts: Sequence[Labels], incomplete: bool) -> None:
+    """Drop a model's labels where another file has a person's word on the same class."""
+    by_model = [x for x in parts if any(y.chance for found in x.images.values() for y in found)]
+    for model, other in product(by_model, parts):
+        used, every = _class_keys(other), _class_keys(model)
+        for image in model.images.keys() & other.images.keys() if other is not model else ():
+            found = other.images[image]
+            said = {class_key(x.name) for x in found if not x.chance and x.present is not None}
+            if found and all(x == EMPTY or means_nothing(x.name) for x in found):
+                said = every
+            elif not incomplete and not any(x.chance or names_no_class(x.name) for x in found):
+                said |= used - {class_key(x.name) for x in found}
+            own = model.images[image]
+            own[:] = [x for x in own if not x.chance or class_key(x.name) not in said]
 
 
 def read_tags(
@@ -168,6 +200,7 @@ def read_tags(
     options: TagOptions,
     given: Labels | None,
     untagged: set[str],
+    names: Collection[str] = (),
 ) -> Labels:
     """The tags of each source in `splits`, as one. None stands for those found with the images."""
     parts = []
@@ -179,12 +212,14 @@ def read_tags(
         if source:
             labels = read_named(source, request, options.split)
         else:
-            labels = _find_tags(listing, request, given)
+            labels = _find_tags(listing, request, given, names)
         if options.split not in (None, "all") and not (split.note or labels.split):
             raise SpdlError(
                 f"No split '{options.split}' was found in {listing.root} or in {labels.source}."
             )
         settle_unlabelled(labels, [name for name in images if name not in untagged])
-        labels.notes.insert(0, f"Tags come from {labels.source} ({labels.kind}).")
+        if labels.images or not names:
+            labels.notes.insert(0, f"Tags come from {labels.source} ({labels.kind}).")
         parts.append(labels)
+    _put_persons_first(parts, options.incomplete)
     return joined(parts, parts[0].source)

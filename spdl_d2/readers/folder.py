@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import SpdlError
 from ..structures.records import ImageRecord, TaggedSet
+from .class_names import ClassNames, add_unmentioned, with_names_first, with_untold_unknown
 from .classes import cached_key, list_classes, order_beside
 from .clips import Clips, drop_stray_videos, pass_to_frames, videos_in
 from .discovery import read_tags
@@ -46,6 +47,7 @@ class TaggedFolder:
         notes: which files and columns were used, and each choice that was made.
         labels: the tags as they were read, with any boxes that lie unused beside them.
         clips: keeps the files of the videos' frames.
+        warnings: of the model that tagged the images, if one did.
     """
 
     root: Path
@@ -56,6 +58,7 @@ class TaggedFolder:
     notes: list[str]
     labels: Labels = field(repr=False)
     clips: Clips | None = field(default=None, repr=False)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def negatives(self) -> int:
@@ -129,11 +132,12 @@ def _list_classes(
     given: Labels | None,
     known_classes: Sequence[str],
     root: Path,
+    names: Sequence[str],
 ) -> list[str]:
     used = [name for record in records for name in _tag_names(labels, record)]
     if given:
         used += [label.name for x in records for label in given.images.get(x.name, ())]
-    if not (keys := set(map(cached_key, used)) - {""}):
+    if not (keys := set(map(cached_key, used)) - {""}) and not names:
         raise SpdlError(
             " ".join([f"{labels.source} gives no readable image a tag.", *labels.notes])
         )
@@ -143,7 +147,8 @@ def _list_classes(
         declared, notes = order_beside([beside, root], keys)
         labels.notes += notes
     declared = [*declared, *(given.classes if given else ())]
-    return list_classes(known_classes, declared, used, labels.source)
+    classes = list_classes(known_classes, declared, used, labels.source)
+    return with_names_first(known_classes, names, classes)
 
 
 def _with_tags(
@@ -154,7 +159,12 @@ def _with_tags(
     def tagged(record: ImageRecord) -> ImageRecord:
         tags = {ids[cached_key(name)] for name in _tag_names(labels, record)}
         unknown = unknown_classes(labels, record.name, ids, incomplete) - tags
-        return replace(record, tags=sorted(tags), unknown=tuple(sorted(unknown)))
+        chances = {
+            ids[key]: x for key, x in labels.chances.get(record.name, {}).items() if key in ids
+        }
+        return replace(
+            record, tags=sorted(tags), unknown=tuple(sorted(unknown)), model_chances=chances
+        )
 
     return list(map(tagged, records))
 
@@ -170,6 +180,7 @@ def read_tagged_folder(
     val: Place | None = None,
     scored: Collection[str] = (),
     frames: Path | None = None,
+    names: ClassNames | None = None,
 ) -> TaggedFolder:
     """Read a folder of images with their tags.
 
@@ -183,12 +194,15 @@ def read_tagged_folder(
         val: the folder of validation images. It stays out if it lies within one of the others.
         scored: the digests of the validation images. None of the untagged images is one of them.
         frames: the folder for the frames of videos. By default they last as long as the result.
+        names: further classes. They are unknown wherever the tags are silent, and the images that
+            no tag mentions are kept.
     """
     options, tag_files, untagged_folders = options or TagOptions(), _paths(tags), _paths(untagged)
     if not root.is_dir():
         raise SpdlError(f"{root} is not a folder. Give the folder that holds the images.")
     if tag_files and options.keywords:
         raise SpdlError("Give either --tags or --keywords, not both.")
+    named = list(names.descriptions) if names else []
     listing = list_folder(root)
     kept, files = as_names(options.keep_tags), images_in(listing)
     clips, videos = Clips(frames, options.frames_per_clip), videos_in(listing)
@@ -205,8 +219,8 @@ def read_tagged_folder(
         boxable = replace(split, images=clips.in_place_of_videos(root, split.images))
         given_parts.append(read_given(path, request, boxable))
     given = latest(given_parts) if given_parts else None
-    labels = read_tags(listing, splits, options, given, apart)
-    if (unread := unread_files(listing, files)) and labels.kind == "folders":
+    labels = read_tags(listing, splits, options, given, apart, named)
+    if (unread := unread_files(listing, files)) and labels.kind == "folders" and labels.images:
         refuse_lost_classes(listing, unread, images, options)
     if labels.kind == "folders":
         drop_stray_videos(labels, files, kept)
@@ -224,6 +238,10 @@ def read_tagged_folder(
     labels.notes += interpret(read, [*kept, *known_classes], options.uncertain, negative)
     if given and labels.images:
         drop_image_attributes(given, labels)
+    if names:
+        add_unmentioned(
+            labels, set(split.images) - apart - held_out - set(given.images if given else ())
+        )
     boxed_frames = clips.open(root, videos)[0] if given else []
     video_of = {frame.name: frame.group for frame in boxed_frames}
     mentioned = sorted({video_of.get(name, name) for source in read for name in source.images})
@@ -238,8 +256,10 @@ def read_tagged_folder(
             f"{unreadable[0]['file']}: {unreadable[0]['reason']}."
         )
     labels.notes += [split.note] if split.note else note_on_mixed_splits(mentioned)
-    classes = _list_classes(records, labels, given, known_classes, root)
+    classes = _list_classes(records, labels, given, known_classes, root, named)
     records = with_groups(_with_tags(records, labels, classes, options.incomplete), labels, classes)
+    if names:
+        records = with_untold_unknown(records, labels, classes)
 
     notes = labels.notes + listing.notes() + _note_on_unused_boxes(labels, given)
     notes += [] if given else _note_on_masks(sorted(set(files) - set(images)))

@@ -126,6 +126,8 @@ def _set_aside(source: Labels, uncertain: str | None) -> int:
     """Leave only what is present in `source.images`. Returns the number of uncertain labels."""
     count = 0
     for image, found in list(source.images.items()):
+        if chances := {cached_key(x.name): x.chance for x in found if x.chance}:
+            source.chances[image] = chances
         doubts = [label for label in found if label.present is None]
         absent = [label for label in found if label.present is False]
         found[:] = [label for label in found if label.present]

@@ -129,7 +129,8 @@ class TrainingGalleries:
         figures = []
         for index, label, doubt in self._audited("wrong"):
             instead = f"; {doubt.suggestion}?" if doubt.suggestion else ""
-            caption = f"Tagged {doubt.name}{instead} (doubt {doubt.score:.2f})"
+            tagged = doubt.source.capitalize() or "Tagged"
+            caption = f"{tagged} {doubt.name}{instead} (doubt {doubt.score:.2f})"
             figures.append(Figure(self._records[index], self._boxes(index, label), caption, SMALL))
         return figures
 

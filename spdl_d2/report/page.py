@@ -118,6 +118,7 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
         title=f"{name}, model {run.number}" if len(Run(run.path).models()) > 1 else name,
         synthetic=any("synthetic" in name for name in run.config().DATASETS.TRAIN),
         image_count=len(records),
+        model_labelled_count=sum(bool(x.model_labelled) for x in records),
         given_count=len(given),
         classes=classes,
         thresholds=thresholds,

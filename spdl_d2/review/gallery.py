@@ -96,9 +96,11 @@ class Gallery:
         def card(index: int) -> dict[str, Any]:
             about, problem = workspace.about(index), workspace.problem(index)
             signs = None if problem else labels.signs(index)
+            record = workspace.known(index, said)
             return about | {
                 "problem": problem,
-                "tags": list(workspace.known(index, said).tags),
+                "tags": list(record.tags),
+                "model_labelled": bool(record.model_labelled),
                 "given": bool(workspace.given[index]),
                 "reason": reason(signs, said.classes) if signs else "",
                 "model_boxes": [] if problem else workspace.model_boxes(index, labels, said),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..readers.formats.cells import as_cell
+from ..readers.formats.model_tags import tag_table
 from ..runs.correction_file import Corrections, TagDecision, changing_corrections, check_label
 from ..runs.corrections import to_box_list
 from ..runs.folder import ModelFolder
@@ -67,6 +68,7 @@ class TagReview:
                 found = ScoredBoxes(peaks.boxes[label], [label], [1])
             boxes = to_box_list(inside(found, record.width, record.height))
             question = {"label": label, "problem": problem, "tags": list(record.tags)}
+            question["model_labelled"] = bool(record.model_labelled)
             rows.append(workspace.about(index) | question | answer | {"boxes": boxes})
         return rows
 
@@ -88,6 +90,8 @@ class TagReview:
         """All images' corrected tags, as CSV that `--tags` reads."""
         workspace, said, text = self._workspace, self._workspace.said(), io.StringIO()
         records = [workspace.known(index, said) for index in range(len(workspace.records))]
+        if any(record.model_labelled for record in records):
+            return tag_table(records, said.classes)
         is_listable = not any(_MARKS_OF_LISTS.intersection(name) for name in said.classes)
         # In a list, "pear?" means "unknown" only if another image is tagged "pear".
         is_listable &= len({tag for x in records for tag in x.tags}) == len(said.classes)

@@ -46,6 +46,8 @@ def to_entry(record: ImageRecord) -> dict[str, Any]:
         entry["settled"] = list(record.settled)
     if record.group:
         entry |= {"group": record.group, "shares_tags": record.shares_tags}
+    if record.model_labelled:
+        entry["model_labelled"] = record.model_labelled
     if record.stated:
         entry["stated"] = {"tags": sorted(record.stated.tags), "boxes": record.stated.boxes}
     if record.verdicts:
@@ -78,6 +80,7 @@ def from_entry(entry: Mapping[str, Any], images: Path | None = None) -> ImageRec
         stated=stated and Statement(frozenset(map(int, stated["tags"])), stated["boxes"]),
         group=str(entry.get("group", "")),
         shares_tags=bool(entry.get("shares_tags")),
+        model_chances={int(k): float(x) for k, x in entry.get("model_labelled", {}).items()},
     )
 
 

@@ -139,7 +139,8 @@ class Inheritance:
             if stated := record.stated:
                 stated = stated._replace(tags=frozenset(ids[x] for x in stated.tags))
             record = replace(record, tags=sorted(tags), unknown=tuple(sorted(unknown)))
-            return replace(record, verified=boxes, stated=stated)
+            chances = {ids[label]: x for label, x in record.model_chances.items()}
+            return replace(record, verified=boxes, stated=stated, model_chances=chances)
 
         return TaggedSet(classes, list(map(renamed, new.records)))
 

@@ -50,7 +50,9 @@ def restated(
     spoken = set(in_use) - set(new.unknown)
     if incomplete and new.tags:  # An image with no tag at all, as of --untagged, says nothing.
         spoken = set(in_use) | (classes - set(old.tags))
-    stated = Statement(now.tags | (before.tags - spoken), before.boxes)
+    # A model's answer never replaces a person's.
+    spoken -= new.model_labelled.keys() - {*old.unknown, *old.model_labelled}
+    stated = Statement((now.tags & spoken) | (before.tags - spoken), before.boxes)
     decided = set(old.settled) if old.verified is None else set(classes) - set(old.unknown)
     changed = now.tags ^ before.tags if old.verified is None else now.tags - before.tags
     confirmed = old.verdicts.confirmed.classes.tolist() if old.verdicts else ()
@@ -59,6 +61,9 @@ def restated(
     tags = spoken.intersection(new.tags) | (set(old.tags) - spoken)
     unknown = spoken.intersection(new.unknown) | (set(old.unknown) - spoken)
     record = replace(new, tags=sorted(tags), unknown=tuple(sorted(unknown)), stated=stated)
+    chances = {label: x for label, x in old.model_labelled.items() if label not in spoken}
+    chances |= {k: x for k, x in new.model_labelled.items() if k in spoken or k in unknown}
+    record = replace(record, model_chances=chances)
     if not spoken:
         record = replace(record, group=new.group or old.group, shares_tags=old.shares_tags)
     if old.verified is not None and tags == set(old.tags):

@@ -1,7 +1,7 @@
 """The record of one image, which every stage passes around, and a set of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,13 @@ import numpy as np
 from ..utils.files import value_digest
 from .boxes import ScoredBoxes
 from .verdicts import BoxVerdicts
+
+_PRESENT_FROM, _ABSENT_BELOW = 0.6, 0.1
+
+
+def presence(chance: float) -> bool | None:
+    """What a model's chance makes of a class. None is unknown, which costs less than a mistake."""
+    return chance >= _PRESENT_FROM or (None if chance >= _ABSENT_BELOW else False)
 
 
 class Statement(NamedTuple):
@@ -40,6 +47,7 @@ class ImageRecord:
         stated: what the files said, where boxes or corrections may have overruled it.
         group: the name of its clip, burst or event, if it is one of several frames.
         shares_tags: whether its tags are its group's, and say only that some frames show them.
+        model_chances: the chance of each class that a model has judged, in the place of a person.
     """
 
     file_name: str
@@ -58,6 +66,15 @@ class ImageRecord:
     stated: Statement | None = None
     group: str = ""
     shares_tags: bool = False
+    model_chances: Mapping[int, float] = field(default_factory=dict)
+
+    @property
+    def model_labelled(self) -> dict[int, float]:
+        """Those of `model_chances` on which no person has spoken since."""
+        if self.verified is not None:
+            return {}
+        checked = {*self.settled, *(self.verdicts.confirmed.classes if self.verdicts else ())}
+        return {label: x for label, x in self.model_chances.items() if label not in checked}
 
     @property
     def latent_tags(self) -> list[int]:

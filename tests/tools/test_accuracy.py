@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from spdl_d2.readers.class_names import read_class_names
+from spdl_d2.readers.folder import read_tagged_folder
+from spdl_d2.readers.formats.options import TagOptions
 from spdl_d2.readers.ground_truth import GroundTruth
 from spdl_d2.structures.boxes import ScoredBoxes
 from tests.helpers import TINY, read_json, write
@@ -62,6 +65,19 @@ def test_training_is_given_only_the_chosen_images_boxes(tool, bench, tmp_path):
     assert [len(given(mode)) for mode in ("all", "few", "random")] == [11, 4, 4]
     assert given("few") == given("few_alone") != given("few", draw=1)
     assert len(given("few", share=0.5)) == 6
+
+
+def test_the_modes_from_names_get_no_tags_and_a_third_of_unrelated_photos(tool, bench, tmp_path):
+    runs, coco = tool("accuracy.runs"), read_json(bench / "toy/train.json")
+    (bench / "voc").symlink_to(bench / "toy")
+    given = runs.training_arguments(
+        runs.Job(bench / "toy", tmp_path, "names_unrelated"), coco, set()
+    )
+    assert given["names"] == ["bird", "cat"] and len(list(given["untagged"].iterdir())) == 5
+    summary = read_tagged_folder(
+        given["images"], given["tags"], names=read_class_names(given["names"], TagOptions())
+    )
+    assert len(summary.records) == 11 and not summary.class_counts()
 
 
 def test_the_table_has_the_mean_of_the_sets_and_the_spread_of_the_runs(tool):

@@ -28,6 +28,7 @@ from .tags import (
     Tags,
     a_fifth,
     audit_figures,
+    link_unrelated,
     main_subjects,
     true_tags,
     with_wrong_tags,
@@ -47,6 +48,8 @@ MODES = {
     "dirty_control": "the control on those tags, all of which it believes",
     "fifth": "a fifth of the images are tagged, and the rest are given as --untagged",
     "fifth_alone": "that fifth, and no other image",
+    "names": "no tags: a model gives them, from the names of the classes",
+    "names_unrelated": "the same, where a third of the images are unrelated photos",
     "groups": "tags of groups of five frames, of which one to five show the classes",
     "frames": "the same frames, each with its own tags",
 }
@@ -179,6 +182,10 @@ def training_arguments(job: Job, coco: Coco, boxed: set[str]) -> dict[str, Any]:
         arguments["tags"] = write_tags(job.folder / "tags.csv", tags)
     if job.mode == "fifth":
         arguments["untagged"] = job.data / "train"
+    if job.mode in ("names", "names_unrelated"):
+        arguments |= {"tags": None, "names": [item["name"] for item in coco["categories"]]}
+    if job.mode == "names_unrelated":
+        arguments["untagged"] = link_unrelated(job.data, job.folder / "unrelated", job.seed)
     if job.mode in GROUPED:
         write_groups(job.data, job.folder, job.seed)
         arguments |= {"images": job.folder / "train", "tags": job.folder / f"{job.mode}.csv"}

@@ -9,6 +9,7 @@ import numpy as np
 Tags = dict[str, set[str]]  # Class names, by the image's name.
 _WRONG_SHARE = 0.1
 _TAGGED_SHARE = 0.2
+_UNRELATED, _UNRELATED_TO_VOC = ("voc",), ("wildlife", "tools")
 _LIST_LENGTH = 2  # The audit is read to this many times the number of the faults of a kind.
 
 
@@ -47,6 +48,18 @@ def with_wrong_tags(tags: Tags, coco: dict[str, Any], seed: int) -> Tags:
 def a_fifth(tags: Tags, seed: int) -> Tags:
     images = np.random.default_rng(seed).permutation(list(tags)).tolist()
     return {image: tags[image] for image in sorted(images[: round(_TAGGED_SHARE * len(tags))])}
+
+
+def link_unrelated(data: Path, folder: Path, seed: int) -> Path:
+    """Link half as many training images of other sets into `folder` as the set `data` has."""
+    sets = _UNRELATED_TO_VOC if data.name == "voc" else _UNRELATED
+    photos = [path for name in sets for path in sorted((data.parent / name / "train").iterdir())]
+    count = len(list((data / "train").iterdir())) // 2
+    folder.mkdir(parents=True, exist_ok=True)
+    for index in np.random.default_rng(seed).permutation(len(photos))[:count]:
+        if not (link := folder / f"{index}{photos[index].suffix}").exists():
+            link.symlink_to(photos[index].resolve())
+    return folder
 
 
 def write_tags(path: Path, tags: Tags) -> Path:

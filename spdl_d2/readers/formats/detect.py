@@ -8,7 +8,7 @@ from ...errors import SpdlError
 from ..listing import is_exported, list_folder
 from ..names import quoted
 from ..receipts import Receipts
-from . import camtrap_dp, label_studio, via, yolo, zooniverse
+from . import camtrap_dp, label_studio, model_tags, via, yolo, zooniverse
 from .coco import compact_annotation, read_coco
 from .corrections import is_corrections, read_corrections
 from .create_ml import is_create_ml, read_create_ml, read_create_ml_files
@@ -44,6 +44,8 @@ def _read_any_table(table: Table, request: Request) -> Labels:
     beside = table.path.with_name
     if label_studio.is_flat_export(table.header):
         return label_studio.read_flat_export(table.path, table.records(), request)
+    if model_tags.is_tag_table(table):
+        return model_tags.read_tag_table(table, request)
     if zooniverse.is_classifications(table.header):
         return zooniverse.read_classifications(table, request)
     if via.is_via_table(table.header):

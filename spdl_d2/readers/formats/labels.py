@@ -24,6 +24,7 @@ class Label(NamedTuple):
     """A class in an image. Its shape stays unparsed until boxes are asked for.
 
     `present` is False where a file says that the class is not there, and None where it is unsure.
+    `chance` is given where that is a model's word, and not a person's.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Label(NamedTuple):
     difficult: bool = False
     crowd: bool = False
     present: bool | None = True
+    chance: float | None = None
 
 
 EMPTY = Label(EVERY_CLASS, present=False)  # A person looked, and saw none of the classes.
@@ -117,6 +119,7 @@ class Labels:
         unseen: the images with no label that may be listed although nobody has looked at them.
         absent, unknown: by image, the keys of the classes that are said to be so, or
             `EVERY_CLASS`. `interpret` moves them here, out of `images`.
+        chances: by image and key, those of the labels that have one. `interpret` fills it too.
         groups: the burst or event of each image that the source lists with one, in any split.
         shared: the images whose labels are those of their whole group.
     """
@@ -135,6 +138,7 @@ class Labels:
     unseen: set[str] = field(default_factory=set)
     absent: dict[str, set[str]] = field(default_factory=dict)
     unknown: dict[str, set[str]] = field(default_factory=dict)
+    chances: dict[str, dict[str, float]] = field(default_factory=dict)
     groups: dict[str, str] = field(default_factory=dict)
     shared: set[str] = field(default_factory=set)
 

@@ -21,7 +21,8 @@ function renderAbout(image, request) {
   const isAsked = Boolean(request) && !correction;
   const remark = isAsked ? request : state === "model" ? image.reason : ""; // It is about the model's boxes.
   byId("image-reason").classList.toggle("asked", isAsked);
-  byId("image-reason").textContent = byId("image-reason").title = `${tags.length ? `Tags: ${tags.join(", ")}.` : "No tags."} ${remark}`;
+  const source = image.model_labelled ? " (model-labelled)" : "";
+  byId("image-reason").textContent = byId("image-reason").title = `${tags.length ? `Tags${source}: ${tags.join(", ")}` : `No tags${source}`}. ${remark}`;
   byId("hint").textContent = draft && correction ? "Until this draft is done, your earlier boxes count." : HINTS[state];
   byId("reset").disabled = !draft && !correction;
 }

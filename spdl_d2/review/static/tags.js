@@ -39,7 +39,7 @@ function render() {
   byId("tag-list").children[position - first].scrollIntoView({ block: "nearest" });
   const tags = row.tags.map((label) => className({ label })).join(", ") || "none";
   byId("tag-title").textContent = `${proposal(row)}?`;
-  byId("tag-about").textContent = `${row.name}. Its tags: ${tags}. This one looks ${row.problem}.`;
+  byId("tag-about").textContent = `${row.name}. Its ${row.model_labelled ? "model-labelled " : ""}tags: ${tags}. This one looks ${row.problem}.`;
   byId("tag-picture").replaceChildren(figure(row, row.boxes, PICTURE));
   byId("tag-accept").setAttribute("aria-pressed", row.accepted === true);
   byId("tag-reject").setAttribute("aria-pressed", row.accepted === false);
