@@ -17,7 +17,6 @@ from torchvision.models import get_model
 from spdl_d2.config import DINOV2_SMALL_HEAD_WEIGHTS
 from spdl_d2.config_files import load_config
 from spdl_d2.modeling.objectness import ObjectPrior
-from spdl_d2.runs.extents import ClassExtent
 from spdl_d2.structures.boxes import Regions
 from spdl_d2.structures.records import ImageRecord
 
@@ -144,16 +143,11 @@ def tiny_sam_settings(folder):
 
 @contextmanager
 def tiny_prior():
-    """Gives TINY's backbone a random object prior, whose objects the birds are inclined to take."""
-
-    def opinion(name, *_):
-        return ClassExtent(name, "whole", source="objects" if name == "bird" else "both")
-
+    """Gives TINY's backbone a random object prior, which given boxes tune for two steps."""
     torch.manual_seed(0)
     prior = ObjectPrior(64).requires_grad_(False).eval()
-    with (
-        mock.patch("spdl_d2.seeding.objects.load_prior", return_value=prior),
-        mock.patch("spdl_d2.seeding.extents._from_evidence", opinion),
+    with mock.patch.multiple(
+        "spdl_d2.seeding.sources.prior", load_prior=lambda _: prior, _TUNING_STEPS=2
     ):
         yield
 

@@ -43,6 +43,8 @@ def run(args: argparse.Namespace) -> None:
 
     from ..api.train import train, training_config
     from ..engine.launch import launch
+    from ..runs.extents import what_to_box
+    from ..runs.run import open_model
 
     def train_and_say() -> None:
         train(
@@ -64,6 +66,8 @@ def run(args: argparse.Namespace) -> None:
             **tag_keywords(args),
         )
         if comm.is_main_process():
+            if advice := what_to_box(open_model(args.out)):
+                print(advice)
             print(f"Next: spdl report, review, label, predict or export, with the run {args.out}.")
 
     device = training_config(args.out, args.config, args.settings, None).MODEL.DEVICE

@@ -1,7 +1,9 @@
 """Starting from a finished run, whose images, tags and classes may since have changed."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from detectron2.config import CfgNode
@@ -9,14 +11,17 @@ from torch import Tensor
 
 from ..errors import SpdlError
 from ..modeling.meta_arch import SpdlDetector
+from ..runs.extents import GIVEN_BOXES, ClassExtent, read_extents
 from ..runs.folder import ModelFolder
 from ..runs.images import HeldOut, changed_names, match_images, missing_names
 from ..runs.run import open_model
+from ..seeding.choose import agreement
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import TaggedSet
 from ..utils.spool import SpooledDict
 
 logger = logging.getLogger(__name__)
+_AGREEING_IOU = 0.5
 
 
 def continued_model(cfg: CfgNode) -> ModelFolder:
@@ -60,23 +65,61 @@ def asked_extents(cfg: CfgNode) -> dict[str, str]:
     return dict(cfg.SPDL.OBJECTS.EXTENTS)
 
 
+def contradicted_classes(origin: ModelFolder, images: TaggedSet) -> set[int]:
+    """Those whose boxes, where a person has given them since, are unlike `origin`'s labels."""
+    earlier, labels = origin.records(), origin.labels()
+    places, agreements = match_images(earlier, images.records), defaultdict(list)
+    for index, place in places.items():
+        if (given := images.records[index].verified) and earlier[place].verified is None:
+            given, found = given.sure(), labels[place]
+            for label in np.unique(given.classes).tolist():
+                agreements[label].append(agreement(found[found.classes == label], given, label))
+    # Boxes in images that it never saw may contradict it too, if they are a class's first.
+    boxed_before, boxed_now = (
+        {tag for x in records if x.verified for tag in x.tags}
+        for records in (earlier, images.records)
+    )
+    untested = boxed_now - boxed_before - agreements.keys()
+    return untested | {label for label, x in agreements.items() if np.mean(x) < _AGREEING_IOU}
+
+
+def stale_classes(cfg: CfgNode, images: TaggedSet) -> set[int]:
+    """Those that the continued model took for something else than is meant now."""
+    origin = continued_model(cfg)
+    before, now = asked_extents(origin.asked_config()), asked_extents(cfg)
+    resized = {x for x, name in enumerate(images.classes) if before.get(name) != now.get(name)}
+    return resized | contradicted_classes(origin, images)
+
+
+def inherited_extents(cfg: CfgNode, images: TaggedSet) -> list[ClassExtent]:
+    """The continued model's, under the classes' present names. Given boxes end a doubt."""
+    origin = continued_model(cfg)
+    labels = {name: label for label, name in enumerate(origin.classes())}
+    boxed = {tag for record in images.records if record.verified for tag in record.tags}
+    return [
+        replace(
+            x.settled(GIVEN_BOXES) if labels[x.name] in boxed else x,
+            name=images.classes[labels[x.name]],
+        )
+        for x in read_extents(origin)
+    ]
+
+
 def inherited_seeds(cfg: CfgNode, images: TaggedSet) -> SpooledDict[ScoredBoxes]:
     """Seed boxes by index into `images`, for those that the continued model labelled by itself.
 
     Its labels become the seeds, its own seeds stay as candidates, and a new tag gets its top box.
     An image gets none if a tag needs the seeder: a new one that the model does not find, or one
-    whose extent has changed. An image that is verified now gets seeds too, since they show what
-    that model got wrong.
+    of `stale_classes`. An image that is verified now gets seeds too, since they show what that
+    model got wrong.
     """
     origin = continued_model(cfg)
     earlier, labels, earlier_seeds = origin.records(), origin.labels(), origin.seeds().boxes
-    peaks = origin.peaks()
-    before, now = asked_extents(origin.asked_config()), asked_extents(cfg)
-    resized = {x for x, name in enumerate(images.classes) if before.get(name) != now.get(name)}
+    peaks, stale = origin.peaks(), stale_classes(cfg, images)
     seeds: SpooledDict[ScoredBoxes] = SpooledDict()
     for index, place in match_images(earlier, images.records).items():
         record, old, peak = images.records[index], earlier_seeds[place], peaks[place]
-        if earlier[place].verified is not None or resized.intersection(record.tags):
+        if earlier[place].verified is not None or stale.intersection(record.tags):
             continue
         candidates = old.with_fields(candidate=old.candidate | ~old.ignore)
         found = ScoredBoxes.join([labels[place].plain(), candidates])

@@ -13,7 +13,8 @@ from ..methods.evidence.segments import Segments, pool_segments
 from ..modeling.meta_arch import SpdlDetector
 from ..runs.evidence import read_evidence, write_evidence
 from ..runs.folder import ModelFolder
-from ..seeding.objects import object_finder
+from ..seeding.main_objects import main_looks
+from ..seeding.sources.base import Context
 from ..structures.evidence import TagEvidence, class_mask
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import gather_shards, map_batches, my_shard, on_main_rank
@@ -85,8 +86,9 @@ def gather_evidence(
     add_tags, views = options.ENABLED and not cfg.SPDL.CONTINUE.RUN, None
     overrule = options.ENABLED and options.OVERRULE
     has_untagged = any(len(x.unknown) == len(images.classes) for x in images.records)
-    if add_tags and has_untagged and (finder := object_finder(cfg, model, source, data.cache)):
-        pairs = zip(segments, finder.main_looks(images.records), strict=True)
+    context = Context(cfg, model, source, data.cache)
+    if add_tags and has_untagged and (found := main_looks(context, images.records)):
+        pairs = zip(segments, found, strict=True)
         views = Spool(np.vstack([whole.mean(axis=0), looks]) for whole, looks in pairs)
 
     def weigh() -> TagEvidence:

@@ -17,6 +17,7 @@ from .. import registration  # noqa: F401  (A spawned rank gets its config witho
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
 from ..methods.base import Mined, Phase, Selection, build_method
+from ..modeling.schedule import learning_rate_factor, steps_for
 from ..modeling.stock import as_detector
 from ..runs.folder import ModelFolder
 from ..structures.packing import pack, unpack
@@ -30,7 +31,6 @@ from .mask_labels import MaskLabelsHook
 from .mining import mine_samples
 from .prepare import prepare
 from .results import ResultsHook, stage_table
-from .schedule import learning_rate_factor, steps_for
 from .scoring import HeldOutHook, ScoringHook
 from .stages import Stage, StageHook, images_by_class, selection_figures
 from .stock import prepare_stock

@@ -14,25 +14,27 @@ from ..data.features import FeatureStore
 from ..data.proposals import ListedProposals, SearchedProposals
 from ..data.source import ImageSource
 from ..modeling.meta_arch import SpdlDetector
-from ..modeling.two_stage.model import SpdlTwoStage
 from ..readers.images import find_white_level
 from ..runs.folder import ModelFolder
 from ..seeding.handedness import find_handed
-from ..seeding.objects import sample_by_class
-from ..seeding.resolution import can_enlarge, patches_for, useful_patches
+from ..seeding.pipeline import sample_by_class, seed
+from ..seeding.resolution import can_enlarge, patches_for, typical_side, useful_patches
+from ..seeding.sources.base import Context
 from ..structures.boxes import ScoredBoxes
 from ..structures.evidence import TagEvidence
 from ..structures.records import ImageRecord, TaggedSet
 from ..utils.passes import map_batches, my_shard, on_main_rank
 from ..utils.spool import Spool
-from .continuing import continued_model
+from .continuing import asked_extents, continued_model, stale_classes
 from .datasets import RunData
 from .evidence import gather_evidence
-from .seed_boxes import load_seed_boxes, make_seed_boxes, object_sides
+from .seed_boxes import load_seed_boxes, make_seed_boxes
 
 logger = logging.getLogger(__name__)
-# Of more images, a sample tells the objects' size. Its features are lost if the resolution rises.
-_MOST_MEASURED_WHOLE = 1000
+# So many images tell the objects' size. Their features are lost if the resolution rises.
+_MEASURED_IMAGES, _MEASURED_A_CLASS = 48, 4
+_QUICK_SEEDING = ["FIRST_BOXES.METHOD", "class_maps", "FIRST_BOXES.ZOOM_PATCHES", 0]
+_QUICK_SEEDING += ["MASKS.ENABLED", False]
 
 
 @dataclass(frozen=True)
@@ -141,25 +143,42 @@ def _choose_white_level(cfg: CfgNode, data: RunData) -> float:
     return level or on_main_rank(lambda: float(find_white_level(files)))
 
 
-def _choose_patches(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool) -> int:
-    """SPDL.PATCHES, or more if the objects are small. A run keeps what its origin chose."""
+def _object_side(cfg: CfgNode, model: SpdlDetector, data: RunData) -> float:
+    """How many patches a typical object spans: by the given boxes if every class has
+    some, and else by the seed boxes of a sample."""
+    images, patches = data.train, model.resize.patches
+    boxed = [(x.verified, x) for x in images.records if x.verified and len(x.verified.sure())]
+    if {tag for _, x in boxed for tag in x.tags} >= {x for tags in images.tags for x in tags}:
+        return typical_side(boxed, patches, given=True)
+    most = max(_MEASURED_IMAGES // len(images.classes), _MEASURED_A_CLASS)
+    rows = sample_by_class(images, np.random.default_rng(max(cfg.SEED, 0)), most)
+    data, cfg = copy(data), cfg.clone()
+    data.train = sample = TaggedSet(images.classes, [images.records[row] for row in rows])
+    cfg.defrost()
+    cfg.SPDL.merge_from_list(_QUICK_SEEDING)
+    source = _for_seeding(cfg, model, data, open_sources(cfg, model, data, with_tests=False)[0])
+    tagged = [index for index, record in enumerate(sample.records) if record.tags]
+    found, _ = seed(Context(cfg, model, source, data.cache), sample, tagged, asked_extents(cfg))
+    pairs = zip(found, (sample.records[index] for index in tagged), strict=True)
+    return typical_side(pairs, patches, given=False)
+
+
+def choose_patches(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool) -> int:
+    """SPDL.PATCHES, or more if the objects are small.
+
+    A run keeps what its origin chose, unless it takes a class for something else.
+    """
     spdl, patches = cfg.SPDL, model.resize.patches
     if not (patches and spdl.TILES.MAX_IMAGE_PATCHES):
         return patches
     if origin := cfg.OUTPUT_DIR if resuming else spdl.INIT.FROM_RUN:
         return max(on_main_rank(lambda: ModelFolder(origin).seeds().patches), patches)
-    if spdl.CONTINUE.RUN:
+    if spdl.CONTINUE.RUN and not on_main_rank(lambda: stale_classes(cfg, data.train)):
         return max(on_main_rank(lambda: continued_model(cfg).seeds().patches), patches)
     limit = min(spdl.TILES.MAX_IMAGE_PATCHES, useful_patches(data.train.records, model.resize.unit))
     if not can_enlarge(patches, limit):
         return patches
-    if len(data.train.records) > _MOST_MEASURED_WHOLE:
-        sample = sample_by_class(data.train, np.random.default_rng(max(cfg.SEED, 0)))
-        data = copy(data)
-        data.train = TaggedSet(data.classes, sample)
-    source, _ = open_sources(cfg, model, data, with_tests=False)
-    sides = object_sides(cfg, model, data, _for_seeding(cfg, model, data, source))
-    chosen = patches_for(sides, patches, limit)
+    chosen = patches_for(_object_side(cfg, model, data), patches, limit)
     if chosen > patches:
         logger.info(
             f"The objects are small, so each image gets {chosen} patches instead of {patches}. "
@@ -196,7 +215,7 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
         )
     began = time.perf_counter()
     model.resize = replace(model.resize, white_level=_choose_white_level(cfg, data))
-    patches = _choose_patches(cfg, model, data, resuming=resuming)
+    patches = choose_patches(cfg, model, data, resuming=resuming)
     model.resize = replace(model.resize, patches=patches)
     source, test_sources = open_sources(cfg, model, data)
     cached = time.perf_counter()
@@ -207,7 +226,7 @@ def prepare(cfg: CfgNode, model: SpdlDetector, data: RunData, *, resuming: bool)
     seeds = (
         load_seed_boxes(cfg) if resuming else make_seed_boxes(cfg, model, data, believed, seeding)
     )
-    if isinstance(model, SpdlTwoStage):
+    if model.heeds_handedness:
         model.handed = on_main_rank(lambda: _choose_handed(cfg, model, believed, seeds))
         source = replace(source, handed=frozenset(model.handed))
     seconds = {

@@ -23,7 +23,7 @@ from ..runs.images import HeldOut, changed_names, forgotten_classes, missing_nam
 from ..runs.run import Run
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
-from .continuing import asked_extents, continuing_config, usable_held_out
+from .continuing import asked_extents, continuing_config, contradicted_classes, usable_held_out
 from .datasets import RunData, training_digests
 from .prepare import open_sources
 from .trainer import SelfPacedTrainer
@@ -105,7 +105,8 @@ def retraining_settings(run: Run, images: TaggedSet) -> dict[str, Any]:
     if extents:
         settings["SPDL.OBJECTS.EXTENTS"] = [[said.classes[x], extents[x]] for x in sorted(extents)]
     is_new_class = extents != _extents(first) or len(images.classes) > len(first.classes())
-    if is_new_class or not detector_class(cfg).retrains_briefly or cfg.SPDL.EXTRA_ITERATIONS:
+    is_brief = detector_class(cfg).retrains_briefly and not cfg.SPDL.EXTRA_ITERATIONS
+    if is_new_class or not is_brief or contradicted_classes(first, images):
         return settings
     judged = (said.verdicts.keys() | said.tags.keys()) - said.images.keys()
     return settings | _effort(cfg, len(said.images) + _PARTLY_CORRECTED * len(judged))

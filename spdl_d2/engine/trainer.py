@@ -22,6 +22,7 @@ from ..config_files import apply_settings, default_config, flatten
 from ..data.loader import SelfPacedLoader
 from ..errors import SpdlError
 from ..evaluation.evaluator import DetectionEvaluator
+from ..modeling.schedule import build_optimizer
 from ..modeling.stock import as_detector
 from ..modeling.weights import load_matching
 from ..runs.folder import ModelFolder
@@ -37,7 +38,6 @@ from .datasets import RunData
 from .hook import SelfPacedHook, default_stage_hooks
 from .prepare import open_sources
 from .results import stage_table
-from .schedule import build_optimizer
 from .scoring import detect_test_sets, run_evaluator, score_test_sets
 from .validation import validate
 

@@ -14,7 +14,6 @@ from ..modeling.fast_rcnn.heads import RegionHead
 from ..modeling.meta_arch import SpdlDetector
 from ..modeling.precision import check_device
 from ..modeling.stock import detector_class
-from .seed_boxes import SEEDERS
 from .stock import check_stock_keys
 
 _POSITIVE = (
@@ -107,7 +106,7 @@ def validate_method_keys(cfg: CfgNode) -> None:
     values = dict(flatten(cfg))
     _check_numbers(values)
     _check_choice(values, "SPDL.SOLVER.NAME", ["adamw", "muon", "sgd"])
-    _check_choice(values, "SPDL.FIRST_BOXES.METHOD", SEEDERS)
+    _check_choice(values, "SPDL.FIRST_BOXES.METHOD", ("class_maps", "crops"))
     _check_choice(values, "INPUT.FORMAT", ["RGB", "BGR"])
     _check_choice(values, "INPUT.RANDOM_FLIP", ["horizontal", "vertical", "none"])
     _check_choice(

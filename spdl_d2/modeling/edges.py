@@ -81,6 +81,12 @@ def _layer(
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
+def _near_own_edges(sharpness: float) -> Tensor:
+    """(4, BINS) logits, which peak where the box has its sides."""
+    own = 0.5 + torch.tensor([-1, -1, 1, 1]) / (2 * WINDOW)
+    return -sharpness * (_centres(BINS, own) - own[:, None]).abs()
+
+
 class EdgeRefiner(nn.Module):
     """All boxes here are xyxy in fractions of the image.
 
@@ -102,8 +108,13 @@ class EdgeRefiner(nn.Module):
         self.decode = _layer(_FINE_CHANNELS, _FINE_CHANNELS)
         self.predict = nn.Conv2d(_FINE_CHANNELS, 5, 1)
         # Before it sees anything, it expects each edge where the box has it.
-        own = 0.5 + torch.tensor([-1, -1, 1, 1]) / (2 * WINDOW)
-        self.bias = nn.Parameter(-10 * (_centres(BINS, own) - own[:, None]).abs())
+        self.bias = nn.Parameter(_near_own_edges(10))
+
+    @torch.no_grad()
+    def switch_off(self) -> None:
+        """It then leaves boxes where they are. That is in its weights, and is stored with them."""
+        self.predict.weight.zero_()
+        self.bias.copy_(_near_own_edges(40))
 
     def windows(self, pixels: Tensor, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """What the network sees of one image's (B, 4) boxes.

@@ -1,15 +1,14 @@
 """What a run took each class to be: a part of an object, a whole one, or a member of a group."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, NamedTuple
 
 from .folder import ModelFolder
 
 _FILE = "extents.json"
+GIVEN_BOXES = "The given boxes"
 Level = Literal["part", "whole", "member"]
-# Where a class's seed boxes come from. "Grown" ones are the prior's larger objects around those.
-Source = Literal["class_maps", "both", "objects", "class_maps_grown", "objects_grown"]
 
 
 class ExtentExample(NamedTuple):
@@ -26,11 +25,10 @@ class ClassExtent:
     Attributes:
         name: the class.
         level: "whole" for an object of its own, "part" for something in or on a larger object,
-            and "member" for one of several like objects that touch.
-        in_doubt: the evidence was close, so a person should choose.
-        examples: images in which both the part and the whole were found.
+            and "member" for one of several like objects that touch, which release 0.3 told apart.
+        in_doubt: tags could not tell what is meant, so a person should box an image.
+        examples: images in which a box would settle it, the best first.
         reason: the evidence, as a sentence.
-        source: of its seed boxes.
     """
 
     name: str
@@ -38,12 +36,9 @@ class ClassExtent:
     in_doubt: bool = False
     examples: Sequence[ExtentExample] = ()
     reason: str = ""
-    source: Source = "class_maps"
 
-    @property
-    def takes_objects(self) -> bool:
-        """Whether its seed boxes are the prior's objects, in place of its class maps' boxes."""
-        return self.source not in ("class_maps", "both")
+    def settled(self, by: str) -> "ClassExtent":
+        return replace(self, in_doubt=False, reason=f"{by} settled it.")
 
 
 def read_extents(model: ModelFolder) -> list[ClassExtent]:
@@ -52,10 +47,27 @@ def read_extents(model: ModelFolder) -> list[ClassExtent]:
         return []
     with model.parsing(_FILE):
         return [
-            ClassExtent(**entry | {"examples": [ExtentExample(*x) for x in entry["examples"]]})
+            ClassExtent(
+                entry["name"],
+                entry["level"],
+                entry["in_doubt"],
+                [ExtentExample(*x) for x in entry["examples"]],
+                entry["reason"],
+            )
             for entry in model.read(_FILE)["classes"]
         ]
 
 
 def write_extents(model: ModelFolder, extents: Sequence[ClassExtent]) -> None:
     model.write(_FILE, {"classes": [asdict(extent) for extent in extents]}, indent=1)
+
+
+def what_to_box(model: ModelFolder) -> str:
+    """Lines that name each class in doubt, and the image that would settle it. Empty if none is."""
+    lines = [
+        f"  {x.name}: {x.examples[0].image}. {x.reason}"
+        for x in read_extents(model)
+        if x.in_doubt and x.examples
+    ]
+    advice = "Tags alone could not settle these classes. Box one image of each in `spdl review`:"
+    return "\n".join([advice, *lines]) if lines else ""

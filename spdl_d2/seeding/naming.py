@@ -19,21 +19,24 @@ _FOLDS = 5
 # start lets an object that only the class's images have beat a clearer one that all images have.
 _SHARPNESS = (0.3, 1.0, 2.0, 3.0)
 _RIDGE = 3.0
-_OBJECTNESS_POWER = 3  # Of the prior's score, against the fit to the class.
-_LEAST_FIT = 0.05  # Where no object looks like the tag, the prior decides.
+_OBJECTNESS_POWER = 3  # Against the fit to the class.
+_LEAST_FIT = 0.05  # Where no object looks like the tag, the objectness decides.
 _RIVAL_POWER = 3  # How firmly an object goes to that one of its image's tags which it fits best.
 _GIVEN_IOU = 0.5
 _GIVEN_WEIGHT = 4.0  # Of the objects in an image whose boxes a person gave.
-_FEWEST_NEGATIVES = 5
-_ALIKE_QUANTILE = 0.2  # An object is like a class's if it is more typical than this share of them.
+_MOST_OBJECTS = 40  # Of an image, that it learns from.
 
 
 class Objects(NamedTuple):
-    """What the prior found in one image, best first. There is at least one."""
+    """An image's candidates. There is at least one."""
 
     boxes: np.ndarray  # (N, 4) xyxy, in the image's pixels.
     objectness: np.ndarray  # (N,), from 0 to 1.
     looks: np.ndarray  # (N, C), the mean of the backbone's features in each box.
+
+    def clearest(self) -> "Objects":
+        rows = np.argsort(-self.objectness, kind="stable")[:_MOST_OBJECTS]
+        return Objects(*(x[rows] for x in self))
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
@@ -63,14 +66,9 @@ class Namer:
     mean_look: np.ndarray
     weights: np.ndarray
 
-    def fits(self, record: ImageRecord, objects: Objects) -> np.ndarray:
+    def fits(self, record: ImageRecord, looks: np.ndarray) -> np.ndarray:
         """(N, K): how much each object looks like each class. A typical one of it has 1."""
-        return _inputs(objects.looks, self.mean_look) @ self.weights[_fold(record)]
-
-
-def named_scores(objectness: np.ndarray, fits: np.ndarray) -> np.ndarray:
-    """(N, K): how likely each of N boxes is one whole object of each class."""
-    return objectness[:, None] ** _OBJECTNESS_POWER * fits.clip(_LEAST_FIT, 1)
+        return _inputs(looks, self.mean_look) @ self.weights[_fold(record)]
 
 
 def share_among_tags(fits: np.ndarray) -> np.ndarray:
@@ -87,7 +85,7 @@ def _targets(record: ImageRecord, objects: Objects, fits: np.ndarray, power: flo
         targets[rows, record.verified.classes[given]] = 1
         return targets
     tags, unknown = list(record.tags), list(record.unknown)
-    scores = named_scores(objects.objectness, fits[:, tags])
+    scores = objects.objectness[:, None] ** _OBJECTNESS_POWER * fits[:, tags].clip(_LEAST_FIT, 1)
     targets[:, tags] = (scores / np.maximum(scores.max(0), 1e-30)) ** power
     targets[:, unknown] = fits[:, unknown].clip(0, 1)  # Its own belief, which teaches it nothing.
     return targets
@@ -127,27 +125,3 @@ def train_namer(
             typical[label] = max(float(np.median(best)), 1e-3)
         weights, fits = weights / typical, [x / typical for x in fits]
     return Namer(mean_look, weights)
-
-
-def shares_of_negatives(
-    records: Sequence[ImageRecord], found: Sequence[Objects], namer: Namer
-) -> np.ndarray:
-    """(K,): the share of the negatives that show something like each class's named objects.
-
-    Such objects only carry the class, as a head carries a tumour.
-    """
-    chosen: list[list[np.ndarray]] = [[] for _ in range(namer.weights.shape[2])]
-    negatives = []
-    for record, objects in zip(records, found, strict=True):
-        looks = _unit(objects.looks.astype(np.float32))
-        best = named_scores(objects.objectness, namer.fits(record, objects)).argmax(0)
-        negatives += [looks] if record.is_negative else []
-        for tag in record.tags:
-            chosen[tag].append(looks[best[tag]])
-    shares = np.zeros(len(chosen))
-    for label, own in enumerate(chosen):
-        if own and len(negatives) >= _FEWEST_NEGATIVES:
-            centre = np.mean(own, axis=0)
-            alike = np.quantile(np.array(own) @ centre, _ALIKE_QUANTILE)
-            shares[label] = np.mean([(looks @ centre).max() >= alike for looks in negatives])
-    return shares

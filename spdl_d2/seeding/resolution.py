@@ -1,35 +1,49 @@
 """Choosing, from the size of a set's objects, how many patches its images get."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..structures.boxes import ScoredBoxes, area_xyxy
+from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
 
 # Pairs of a typical side in patches, and how many times the patches smaller objects get.
-_ENLARGEMENTS = ((2.0, 9), (6.0, 3))
+_ENLARGEMENTS = ((1.25, 9), (4.75, 3))
+_SEED_QUANTILE = 0.25
 _LEAST_GAIN = 2  # Fewer than so many times the patches are not worth a second pass.
+# A transformer sees a small object better enlarged, even with no new pixels: up to twice a side.
+_MOST_UPSCALING = 4
 
 
-def typical_side(found: ScoredBoxes, record: ImageRecord, patches: int) -> float:
-    """The median side in patches of an image's sure boxes, as if they were square."""
-    shares = area_xyxy(found.sure().boxes / record.scale)
-    return float(np.sqrt(np.median(shares) * patches))
+def typical_side(
+    images: Iterable[tuple[ScoredBoxes, ImageRecord]], patches: int, *, given: bool
+) -> float:
+    """The longer side, in patches, of a typical sure box; infinite if there is none.
+
+    It is the median of `given` boxes. Seed boxes miss the smallest objects, so a lower quantile of
+    theirs stands for it.
+    """
+    sides = []
+    for found, record in images:
+        boxes = found.without_candidates().sure().boxes
+        in_patches = np.sqrt(patches / (record.width * record.height))
+        sides += ((boxes[:, 2:] - boxes[:, :2]).max(axis=1) * in_patches).tolist()
+    return float(np.quantile(sides, 0.5 if given else _SEED_QUANTILE)) if sides else np.inf
 
 
 def useful_patches(records: Sequence[ImageRecord], unit: int) -> int:
-    """The patches of `unit` pixels that a typical image has. More would show nothing new."""
-    return int(np.median([record.width * record.height for record in records]) / unit**2)
+    """The most patches of `unit` pixels that still help with a typical image."""
+    pixels = np.median([record.width * record.height for record in records])
+    return int(_MOST_UPSCALING * pixels / unit**2)
 
 
 def can_enlarge(patches: int, limit: int) -> bool:
     return 0 < _LEAST_GAIN * patches <= limit
 
 
-def patches_for(sides: Sequence[float], patches: int, limit: int) -> int:
-    """How many patches, up to `limit`, suit objects that have these `sides` with `patches`."""
+def patches_for(side: float, patches: int, limit: int) -> int:
+    """How many patches, up to `limit`, suit objects that have this `side` with `patches`."""
     for largest_side, factor in _ENLARGEMENTS:
-        if len(sides) and np.median(sides) < largest_side:
+        if side < largest_side:
             return min(patches * factor, limit)
     return patches

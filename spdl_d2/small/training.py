@@ -10,12 +10,12 @@ from detectron2.config import CfgNode
 from detectron2.modeling import build_model
 
 from ..config_files import Settings, apply_settings, flatten, load_config
-from ..engine.schedule import build_optimizer, learning_rate_factor, steps_for
 from ..engine.validation import validate_method_keys
 from ..errors import SpdlError
 from ..evaluation.thresholds import thresholds_from_boxes
 from ..inference.detector import Detector
 from ..modeling.meta_arch import SpdlDetector
+from ..modeling.schedule import build_optimizer, learning_rate_factor, steps_for
 from ..runs.folder import ModelFolder
 from ..runs.images import changed_names, missing_names
 from ..runs.small import SmallFolder, find_small, open_small, training_small

@@ -58,8 +58,8 @@ def test_a_resumed_run_keeps_the_resolution_that_it_chose(toy_set, tmp_path):
 
 def test_a_large_set_is_measured_on_a_sample(toy_set, tmp_path, monkeypatch):
     monkeypatch.setenv("SPDL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("spdl_d2.engine.prepare._MOST_MEASURED_WHOLE", 5)
-    monkeypatch.setattr("spdl_d2.seeding.objects._IMAGES_A_CLASS", 2)
+    monkeypatch.setattr("spdl_d2.engine.prepare._MEASURED_IMAGES", 2)
+    monkeypatch.setattr("spdl_d2.engine.prepare._MEASURED_A_CLASS", 2)
     settings = ["SPDL.PATCHES", 6, "SPDL.TILES.PATCHES", 12, "SPDL.ITERATIONS", 0]
     cfg = toy_config(toy_set, tmp_path / "run", *settings, "DATASETS.TEST", [], config="default")
     SelfPacedTrainer(cfg).train()

@@ -13,7 +13,7 @@ from spdl_d2 import SelfPacedHook, SelfPacedLoader, SelfPacedTrainer, SpdlError
 from spdl_d2.engine.datasets import RunData
 from spdl_d2.engine.prepare import open_sources
 from spdl_d2.runs.folder import ModelFolder
-from spdl_d2.seeding.classifier import ClassificationNet
+from spdl_d2.seeding.sources.classifier import ClassificationNet
 from tests.helpers import assert_same_model, read_json, tiny_model, toy_config, write_image
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from spdl_d2.config_files import load_config
-from spdl_d2.engine.muon import Muon, orthogonalize
-from spdl_d2.engine.schedule import build_optimizer
+from spdl_d2.modeling.muon import Muon, orthogonalize
+from spdl_d2.modeling.schedule import build_optimizer
 from tests.helpers import TINY
 
 

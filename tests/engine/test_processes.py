@@ -59,7 +59,7 @@ def assert_same_boxes(first, second, *names):
             [
                 ("spdl_d2.data.proposals:selective_search", 6),
                 ("spdl_d2.modeling.backbones.dinov2:DinoV2.forward", 6),
-                ("spdl_d2.seeding.class_maps:ClassMapSeeder._seed_batch", 6),
+                ("spdl_d2.seeding.sources.class_maps.zooming:ZoomedClassMaps._find", 6),
                 (STEP, 6),  # In Init.
                 ("spdl_d2.methods.selfpaced.method:SelfPaced.mine", 6),
                 (STEP, 4),  # In round 1.

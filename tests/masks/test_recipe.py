@@ -40,8 +40,7 @@ def test_accurate_labels_have_masks_and_a_second_run_reuses_sams_work(
     }
     with tiny_prior():
         spdl_d2.train(toy / "JPEGImages", tmp_path / "run", **options)
-    # SAM tightens the birds' seed boxes, and remakes the cats'.
-    assert [x.takes_objects for x in read_extents(ModelFolder(tmp_path / "run"))] == [True, False]
+    assert all("EXTENTS settled" in x.reason for x in read_extents(ModelFolder(tmp_path / "run")))
     spdl_d2.label(tmp_path / "run", tmp_path / "labels")
     exported = read_json(tmp_path / "labels/annotations.json")["annotations"]
     assert len(exported) >= 12 and all(item["segmentation"] for item in exported)

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from spdl_d2.data.mapper import PseudoBoxMapper
 from spdl_d2.data.source import ImageSource
-from spdl_d2.engine.edge_tuning import tune_edges
+from spdl_d2.engine.edges import tune_edges
 from spdl_d2.methods.scorer import Scorer
 from spdl_d2.modeling.edges import EdgeRefiner, edge_loss, jitter_boxes, sample_windows
 from spdl_d2.modeling.pretrained import FOLDER, load_prior, load_refiner
@@ -104,3 +104,11 @@ def test_tuning_sees_what_detection_does_and_needs_no_gradient_that_mps_lacks():
     assert "aten::grid_sampler_2d_backward" not in operations
     with torch.no_grad():
         torch.testing.assert_close(refiner.windows(*inputs)[1], tokens)
+
+
+def test_a_refiner_that_is_switched_off_moves_nothing():
+    refiner, boxes = load_refiner(8, ""), torch.tensor([[0.2, 0.3, 0.6, 0.9]])
+    inputs = 255 * torch.rand(3, 60, 80), torch.randn(8, 5, 6), boxes
+    assert (refiner(*inputs, 2) - boxes).abs().max() > 0.005
+    refiner.switch_off()
+    assert (refiner(*inputs, 2) - boxes).abs().max() < 0.002

@@ -12,7 +12,7 @@ from spdl_d2.modeling.backbones import convnets
 from spdl_d2.modeling.backbones.convnets import cut_network
 from spdl_d2.modeling.pooling import average_pool
 from spdl_d2.modeling.weights import load_matching, load_tensors
-from spdl_d2.seeding.classifier import ClassificationNet
+from spdl_d2.seeding.sources.classifier import ClassificationNet
 from tests.helpers import record, slim_convnet, tiny_model, write
 from tests.strategies import box_arrays
 

@@ -5,7 +5,7 @@ from detectron2.structures import Boxes, Instances
 
 from spdl_d2 import SpdlError
 from spdl_d2.config_files import load_config
-from spdl_d2.engine.schedule import build_optimizer
+from spdl_d2.modeling.schedule import build_optimizer
 from tests.helpers import TINY, tiny_model
 
 UNFROZEN = ["SPDL.BACKBONE.FROZEN", False, "MODEL.ROI_HEADS.NUM_CLASSES", 2]

@@ -4,13 +4,13 @@ import torch
 
 from spdl_d2 import ScoredBoxes, SpdlError
 from spdl_d2.config_files import load_config
-from spdl_d2.seeding import affinity
-from spdl_d2.seeding.blobs import Blobs, class_maps
-from spdl_d2.seeding.calibration import calibrate
-from spdl_d2.seeding.class_maps import zoom_windows
-from spdl_d2.seeding.crops import best_crops, map_classes
-from spdl_d2.seeding.instances import cheapest_cut, find_objects
-from spdl_d2.seeding.patch_classifier import patch_labels, train_patch_classifier
+from spdl_d2.seeding.refine.calibration import calibrate
+from spdl_d2.seeding.sources.class_maps import affinity
+from spdl_d2.seeding.sources.class_maps.blobs import Blobs, class_maps
+from spdl_d2.seeding.sources.class_maps.instances import cheapest_cut, find_objects
+from spdl_d2.seeding.sources.class_maps.patch_classifier import patch_labels, train_patch_classifier
+from spdl_d2.seeding.sources.class_maps.zooming import zoom_windows
+from spdl_d2.seeding.sources.crops import best_crops, map_classes
 from spdl_d2.structures.records import ImageRecord
 
 
@@ -146,3 +146,9 @@ def test_given_boxes_resize_the_seeds_of_one_class_and_distrust_those_of_another
     # Eight pairs against a prior of two move the edges four fifths of the way.
     assert corrected.boxes[0] == pytest.approx([16, 20, 64, 68])
     assert corrected.ignore.tolist() == [False, True] and calibration.trusted[2]
+
+
+def test_a_class_that_faces_one_way_is_corrected_on_that_side_only():
+    seeds, given = (ScoredBoxes([20, 20, right, 60], 0, 1) for right in (60, 70))
+    calibration = calibrate([seeds] * 8, [record(verified=given)] * 8, 1)
+    assert calibration.apply(seeds, record()).boxes[0] == pytest.approx([20, 20, 68, 60])

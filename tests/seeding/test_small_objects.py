@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from spdl_d2.seeding.peaks import box_peaks
 from spdl_d2.seeding.resolution import can_enlarge, patches_for, typical_side
+from spdl_d2.seeding.sources.class_maps.peaks import box_peaks
 from spdl_d2.structures.records import ImageRecord
 
 
@@ -28,11 +28,13 @@ def test_the_typical_side_is_the_median_object_s():
     class_map[1:3, 1:9] = class_map[6:8, 1:3] = class_map[2:8, 12:18] = 1
     record = ImageRecord("", "", 0, 280, 140, "")
     found = box_peaks(class_map, 0).scaled(record.scale)
-    assert typical_side(found, record, class_map.size) == pytest.approx(4, abs=0.3)
+    sides = [typical_side([(found, record)], class_map.size, given=x) for x in (True, False)]
+    assert sides == pytest.approx([6, 4], abs=0.3)  # Of the longer sides 2, 6 and 8.
+    assert typical_side([], 600, given=True) == np.inf
 
 
 def test_smaller_objects_get_more_patches_up_to_the_limit():
-    assert [patches_for([side], 600, 9000) for side in (10, 3, 1)] == [600, 1800, 5400]
-    assert patches_for([1, 1, 20], 600, 1500) == 1500
-    assert patches_for([], 600, 9000) == 600
+    assert [patches_for(side, 600, 9000) for side in (10, 3, 1)] == [600, 1800, 5400]
+    assert patches_for(1, 600, 1500) == 1500
+    assert patches_for(np.inf, 600, 9000) == 600
     assert not can_enlarge(600, 1100)

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from spdl_d2 import ScoredBoxes
 from spdl_d2.config_files import load_config
-from spdl_d2.engine.schedule import learning_rate_factor, steps_for
 from spdl_d2.methods.selfpaced import algorithm
 from spdl_d2.methods.selfpaced.init_set import cap_class
+from spdl_d2.modeling.schedule import learning_rate_factor, steps_for
 from tests.helpers import regions_of
 
 

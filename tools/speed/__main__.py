@@ -36,9 +36,9 @@ from spdl_d2.data.source import ImageSource
 from spdl_d2.datasets.registered import load_ground_truth, load_tagged_set
 from spdl_d2.engine.datasets import RunData
 from spdl_d2.engine.prepare import open_sources
-from spdl_d2.engine.schedule import build_optimizer
 from spdl_d2.evaluation.metrics import proposal_recall
 from spdl_d2.methods.scorer import Scorer
+from spdl_d2.modeling.schedule import build_optimizer
 from spdl_d2.proposals.files import read_proposals
 from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.records import ImageRecord

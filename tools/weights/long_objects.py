@@ -25,7 +25,7 @@ def _material(random: Random, piece: PhotoPiece) -> np.ndarray:
 
 
 def _stroke(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """(_SIDE, _SIDE) from 0 to 1: a line of varying thickness through (N, 2) points in fractions."""
+    """(_SIDE, _SIDE) from 0 to 1: a line of varying width through (N, 2) points in fractions."""
     along = np.gradient(points, axis=0)
     across = along[:, ::-1] * [1, -1] / np.linalg.norm(along, axis=1, keepdims=True)
     sides = points + across * radii[:, None], (points - across * radii[:, None])[::-1]
@@ -48,8 +48,9 @@ def _end(random: Random, x: float, radius: float) -> np.ndarray:
     """A crosspiece, a hook, a ring or a fork around that point of the axis."""
     if random.random() < 0.5:
         reach = random.uniform(0.06, 0.24) * np.array([-1, random.choice([0.1, 1, 1])])
-        y = np.linspace(*reach, _POINTS)
-        radii = np.linspace(*random.uniform(0.015, 0.065, 2), _POINTS)
+        y = np.linspace(reach[0], reach[1], _POINTS)
+        first, last = random.uniform(0.015, 0.065, 2)
+        radii = np.linspace(first, last, _POINTS)
         return _stroke(np.c_[x + random.normal(0, 1) * y**2, 0.5 + y], radii)
     gap, size = random.choice([0, 0.6, 1.0]), min(radius * random.uniform(1.3, 2.5), 0.085)
     angles = np.linspace(gap, 2 * np.pi - gap, _POINTS) + np.pi * (x < 0.5) + random.normal(0, 0.4)

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from spdl_d2.config_files import load_config
-from spdl_d2.engine.schedule import build_optimizer
-from spdl_d2.modeling.box_ops import flip_boxes, pad_rows
+from spdl_d2.modeling.box_ops import flip_boxes
 from spdl_d2.modeling.edges import BINS, EdgeRefiner, edge_loss, jitter_boxes, sample_windows
-from spdl_d2.modeling.objectness import ObjectPrior
-from spdl_d2.modeling.two_stage.dense_loss import DenseTargets
+from spdl_d2.modeling.objectness import BoxedMap, ObjectPrior
+from spdl_d2.modeling.schedule import build_optimizer
 from spdl_d2.utils.threads import progress
 
 from .prior_examples import Example
@@ -23,7 +21,6 @@ _EDGE_RATE, _EDGE_BETAS, _EDGE_DECAY = 0.006, (0.9, 0.98), 0.05
 _SCENES_A_STEP, _PHOTOS_A_STEP = 6, 2
 # Photos hold many objects that no tag names, and the scenes' backgrounds a few.
 _SCENE_BACKGROUND_WEIGHT, _PHOTO_BACKGROUND_WEIGHT = 0.8, 0.15
-_FEATURE_NOISE = 0.25  # Of the features' spread. It keeps the prior from learning scenes by heart.
 _EDGE_SCENES_A_STEP, _BOXES_A_SCENE = 16, 2
 _EDGE_JITTER = 0.2
 _BLIND_ODDS = 0.3  # That the refiner gets no projected features, as with another backbone.
@@ -49,36 +46,15 @@ def _draw(examples: Sequence[Example], count: int) -> list[Example]:
     return [examples[index] for index in torch.randint(len(examples), (count,))]
 
 
-def _flip_at_random(example: Example) -> tuple[Tensor, Tensor]:
-    """The features, and the boxes in their cells."""
-    features, boxes = example.features.float(), example.boxes
-    if torch.rand(()) < 0.5:
-        features = features.flip(2)
-        boxes = flip_boxes(boxes, 1)
-    # One offset for the whole image, as another domain would give.
-    features = features + _FEATURE_NOISE * features.std() * torch.randn(len(features), 1, 1)
-    return features, boxes * torch.tensor([features.shape[2], features.shape[1]] * 2)
-
-
 def train_prior(scenes: Sequence[Example], photos: Sequence[Example], steps: int) -> ObjectPrior:
     prior = ObjectPrior(len(scenes[0].features))
-    weights = np.repeat(
-        [_SCENE_BACKGROUND_WEIGHT, _PHOTO_BACKGROUND_WEIGHT], [_SCENES_A_STEP, _PHOTOS_A_STEP]
-    )
+
+    def draw(examples: Sequence[Example], count: int, weight: float) -> list[BoxedMap]:
+        return [BoxedMap(x.features, x.boxes, x.ignore, weight) for x in _draw(examples, count)]
 
     def loss() -> Tensor:
-        batch = _draw(scenes, _SCENES_A_STEP) + _draw(photos, _PHOTOS_A_STEP)
-        features, boxes = zip(*map(_flip_at_random, batch), strict=True)
-        valid = pad_rows([(x[:, 2:] > x[:, :2]).all(1) for x in boxes])
-        targets = DenseTargets(
-            boxes=pad_rows(boxes),
-            classes=torch.zeros_like(valid, dtype=torch.int64),
-            valid=valid,
-            ignore=pad_rows([x.ignore for x in batch]),
-            image_weights=torch.ones(len(batch)),
-            background_weights=torch.tensor(weights, dtype=torch.float32)[:, None],
-        )
-        return torch.stack(list(prior.head.losses(features, targets).values())).sum()
+        batch = draw(scenes, _SCENES_A_STEP, _SCENE_BACKGROUND_WEIGHT)
+        return prior.loss(batch + draw(photos, _PHOTOS_A_STEP, _PHOTO_BACKGROUND_WEIGHT))
 
     cfg = load_config("default", ["MODEL.DEVICE", "cpu", "SOLVER.WEIGHT_DECAY", _WEIGHT_DECAY])
     _optimise(prior, build_optimizer(cfg, prior), loss, steps)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ...seeding.choose import pick_objects
 from ...structures.boxes import Regions, ScoredBoxes, iou_xyxy
-from ..selfpaced.relabel import find_objects
 
 LEAST_SCORE = 0.2  # Below this, the detector has not found a class.
 _LEAST_BAR = 0.3  # However weakly a class's tags score.
@@ -23,7 +23,8 @@ def find_guesses(
     """An image's boxes of its `unknown` classes. None lies on a `mined` box or a better guess."""
     peaks, taken, guesses = regions.scores.max(axis=0), mined.sure().boxes, []
     for label in sorted((x for x in unknown if peaks[x] >= LEAST_SCORE), key=lambda x: -peaks[x]):
-        found = find_objects(regions, label, nms_iou, _OBJECT_SHARE)
+        own = regions.boxes[:, label], regions.scores[:, label]
+        found = pick_objects(*own, label, _OBJECT_SHARE, least=LEAST_SCORE, nms_iou=nms_iou)
         found = found[iou_xyxy(found.boxes, taken).max(axis=1, initial=0) < _SAME_OBJECT_IOU]
         taken = np.concatenate([taken, found.sure().boxes])
         guesses.append(found)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ...seeding.instances import CANDIDATES_PER_OBJECT
+from ...seeding.sources.class_maps.instances import CANDIDATES_PER_OBJECT
 from ...structures.boxes import ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
 from ..base import Selection
 from .protocols import Protocol, Round, ScoredImage, register_protocol

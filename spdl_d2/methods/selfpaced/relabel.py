@@ -5,36 +5,18 @@ has learnt of the class from all images. That includes objects which the seed bo
 for one. The tags rule out the other classes, and the seed boxes keep the edges from drifting.
 """
 
-import numpy as np
+from functools import partial
+
 from detectron2.config import CfgNode
 
-from ...structures.boxes import Regions, ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
+from ...seeding.choose import pick_objects
+from ...structures.boxes import ScoredBoxes, iou_xyxy, vote_xyxy
 from ..base import Selection
 from .protocols import Protocol, Round, ScoredImage, register_protocol
 
-# The share of the tag's best score in the image that keeps a further box out of the background.
-_IGNORED_SHARE = 0.25
 _LEAST_OBJECT_SCORE = 0.2  # Of a further box. The tag vouches for the best one, at any score.
-_VOTE_IOU = 0.6
 _SNAP_IOU = 0.6
 _SNAP_POWER = 4  # Of the IoU, so that the nearest seed boxes decide.
-
-
-def find_objects(regions: Regions, label: int, nms_iou: float, object_share: float) -> ScoredBoxes:
-    """The distinct boxes of a class that the image is known to show, best first.
-
-    Those with less than `object_share` of the best score are marked to be ignored.
-    """
-    scores, boxes = regions.scores[:, label], regions.boxes[:, label]
-    best = scores.max()
-    likely = scores >= _IGNORED_SHARE * best
-    scores, boxes = scores[likely], boxes[likely]
-    kept = nms_xyxy(boxes, scores, nms_iou)
-    voted = vote_xyxy(boxes[kept], boxes, scores**2, _VOTE_IOU)
-    doubtful = scores[kept] < max(object_share * best, _LEAST_OBJECT_SCORE)
-    doubtful[0] = False
-    found = ScoredBoxes(voted, np.full(len(kept), label), scores[kept], ignore=doubtful)
-    return found[drop_nested(voted)]
 
 
 def snap_to_seeds(found: ScoredBoxes, seeds: ScoredBoxes) -> ScoredBoxes:
@@ -52,9 +34,11 @@ class Relabel(Protocol):
         self.object_share: float = cfg.SPDL.RELABEL.OBJECT_SHARE
 
     def mine(self, image: ScoredImage) -> ScoredBoxes:
-        found = [
-            find_objects(image.regions, tag, self.nms_iou, self.object_share) for tag in image.tags
-        ]
+        boxes, scores = image.regions.boxes, image.regions.scores
+        pick = partial(
+            pick_objects, share=self.object_share, least=_LEAST_OBJECT_SCORE, nms_iou=self.nms_iou
+        )
+        found = [pick(boxes[:, tag], scores[:, tag], tag) for tag in image.tags]
         return snap_to_seeds(ScoredBoxes.join(found), image.first_boxes.sure())
 
     def select(self, candidates: Selection, state: Round) -> Selection:

@@ -1,4 +1,4 @@
-"""Tuning the edge refiner on given boxes, so that it puts edges where their author does."""
+"""Fitting the edge refiner to a set: tuning it on given boxes, and trying it on the seed boxes."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from ..data.source import ImageSource
-from ..methods.scorer import Scorer
+from ..methods.scorer import Scorer, map_scorers
 from ..modeling.edges import edge_loss, jitter_boxes
-from ..modeling.two_stage.model import SpdlTwoStage
+from ..modeling.meta_arch import SpdlDetector
+from ..structures.boxes import ScoredBoxes, iou_xyxy
 from ..structures.records import ImageRecord
 from ..utils.passes import on_main_rank
 from ..utils.threads import progress
@@ -20,11 +21,13 @@ _IMAGES_A_STEP, _BOXES_AN_IMAGE = 6, 4
 _FEWEST_STEPS, _STEPS_A_BOX = 20, 1.0
 _JITTER = 0.16
 _LEARNING_RATE = 0.002
+# On an object with edges, refining a box again hardly moves it. So many images are tried.
+_SETTLED_IOU, _TRIED_IMAGES = 0.92, 24
 Example = tuple[Tensor, Tensor, Tensor]  # Pixels, features, and xyxy boxes in fractions.
 
 
 def _examples(
-    model: SpdlTwoStage, source: ImageSource, records: Sequence[ImageRecord], random_seed: int
+    model: SpdlDetector, source: ImageSource, records: Sequence[ImageRecord], random_seed: int
 ) -> list[Example]:
     boxed = [(x, x.verified.sure()) for x in records if x.verified and len(x.verified.sure())]
     count = min(_MOST_IMAGES, _MOST_IMAGE_PATCHES // max(model.resize.patches, 1))
@@ -38,7 +41,7 @@ def _examples(
 
 
 def tune_edges(
-    model: SpdlTwoStage,
+    model: SpdlDetector,
     source: ImageSource,
     records: Sequence[ImageRecord],
     most_steps: int,
@@ -74,3 +77,32 @@ def tune_edges(
         return {key: x.cpu() for key, x in refiner.requires_grad_(False).state_dict().items()}
 
     refiner.load_state_dict(on_main_rank(tuned_state))
+
+
+def refine_seeds(
+    model: SpdlDetector,
+    source: ImageSource,
+    records: Sequence[ImageRecord],
+    seeds: Sequence[ScoredBoxes],
+) -> Sequence[ScoredBoxes]:
+    """The seeds with their sure boxes on the pixels' edges.
+
+    Where objects have no clear edges, each pass shrinks their boxes further. The detector would
+    learn the shrunk ones and shrink them again, so there the refiner is switched off after this.
+    """
+
+    def refined(images: Sequence[ImageRecord], own: Sequence[ScoredBoxes]) -> Sequence[ScoredBoxes]:
+        def visit(indices: list[int], scorer: Scorer) -> list[ScoredBoxes]:
+            found = [own[index] for index in indices]
+            return scorer.refine_boxes(found, [~(x.candidate | x.ignore) for x in found])
+
+        return map_scorers(model, source, images, visit, "Edges")
+
+    seeds = refined(records, seeds)
+    rows = range(0, len(seeds), -(-len(seeds) // _TRIED_IMAGES))
+    best = [seeds[row].without_candidates().sure().best_per_class() for row in rows]
+    pairs = zip(best, refined([records[row] for row in rows], best), strict=True)
+    ious = np.concatenate([iou_xyxy(x.boxes, y.boxes).diagonal() for x, y in pairs])
+    if model.edges and len(ious) and ious.mean() < _SETTLED_IOU:
+        model.edges.switch_off()
+    return seeds

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from ..structures.boxes import ScoredBoxes
+from ....structures.boxes import ScoredBoxes
 from .blobs import UPSAMPLING, upsample
 
 _FLOOR = 0.3  # Of the map's highest value. Nothing lower is part of an object.

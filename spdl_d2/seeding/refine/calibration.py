@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..structures.boxes import ScoredBoxes, iou_xyxy
-from ..structures.records import ImageRecord
+from ...structures.boxes import ScoredBoxes, iou_xyxy
+from ...structures.records import ImageRecord
 
 _SAME_OBJECT_IOU = 0.3
 _CORRECT_IOU = 0.5
@@ -77,10 +77,8 @@ def calibrate(
     for label in np.unique(compared.classes):
         own = (compared.classes == label) & (ious > _SAME_OBJECT_IOU)
         if worth := _worth(image_of_box[own]):
-            shift = np.median(errors[own], axis=0) * worth / (worth + _PRIOR_IMAGES)
-            # Left and right are alike, since images are flipped in training.
-            shift[[0, 2]] = np.array([-1, 1]) * (shift[2] - shift[0]) / 2
-            calibration.shifts[label] = shift
+            shrinkage = worth / (worth + _PRIOR_IMAGES)
+            calibration.shifts[label] = shrinkage * np.median(errors[own], axis=0)
 
     resized = [
         _match(calibration.resize(found, record), given)[0] for found, given, record in images

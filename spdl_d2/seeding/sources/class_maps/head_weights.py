@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..config import DINOV2_SMALL_HEAD_WEIGHTS
-from ..errors import SpdlError
-from ..modeling.backbones.dinov2 import DinoV2
-from ..modeling.meta_arch import SpdlDetector
-from ..structures.records import ImageRecord, TaggedSet
-from ..utils.threads import progress
+from ....config import DINOV2_SMALL_HEAD_WEIGHTS
+from ....errors import SpdlError
+from ....modeling.backbones.dinov2 import DinoV2
+from ....modeling.meta_arch import SpdlDetector
+from ....structures.records import ImageRecord, TaggedSet
+from ....utils.threads import progress
 from . import affinity
 
 logger = logging.getLogger(__name__)

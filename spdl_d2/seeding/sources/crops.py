@@ -4,21 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from detectron2.evaluation import inference_context
 from torch import Tensor
 from torchvision.ops import roi_align
 
-from ..datasets.registered import load_tagged_set
-from ..errors import SpdlError
-from ..modeling.inputs import read_record
-from ..modeling.weights import weights_digest
-from ..runs.folder import ModelFolder
-from ..structures.boxes import ScoredBoxes
-from ..structures.records import ImageRecord, TaggedSet
-from ..utils.files import value_digest
-from ..utils.passes import on_main_rank
-from ..utils.threads import progress, read_ahead
-from .base import Seeder
+from ...datasets.registered import load_tagged_set
+from ...errors import SpdlError
+from ...modeling.inputs import read_record
+from ...modeling.weights import weights_digest
+from ...runs.folder import ModelFolder
+from ...structures.boxes import ScoredBoxes
+from ...structures.records import ImageRecord, TaggedSet
+from ...utils.passes import on_main_rank
+from ...utils.threads import progress, read_ahead
+from .base import Context, Offer, Source
 from .classifier import ClassificationNet
 
 _CROPS_AT_ONCE = 32
@@ -46,36 +44,33 @@ def map_classes(
     return [known.index(name) for name in names]
 
 
-class CropSeeder(Seeder):
-    def __call__(self, images: TaggedSet, wanted: Sequence[ImageRecord]) -> Sequence[ScoredBoxes]:
-        options, model = self.cfg.SPDL.CLASSIFIER, self.model
+class Crops(Source):
+    name = "crops"
+
+    def __init__(self, context: Context, images: TaggedSet) -> None:
+        self.cfg, self.model, self.source = context.cfg, context.model, context.source
+        options, self.random_seed = self.cfg.SPDL.CLASSIFIER, max(self.cfg.SEED, 0)
         training_set = load_tagged_set(options.DATASETS) if options.DATASETS else images
-        outputs = map_classes(images.classes, training_set.classes, options.CLASS_MAP)
-        net = ClassificationNet(
-            detector=model, classes=len(training_set.classes), multi_label=options.MULTI_LABEL
+        self._outputs = map_classes(images.classes, training_set.classes, options.CLASS_MAP)
+        self._net = net = ClassificationNet(
+            detector=self.model, classes=len(training_set.classes), multi_label=options.MULTI_LABEL
         )
         net.load_state_dict(on_main_rank(lambda: self._train(net, training_set)))
         # Without the head's fresh layers, which differ from seed to seed and play no part here.
-        used = [model.backbone, net.output, getattr(model.head, "top", net.output)]
-        settings = [*map(weights_digest, used), options.CROP_SIZE, outputs, str(model.dtype)]
-        settings += [model.pixel_mean.tolist(), model.resize.white_level]
-        stored = self.cache.namespace("crop_boxes", settings)
+        used = [*map(weights_digest, [net.output, getattr(self.model.head, "top", net.output)])]
+        pixels = [options.CROP_SIZE, str(self.model.dtype), self.model.pixel_mean.tolist()]
+        self._memo = context.memo(self.name, used, pixels, self._outputs)
 
-        def proposals_of(record: ImageRecord) -> np.ndarray:
-            proposals = self.source.proposals(record)
-            assert proposals is not None
-            return proposals[: options.PROPOSALS]
+    def offer(self, record: ImageRecord, earlier: ScoredBoxes) -> Offer:
+        every_proposal = self.source.proposals(record)
+        assert every_proposal is not None
+        proposals = every_proposal[: self.cfg.SPDL.CLASSIFIER.PROPOSALS]
 
-        def key_of(record: ImageRecord) -> str:
-            return value_digest([record.digest, record.tags, proposals_of(record).tolist()])
-
-        def seed(record: ImageRecord) -> ScoredBoxes:
-            proposals = proposals_of(record)
-            scores = self._score_crops(net, record, proposals)[:, outputs]
+        def find() -> ScoredBoxes:
+            scores = self._score_crops(self._net, record, proposals)[:, self._outputs]
             return best_crops(scores, proposals, record.tags)
 
-        with inference_context(net):
-            return self.seed_through_cache(wanted, stored, key_of, lambda x: list(map(seed, x)))
+        return Offer(self._memo([record.digest, record.tags, proposals.tolist()], find))
 
     def _logits(self, net: ClassificationNet, records: Sequence[ImageRecord]) -> Tensor:
         if self.source.store:

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..modeling.pooling import stack_padded
-from ..structures.boxes import ScoredBoxes
-from ..structures.records import ImageRecord
-from ..utils.threads import progress
+from ....modeling.pooling import stack_padded
+from ....structures.boxes import ScoredBoxes
+from ....structures.records import ImageRecord
+from ....utils.threads import progress
 
 _LAST_SHARE = 0.02
 _NARROWING = 2 / 3  # The share of the steps over which the top narrows.

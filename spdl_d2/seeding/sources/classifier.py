@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..modeling.fast_rcnn.heads import SpdlPretrainedHead
-from ..modeling.meta_arch import Features, SpdlDetector
-from ..structures.records import ImageRecord
+from ...modeling.fast_rcnn.heads import SpdlPretrainedHead
+from ...modeling.meta_arch import Features, SpdlDetector
+from ...structures.records import ImageRecord
 
 
 class ClassificationNet(nn.Module):

@@ -8,11 +8,16 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
+from ....structures.boxes import ScoredBoxes
 from .patch_classifier import classify_patches
 
 _LIKENESS_TEMPERATURE = 0.1
 _SMOOTHING_STEPS = 3
 UPSAMPLING = 4
+# The shares of a map's peak at which `box_blobs` cuts it, and how likely each is the right one.
+_LEVELS = {0.15: 0.85, 0.3: 1.0, 0.5: 0.85}
+_MOST_BLOBS = 8  # At each level.
+_MASS_POWER = 0.3  # Small, since a light blob is often a small object.
 
 
 def class_maps(weights: Tensor, features: Tensor, labels: Sequence[int]) -> np.ndarray:
@@ -56,3 +61,13 @@ def find_blobs(class_map: np.ndarray, mask: np.ndarray) -> Blobs:
         class_map.shape[::-1], 2
     )
     return Blobs(boxes, masses[order], stats[:, 4] / class_map.size)
+
+
+def box_blobs(heat: np.ndarray, label: int) -> ScoredBoxes:
+    """The heaviest blobs of an (H, W) map at several levels, in fractions of the map."""
+    fine, found = upsample(heat), []
+    for level, belief in _LEVELS.items():
+        boxes, masses, _ = (x[:_MOST_BLOBS] for x in find_blobs(fine, fine >= level * fine.max()))
+        scores = belief * (masses / max(masses[0], 1e-30)) ** _MASS_POWER
+        found.append(ScoredBoxes(boxes, np.full(len(boxes), label), scores))
+    return ScoredBoxes.join(found)

@@ -1,0 +1,124 @@
+"""The chooser: one table of weights, which given boxes tune, and one rule that picks objects."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..structures.boxes import ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
+from .cues import measure_cues
+from .pool import Pool
+
+# The share of a tag's best score that keeps a further box out of the background.
+_IGNORED_SHARE = 0.25
+_DISTINCT_IOU, _VOTE_IOU = 0.4, 0.6
+_USUAL_IOU = 0.6  # A source whose boxes match the given ones so well keeps its usual trust.
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A candidate's score is the product of its cues, each to its power.
+
+    Attributes:
+        trust: by source, how much its support adds to the objectness.
+        powers: by cue.
+        object_share: a further box is an object if it has this share of the tag's best score.
+    """
+
+    trust: Mapping[str, float]
+    powers: Mapping[str, float]
+    object_share: float
+
+    def updated(self, values: Mapping[str, float]) -> "Weights":
+        """With the named trusts and powers replaced."""
+        trust, powers = (
+            {name: values.get(name, x) for name, x in table.items()}
+            for table in (self.trust, self.powers)
+        )
+        return replace(self, trust=trust, powers=powers)
+
+    def scaled(self, factors: Mapping[str, float]) -> "Weights":
+        values = {**self.trust, **self.powers}
+        return self.updated({name: values[name] * x for name, x in factors.items()})
+
+    def scores(self, pool: Pool, tag: int, fit: np.ndarray) -> np.ndarray:
+        cues = measure_cues(pool, tag, self.trust, fit)
+        return np.prod([cues[name] ** power for name, power in self.powers.items()], axis=0)
+
+    def choose(self, pool: Pool, tag: int, fit: np.ndarray) -> ScoredBoxes:
+        """That tag's seed boxes. `fit` is how much each candidate looks like its class."""
+        scores = self.scores(pool, tag, fit)
+        found = pick_objects(pool.boxes, scores, tag, self.object_share)
+        return replace(found, scores=found.scores.clip(max=1))
+
+
+# `python -m tools.accuracy.quick --fit` checks these, on sets that it leaves out in turn.
+WEIGHTS = Weights(
+    trust={
+        "prior": 1.0,
+        "tuned_prior": 1.0,
+        "unlike_negatives": 0.8,
+        "class_maps": 0.3,
+        "sam": 0.5,
+    },
+    powers={"objectness": 1.0, "fit": 0.7, "borne_fit": 0.0, "size": 0.3, "singleness": 0.2},
+    object_share=0.6,
+)
+# The two readings of a tag that SPDL.OBJECTS.EXTENTS chooses between, as changes to the weights.
+# A part is what tells the class apart, and the whole is the largest object that bears it.
+READINGS = {
+    "part": {"prior": 0.1, "class_maps": 1.0, "size": 0.0},
+    "whole": {"class_maps": 0.0, "fit": 0.0, "borne_fit": 0.7, "size": 0.6},
+}
+
+
+def pick_objects(
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    label: int,
+    share: float,
+    *,
+    least: float = 0.0,
+    nms_iou: float = _DISTINCT_IOU,
+) -> ScoredBoxes:
+    """The distinct objects of a class that the image is known to show, best first.
+
+    The tag vouches for the best one. A further one is marked to be ignored unless it has `share`
+    of the best score, and `least` in any case.
+    """
+    likely = scores >= _IGNORED_SHARE * scores.max()
+    scores, boxes = scores[likely], boxes[likely]
+    kept = nms_xyxy(boxes, scores, nms_iou)
+    voted = vote_xyxy(boxes[kept], boxes, scores**2, _VOTE_IOU)
+    doubtful = scores[kept] < max(share * scores.max(), least)
+    doubtful[0] = False
+    found = ScoredBoxes(voted, np.full(len(kept), label), scores[kept], ignore=doubtful)
+    return found[drop_nested(voted)]
+
+
+def agreement(found: ScoredBoxes, given: ScoredBoxes, label: int) -> float:
+    """The mean IoU of that class's given boxes with the best few of `found`: as many as are given
+    of all classes."""
+    best = found.boxes[nms_xyxy(found.boxes, found.scores, _DISTINCT_IOU)[: len(given)]]
+    return float(iou_xyxy(given.boxes[given.classes == label], best).max(1, initial=0).mean())
+
+
+def tune(weights: Weights, boxed: Iterable[tuple[Pool, ScoredBoxes]]) -> dict[int, Weights]:
+    """For each class with given boxes, weights that trust each source as far as it finds those.
+
+    Args:
+        boxed: the pool and the given boxes of each verified image.
+    """
+    rows = [
+        (label, {x: agreement(pool.offered(x, label), given, label) for x in pool.offers})
+        for pool, given in boxed
+        for label in np.unique(given.classes).tolist()
+    ]
+
+    def factor(source: str, label: int) -> float:
+        own = [row[source] for x, row in rows if x == label]
+        # The other classes count as one more image, since sets tend to fail as a whole.
+        mean = np.mean([*own, np.mean([row[source] for _, row in rows])])
+        return float(mean / _USUAL_IOU) ** 2
+
+    return {x: weights.scaled({name: factor(name, x) for name in row}) for x, row in rows}

@@ -1,0 +1,1 @@
+"""The sources of candidate boxes. `pipeline.py` lists them."""

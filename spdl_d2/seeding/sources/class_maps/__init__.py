@@ -1,0 +1,1 @@
+"""Class maps: where a classifier of patches, learnt from the tags, sees each class."""
