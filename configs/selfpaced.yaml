@@ -5,6 +5,7 @@ SPDL:
   ITERATIONS: 4
   EPOCHS: 1.0
   MIN_STEPS: 100  # Small sets need more than one pass.
+  HOLD_OUT: False
   FIRST_BOXES:
     EPOCHS: 0.0  # It has no object prior to correct a hurried patch classifier.
   EVIDENCE:

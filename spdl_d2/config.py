@@ -61,6 +61,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.SCORE_EVERY_STAGE = True
     # Images with verified boxes are repeated until they are this share of each pass.
     spdl.VERIFIED_SHARE = 0.5
+    # A set with negatives keeps some images from training, and their scores set the thresholds.
+    spdl.HOLD_OUT = True
 
     spdl.EVIDENCE = CfgNode()
     # Weigh each image's tags against the other images: for the audit, and to settle unknowns.

@@ -36,6 +36,7 @@ SPDL:
   EVIDENCE:  # The paper believes every tag.
     ENABLED: False
     OVERRULE: False
+  HOLD_OUT: False
   PROTOCOL: sp
   ITERATIONS: 4
   LAST_RATIO: 1.0

@@ -10,6 +10,7 @@ from ..errors import SpdlError
 from ..evaluation.answers import by_group, score_answers
 from ..evaluation.record import record_evaluation
 from ..evaluation.trained_on import were_trained_on
+from ..inference.false_alarms import asked_min_score
 from ..inference.predictor import Predictor
 from ..readers.folder import Place, Places, read_tagged_folder
 from ..readers.formats.options import TagOptions
@@ -101,6 +102,7 @@ def evaluate(
     model: int | None = None,
     small: bool = False,
     min_score: float | None = None,
+    max_false_alarms: float | None = None,
     **tag_options: Any,
 ) -> dict[str, Any]:
     """Score a run's detector against true boxes, or else its answers against the images' tags.
@@ -116,6 +118,7 @@ def evaluate(
         model: the number of one of its models. By default the current one.
         small: whether to use that model's small detector, which `export_onnx` trains.
         min_score: one threshold for all classes, in place of their own.
+        max_false_alarms: in place of `min_score`, the share of negatives that may get a box.
         tag_options: how to read the tags, named like the flags of `spdl check`.
 
     Returns:
@@ -127,6 +130,7 @@ def evaluate(
     folder, options = open_model(run, model), TagOptions(**tag_options)
     if boxes and (tags or options != TagOptions()):
         raise SpdlError("--tags and the flags for reading tags are for scoring without --boxes.")
+    min_score = asked_min_score(folder, small, min_score, max_false_alarms)
     predictor = Predictor(folder, small=small, min_score=0)
     own = predictor.thresholds
     common = folder, predictor, own if min_score is None else [min_score] * len(own), Path(images)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..config_files import Settings
+from ..datasets.registered import fixed_subset
 from ..errors import SpdlError
 from ..export.onnx import check, tracing
 from ..export.onnx.compact import compact
@@ -16,17 +17,19 @@ from ..export.onnx.graph import DetectionGraph
 from ..export.onnx.loops import close_loops
 from ..export.onnx.static import StaticGraph
 from ..inference.detector import load_detector
+from ..inference.false_alarms import asked_min_score, check_share
 from ..inference.predictor import Predictor
 from ..readers.images import UnreadableImage, read_image
 from ..runs.folder import ModelFolder
 from ..runs.run import open_model
 from ..runs.small import SmallFolder
+from ..runs.unseen import read_unseen
 from ..small.training import ensure_small
 from ..structures.boxes import ScoredBoxes
 from ..utils.files import atomic_write
 from ..utils.logs import log_to
 
-_SAMPLE_IMAGES = 4
+_SAMPLE_IMAGES, _MOST_COMPARED = 4, 60
 _SAMPLE_SIDE = 1000  # A larger JPEG is decoded at a fraction of its size.
 _SAME_OBJECT_IOU = 0.5
 _LOW_AGREEMENT = 0.7
@@ -83,8 +86,8 @@ def _sample_images(
     """Of the training images that are still there: those that `small` never saw, or else a few."""
     records = run.records(images) if run.has_records() else []
     if small:
-        unseen = small.unseen()
-        records = [record for record in records if record.name in unseen]
+        unseen = set(read_unseen(small).names)
+        records = fixed_subset([x for x in records if x.name in unseen], _MOST_COMPARED)
     else:
         records = records[:: max(1, len(records) // _SAMPLE_IMAGES)][:_SAMPLE_IMAGES]
     sample = []
@@ -125,6 +128,7 @@ def export_onnx(
     *,
     model: int | None = None,
     min_score: float | None = None,
+    max_false_alarms: float | None = None,
     max_objects: int | None = None,
     int8: bool = False,
     images: str | os.PathLike[str] | None = None,
@@ -143,6 +147,7 @@ def export_onnx(
         out: the file to write, ending in `.onnx`.
         model: the number of one of its models. By default the current one.
         min_score: the lowest score to keep. By default each class has its own threshold.
+        max_false_alarms: in place of `min_score`, the share of negatives that may get a box.
         max_objects: the most detections in one image. By default the run's own limit.
         int8: whether to store and run the backbone's linear layers in 8-bit integers.
         images: the folder that holds the training images now, if they have moved.
@@ -153,11 +158,13 @@ def export_onnx(
     """
     out, run_folder = Path(out), open_model(run, model)
     _check_options(small, int8, [size is not None, static, settings])
+    check_share(min_score, max_false_alarms)
     _require_free(out)
     moved, student = None if images is None else Path(images), None
     if small:
         with log_to(None):
             student = ensure_small(run_folder, size, settings, moved)
+    min_score = asked_min_score(run_folder, small, min_score, max_false_alarms)
     detector = load_detector(run_folder, "cpu", "float32", max_objects, small)
     classes, resize = list(detector.classes), detector.model.resize
     side = resize.short_side if small else None

@@ -20,6 +20,7 @@ from ..export.saved_detections import SavedDetections
 from ..export.sources import Sources, find_sources
 from ..export.team import Team
 from ..export.watching import watch
+from ..inference.false_alarms import asked_min_score
 from ..inference.predictor import Predictor
 from ..runs.run import open_model
 from ..runs.small import open_small
@@ -48,6 +49,7 @@ def predict(
     keep_gps: bool = False,
     events: float | None = None,
     min_score: float | None = None,
+    max_false_alarms: float | None = None,
     max_objects: int | None = None,
     stride: int = 1,
     masks: bool = False,
@@ -72,6 +74,7 @@ def predict(
         events: makes "counts" give a row for each event, with the most objects seen at once. An
             event is a video, a group, or a folder's photos with at most these seconds between them.
         min_score: the lowest score to keep. By default each class has its own threshold.
+        max_false_alarms: in place of `min_score`, the share of negatives that may get a box.
         max_objects: the most detections in one image. By default the run's own limit.
         stride: look at every `stride`-th frame of a video.
         masks: whether to add a mask to each box, with SAM.
@@ -86,6 +89,7 @@ def predict(
     team = Team(comm.get_rank(), comm.get_world_size()) if shared else Team()
     run_folder, has_scores = open_model(run, model), format == "scores"
     detector_folder = open_small(run_folder) if small else run_folder
+    min_score = asked_min_score(run_folder, small, min_score, max_false_alarms)
 
     def load_finder() -> Finder:
         predictor = Predictor(

@@ -9,7 +9,7 @@ from typing import Any
 from tabulate import tabulate
 
 from ..readers.names import quoted
-from .export_options import add_min_score
+from .export_options import add_thresholds
 from .places import add_images, add_run, add_small
 from .tag_options import add_tag_options, tag_keywords
 
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the true boxes: a file or a folder; without it, the tags are used",
     )
     add_small(parser)
-    add_min_score(parser)
+    add_thresholds(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     add_tag_options(parser, for_training=False)
 
@@ -94,11 +94,12 @@ def _curve_lines(curve: list[dict[str, Any]]) -> str:
     return f"{table}\nThe best for all classes is {best['threshold']:g}, with F1 {best['F1']:.1f}."
 
 
-def _print_boxes(result: dict[str, Any], min_score: float | None) -> None:
+def _print_boxes(result: dict[str, Any], is_default: bool) -> None:
     print(_class_table(result["classes"]), end="\n\n")
     print(_matrix_table(list(result["classes"]), result["confusion_matrix"]), end="\n\n")
     print(_curve_lines(result["F1_curve"]), end="\n\n")
-    where = "the default thresholds" if min_score is None else f"score {min_score:g}"
+    score = max(figures["threshold"] for figures in result["classes"].values())
+    where = "the default thresholds" if is_default else f"score {score:.3g}"
     precision = "-" if result["precision"] is None else f"{result['precision']:.1f}"
     print(
         f"At {where}: precision {precision}, recall {result['recall']:.1f} "
@@ -133,6 +134,7 @@ def run(args: argparse.Namespace) -> None:
         args.boxes,
         model=args.model,
         min_score=args.min_score,
+        max_false_alarms=args.max_false_alarms,
         small=args.small,
         tags=args.tags,
         **tag_keywords(args),
@@ -141,6 +143,6 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(result, indent=1))
     elif args.boxes:
-        _print_boxes(result, args.min_score)
+        _print_boxes(result, args.min_score is None and args.max_false_alarms is None)
     else:
         print(answers_text(result))

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from .export_options import add_min_score, add_moved_images
+from .export_options import add_moved_images, add_thresholds
 from .places import add_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
-    add_min_score(parser)
+    add_thresholds(parser)
     parser.add_argument(
         "--max-objects", type=int, metavar="N", help="in one image; by default the run's limit"
     )
@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
         args.out,
         model=args.model,
         min_score=args.min_score,
+        max_false_alarms=args.max_false_alarms,
         max_objects=args.max_objects,
         int8=args.int8,
         images=args.images,

@@ -39,6 +39,16 @@ def add_min_score(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_thresholds(parser: argparse.ArgumentParser) -> None:
+    add_min_score(parser)
+    parser.add_argument(
+        "--max-false-alarms",
+        type=float,
+        metavar="SHARE",
+        help="instead, the share of negatives that may get a box, such as 0.05",
+    )
+
+
 def add_moved_images(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--images", type=Path, metavar="DIR", help="where the training images are, if they moved"

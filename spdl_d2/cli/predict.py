@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from .export_options import add_export_options, add_min_score, print_result, print_skipped
+from .export_options import add_export_options, add_thresholds, print_result, print_skipped
 from .places import add_run, add_small
 
 
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_export_options(parser)
     add_small(parser)
-    add_min_score(parser)
+    add_thresholds(parser)
     parser.add_argument(
         "--max-objects", type=int, metavar="N", help="in one image; by default the run's limit"
     )
@@ -44,6 +44,7 @@ def _predict(args: argparse.Namespace) -> None:
             keep_gps=args.keep_gps,
             events=args.events,
             min_score=args.min_score,
+            max_false_alarms=args.max_false_alarms,
             max_objects=args.max_objects,
             stride=args.stride,
             masks=args.masks,

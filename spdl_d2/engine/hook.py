@@ -30,6 +30,7 @@ from .datasets import RunData
 from .mask_labels import MaskLabelsHook
 from .mining import mine_samples
 from .prepare import prepare
+from .remembering import remember_objects
 from .results import ResultsHook, stage_table
 from .scoring import HeldOutHook, ScoringHook
 from .stages import Stage, StageHook, images_by_class, selection_figures
@@ -153,6 +154,12 @@ class SelfPacedHook(HookBase):
 
     def after_step(self) -> None:
         self._bar.update()
+        if self.step == self.steps and self._is_scored(self.phases[self.iteration]):
+            prepared = self._prepared
+            remember_objects(prepared.model, prepared.source, prepared.samples, self.selection)
+
+    def _is_scored(self, phase: Phase) -> bool:
+        return phase.is_last or self.cfg.SPDL.SCORE_EVERY_STAGE
 
     def after_train(self) -> None:
         # Detectron2 calls this after a failure too, but then `iter` has not reached `max_iter`.
@@ -255,7 +262,7 @@ class SelfPacedHook(HookBase):
 
     def _close_stage(self, phase: Phase, name: str) -> Stage:
         """Mine with the network that the phase has left, and tell the stage hooks."""
-        is_scored = phase.is_last or self.cfg.SPDL.SCORE_EVERY_STAGE
+        is_scored = self._is_scored(phase)
         seed_of = partial(self._seed, _MINING)
         outcomes = mine_samples(
             self._prepared, self._method, phase, seed_of, with_findings=is_scored

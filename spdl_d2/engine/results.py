@@ -11,13 +11,16 @@ from tabulate import tabulate
 
 from ..datasets.registered import fixed_subset
 from ..evaluation.audit import audit_tags
-from ..evaluation.thresholds import fit_to_boxes, thresholds_from_tags
+from ..evaluation.thresholds import fit_to_boxes, fit_to_unseen, thresholds_from_tags
 from ..runs.folder import ModelFolder
 from ..runs.images import Peaks
 from ..runs.tag_audit import write_tag_audit
+from ..runs.unseen import Unseen, write_unseen
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.evidence import class_mask
+from ..structures.records import ImageRecord
 from ..utils.passes import on_main_rank
+from .holding_out import unseen_images
 from .mining import map_scorers
 from .prepare import Prepared
 from .stages import Stage, StageHook
@@ -60,8 +63,13 @@ def _peak_scores(prepared: Prepared, stage: Stage) -> np.ndarray:
     return peaks
 
 
-def _thresholds(prepared: Prepared, peaks: np.ndarray) -> list[float]:
-    """All ranks call this, since they share the detecting in boxed images."""
+def _thresholds(prepared: Prepared, peaks: np.ndarray) -> tuple[list[float], Unseen]:
+    """All ranks call this, since they share the detecting."""
+
+    def detect(records: Sequence[ImageRecord]) -> Sequence[ScoredBoxes]:
+        model, source = prepared.model, prepared.source
+        return map_scorers(model, source, records, lambda _, x: x.detect(), "Thresholds")
+
     samples, class_count = prepared.samples[: len(peaks)], peaks.shape[1]
     thresholds = thresholds_from_tags(
         peaks,
@@ -70,12 +78,14 @@ def _thresholds(prepared: Prepared, peaks: np.ndarray) -> list[float]:
         prepared.evidence.chances if prepared.evidence else None,
     )
     boxed = fixed_subset([x for x in samples if x.verified is not None], _MOST_BOXED_IMAGES)
-    if not boxed:
-        return thresholds
-    found = map_scorers(
-        prepared.model, prepared.source, boxed, lambda _, x: x.detect(), "Thresholds"
-    )
-    return fit_to_boxes(thresholds, found, [x.verified or NO_BOXES for x in boxed])
+    if boxed:
+        given = [x.verified or NO_BOXES for x in boxed]
+        thresholds = fit_to_boxes(thresholds, detect(boxed), given)
+    if not (unseen := unseen_images(prepared)):
+        return thresholds, Unseen()
+    records = [samples[index] for index in unseen]
+    thresholds, negative_scores = fit_to_unseen(thresholds, samples, unseen, detect(records))
+    return thresholds, Unseen([x.name for x in records], negative_scores)
 
 
 class ResultsHook(StageHook):
@@ -85,7 +95,9 @@ class ResultsHook(StageHook):
         on_main_rank(lambda: self._write_stage(prepared, stage, results))
         if stage.is_last:
             peaks = _peak_scores(prepared, stage)
-            thresholds = _thresholds(prepared, peaks)
+            thresholds, unseen = _thresholds(prepared, peaks)
+            if unseen.names:
+                on_main_rank(lambda: write_unseen(ModelFolder(prepared.cfg.OUTPUT_DIR), unseen))
             on_main_rank(lambda: self._write_labels(prepared, stage, peaks, thresholds))
 
     def _write_stage(self, prepared: Prepared, stage: Stage, results: dict[str, Any]) -> None:

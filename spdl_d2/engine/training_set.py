@@ -13,6 +13,7 @@ from ..methods.selfpaced.init_set import cap_class
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import ImageRecord
 from ..utils.spool import Spool
+from .holding_out import unseen_images
 from .prepare import Prepared
 
 _MOST_REPEATS = 20  # Of a verified image in one pass; beyond that, it is only memorised.
@@ -79,8 +80,13 @@ def initial_selection(prepared: Prepared) -> Selection:
 def complete_selection(
     selected: Selection, prepared: Prepared, title: str, random: np.random.Generator
 ) -> Selection:
-    """Add the boxes that a person gave or confirmed, and up to as many negatives as samples."""
-    samples = prepared.samples
+    """Add the boxes that a person gave or confirmed, and up to as many negatives as samples.
+
+    The images that are held out for the thresholds are taken away.
+    """
+    samples, count = prepared.samples, len(prepared.data.train.records)
+    unseen = set(unseen_images(prepared))
+    selected = {i: boxes for i, boxes in selected.items() if i % count not in unseen}
     verified = {i: prepared.seeds[i] for i, x in enumerate(samples) if x.verified is not None}
     confirmed = {i: x.verdicts.confirmed for i, x in enumerate(samples) if x.verdicts}
     selection = {i: boxes for i, boxes in confirmed.items() if len(boxes)} | selected | verified
@@ -91,6 +97,7 @@ def complete_selection(
             "per_class, which always selects some."
         )
     negatives = [index for index, x in enumerate(samples) if x.is_negative and x.verified is None]
+    negatives = [index for index in negatives if index % count not in unseen]
     if negatives and not prepared.cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
         selection |= dict.fromkeys(random.permutation(negatives)[: len(selection)], NO_BOXES)
     return {int(index): selection[index] for index in sorted(selection)}

@@ -1,11 +1,14 @@
-"""Default score thresholds, from the tags, the held-out evidence and any given boxes."""
+"""Default score thresholds, from the tags, any given boxes, and the scores of held-out images."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from ..readers.ground_truth import GroundTruth
 from ..structures.boxes import ScoredBoxes
+from ..structures.records import ImageRecord
+from ..structures.unseen import FEWEST_NEGATIVES
 from .metrics import FALSE_ALARM, HIT, match
 
 _CANDIDATES = np.arange(0.05, 0.91, 0.05).round(2)
@@ -15,6 +18,10 @@ _USUAL = 0.5
 # told from the other images. So a threshold is between these shares of the training objects' score.
 _SHARE_IF_UNRECOGNISED, _SHARE_IF_RECOGNISED = 0.1, 0.75
 _FEWEST_OBJECTS = 10  # Given boxes of a class, with fewer of which they say too little.
+_FEWEST_TAGGED = 3  # The same, of held-out images.
+# A few held-out images stand for many, whose scores lie around theirs: by this much of the log.
+_SPREAD, _LOWEST_SCORE = 0.2, 1e-3
+_NEAR_BEST_HELD_OUT = 0.99
 
 
 def _expected_threshold(scores: np.ndarray, chances: np.ndarray) -> float:
@@ -26,12 +33,14 @@ def _expected_threshold(scores: np.ndarray, chances: np.ndarray) -> float:
     return min(float(np.median(scores) * share), _USUAL)
 
 
-def _nearest_of_the_best(f1: np.ndarray, preferred: np.ndarray | float) -> np.ndarray:
+def _nearest_of_the_best(
+    f1: np.ndarray, preferred: np.ndarray | float, near: float = _NEAR_BEST
+) -> np.ndarray:
     """(K,), from each candidate's (candidates, K) F1.
 
     On training images a wide range of thresholds is nearly the best, so a preference decides.
     """
-    is_good = f1 >= _NEAR_BEST * f1.max(axis=0)
+    is_good = f1 >= near * f1.max(axis=0)
     return _CANDIDATES[np.where(is_good, abs(_CANDIDATES[:, None] - preferred), np.inf).argmin(0)]
 
 
@@ -86,3 +95,42 @@ def thresholds_from_boxes(
     )
     (shared,) = _nearest_of_the_best(2 * hits / np.maximum(hits + alarms + objects, 1), _USUAL)
     return fit_to_boxes([shared] * count, detections, given)
+
+
+def fit_to_unseen(
+    thresholds: Sequence[float],
+    records: Sequence[ImageRecord],
+    unseen: Sequence[int],
+    detections: Sequence[ScoredBoxes],
+) -> tuple[list[float], list[float]]:
+    """Each threshold, moved no further than it takes to tell tagged images from negatives best.
+
+    Args:
+        records: the whole set, which says how common negatives are.
+        unseen, detections: the indices of the held-out images, and what is found in them.
+
+    Returns:
+        The thresholds, and each held-out negative's best score.
+    """
+    scores = np.array([x.scores.max(initial=0) for x in detections], float)
+    is_negative = np.array([records[index].is_negative for index in unseen], bool)
+    fitted = np.array(thresholds)
+    if is_negative.sum() >= FEWEST_NEGATIVES and (~is_negative).sum() >= _FEWEST_TAGGED:
+        passes = expit(np.log(scores.clip(_LOWEST_SCORE) / _CANDIDATES[:, None]) / _SPREAD)
+        caught, alarms = (passes[:, x].mean(1, keepdims=True) for x in (~is_negative, is_negative))
+        negatives_per_tagged = sum(x.is_negative for x in records) / sum(
+            bool(x.tags) for x in records
+        )
+        f1 = 2 * caught / (1 + caught + negatives_per_tagged * alarms)
+        fitted = _nearest_of_the_best(f1, fitted, _NEAR_BEST_HELD_OUT)
+    return fitted.tolist(), scores[is_negative].tolist()
+
+
+def threshold_for_false_alarms(negative_scores: Sequence[float], share: float) -> float:
+    """What a new negative reaches with a chance of `share` at most, or else the least there is.
+
+    It is as likely to take any of the N + 1 places among N held-out ones.
+    """
+    place = max(int(round(share * (len(negative_scores) + 1), 6)), 1)
+    passed = np.float32(sorted(negative_scores)[-place])
+    return float(max(np.nextafter(passed, np.float32(1)), _CANDIDATES[0]))

@@ -21,6 +21,7 @@ from ..structures.boxes import ScoredBoxes
 from ..utils.passes import stream_network
 from .detector import load_detector
 from .draw import TRACK_ID, draw_boxes
+from .false_alarms import asked_min_score
 from .tracking import Tracker
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ class Predictor:
         model: the number of one of its models. By default the current one.
         small: whether to use that model's small detector, which `export_onnx` trains.
         min_score: the lowest score to keep. By default each class has its own threshold.
+        max_false_alarms: in place of `min_score`, the share of negatives that may get a box.
         device: such as "cpu" or "cuda:1". By default a GPU, if there is one.
         max_objects: the most detections in one image. By default the run's own limit.
 
@@ -96,10 +98,12 @@ class Predictor:
         model: int | None = None,
         small: bool = False,
         min_score: float | None = None,
+        max_false_alarms: float | None = None,
         device: str | None = None,
         max_objects: int | None = None,
     ) -> None:
         folder = open_model(run, model)
+        min_score = asked_min_score(folder, small, min_score, max_false_alarms)
         self._detector = load_detector(folder, device, max_objects=max_objects, small=small)
         self.model_number = folder.number
         self.device = self._detector.model.device

@@ -22,6 +22,7 @@ from .backbones.freezing import freeze_lower_blocks
 from .backbones.tiling import embed_in_tiles, tiles_per_side
 from .box_ops import pad_rows
 from .edges import EdgeRefiner
+from .familiarity import Familiarity, box_looks
 from .inputs import Features, InputBatch, InputResize, Size, stack_features
 from .postprocessing import Detections, Postprocessing, RegionScores
 from .precision import compute_dtype
@@ -30,7 +31,7 @@ from .weights import load_exactly, weights_digest
 Input = dict[str, Any]  # One image, as a mapper gives it.
 
 _NEEDED_PARTS = ("backbone.", "head.")
-_DETECTOR_PARTS = (*_NEEDED_PARTS, "edges.")
+_DETECTOR_PARTS = (*_NEEDED_PARTS, "edges.", "familiarity.")
 _USUAL_LIMIT = 100  # Detectron2's TEST.DETECTIONS_PER_IMAGE. A lower one is somebody's wish.
 _LIMIT_PER_OBJECT = 3  # New images may be more crowded, and not every detection is an object.
 
@@ -68,6 +69,7 @@ class SpdlDetector(nn.Module):
 
     Attributes:
         edges: its edge refiner, if it has one. It then implements `edge_inputs` too.
+        familiarity: what lowers the scores of boxes that are unlike all that it trained on.
         handed: the classes that look different in a mirror, if it `heeds_handedness`.
     """
 
@@ -99,6 +101,7 @@ class SpdlDetector(nn.Module):
         self.resize, self.postprocessing, self.top_k = resize, postprocessing, top_k
         self.tile_patches, self._configured_limit = tile_patches, postprocessing.limit
         self.edges: EdgeRefiner | None = None
+        self.familiarity: Familiarity | None = None
         self.handed: list[int] = []
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), False)
@@ -227,16 +230,29 @@ class SpdlDetector(nn.Module):
         scored = self.score_regions(batch.features, batch.proposals, batch.size, testing=testing)
         return scored.by_image()
 
+    def looks(self, image: InputBatch, boxes: Tensor) -> Tensor:
+        """(R, C): what `familiarity` compares of (R, 4) boxes in a batch of one."""
+        level, stride = next(iter(self.strides.items()))
+        return box_looks(image.features[level], boxes / stride)
+
+    def familiar_scores(self, image: InputBatch, regions: RegionScores) -> Tensor:
+        """The (R, K) scores of a batch of one, lowered for what is foreign."""
+        if self.familiarity is None:
+            return regions.scores[0]
+        return regions.scores[0] * self.familiarity(self.looks(image, regions.boxes[0, :, 0]))
+
     def refine_boxes(self, image: InputBatch, found: Detections) -> Detections:
         """A subclass's last word on the detections of one image, which is a batch of one."""
         return found
 
     def detect(self, batch: InputBatch) -> list[Detections]:
         """Each image's detections. All of this is traced for export, so it keeps to tensors."""
-        return [
-            self.refine_boxes(batch.only(row), self.postprocessing(own.scores[0], own.boxes[0]))
-            for row, own in enumerate(self.find_regions(batch, testing=True))
-        ]
+        found = []
+        for row, own in enumerate(self.find_regions(batch, testing=True)):
+            image = batch.only(row)
+            kept = self.postprocessing(self.familiar_scores(image, own), own.boxes[0])
+            found.append(self.refine_boxes(image, kept))
+        return found
 
     # Detectron2's inputs and outputs.
 

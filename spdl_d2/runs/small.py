@@ -15,7 +15,6 @@ from .folder.names import CLASSES, FINAL_MODEL, LABELS
 
 # A new one is trained beside the finished one, which so stays until it can be replaced.
 _FINISHED, _IN_TRAINING = "small", "small_in_training"
-_UNSEEN = "unseen.json"
 _TEACHER = "teacher"
 
 
@@ -25,14 +24,6 @@ class SmallFolder(ModelFolder):
     def lessons(self) -> Sequence[ScoredBoxes] | None:
         """The boxes that it learns from, once `write_labels` has stored them."""
         return self.read_boxes(LABELS) if self.has(LABELS) else None
-
-    def unseen(self) -> list[str]:
-        """The names of the images that it was not trained on."""
-        with self.parsing(_UNSEEN):
-            return list(self.read(_UNSEEN)["names"])
-
-    def write_unseen(self, names: Sequence[str]) -> None:
-        self.write(_UNSEEN, {"names": list(names)})
 
 
 def _taught_by(teacher: ModelFolder) -> dict[str, str]:

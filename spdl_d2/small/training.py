@@ -12,19 +12,21 @@ from detectron2.modeling import build_model
 from ..config_files import Settings, apply_settings, flatten, load_config
 from ..engine.validation import validate_method_keys
 from ..errors import SpdlError
-from ..evaluation.thresholds import thresholds_from_boxes
+from ..evaluation.thresholds import fit_to_unseen, thresholds_from_boxes
 from ..inference.detector import Detector
 from ..modeling.meta_arch import SpdlDetector
 from ..modeling.schedule import build_optimizer, learning_rate_factor, steps_for
 from ..runs.folder import ModelFolder
 from ..runs.images import changed_names, missing_names
 from ..runs.small import SmallFolder, find_small, open_small, training_small
+from ..runs.unseen import Unseen, write_unseen
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
+from ..structures.unseen import choose_unseen
 from ..utils.passes import map_network
 from ..utils.spool import Spool
 from ..utils.threads import progress, read_ahead
-from .lessons import SIDE_UNIT, choose_side, hold_out, teacher_labels
+from .lessons import SIDE_UNIT, choose_side, teacher_labels
 from .scenes import Scenes
 
 logger = logging.getLogger(__name__)
@@ -97,18 +99,29 @@ def _train(
     return model.eval()
 
 
-def _thresholds(
-    model: SpdlDetector,
-    classes: list[str],
+def _write_thresholds(
+    folder: SmallFolder,
+    detector: Detector,
     records: Sequence[ImageRecord],
     labels: Sequence[ScoredBoxes],
-) -> list[float]:
-    """Those at which it finds the teacher's labels best."""
-    detector = Detector(model, classes, [np.inf] * len(classes))
-    found = map_network(
-        detector.detect_file, [x.file_name for x in records], "Thresholds", model.device
-    )
-    return thresholds_from_boxes(list(map(ScoredBoxes.from_instances, found)), labels, len(classes))
+    unseen: list[int],
+) -> None:
+    """Those at which it finds the teacher's labels best, and tells them from negatives."""
+
+    def detect(indices: Sequence[int]) -> list[ScoredBoxes]:
+        files = [records[index].file_name for index in indices]
+        found = map_network(detector.detect_file, files, "Thresholds", detector.model.device)
+        return list(map(ScoredBoxes.from_instances, found))
+
+    tried, found = unseen, (found_in_unseen := detect(unseen))
+    if not any(len(labels[index].sure()) for index in unseen):
+        # Scores on images that it has trained on are too high, so those are the last resort.
+        tried = [index for index, x in enumerate(labels) if len(x.sure())][:_MOST_TRIED]
+        found = detect(tried)
+    thresholds = thresholds_from_boxes(found, [labels[x] for x in tried], len(detector.classes))
+    thresholds, negative_scores = fit_to_unseen(thresholds, records, unseen, found_in_unseen)
+    folder.write_classes(detector.classes, thresholds)
+    write_unseen(folder, Unseen([records[index].name for index in unseen], negative_scores))
 
 
 def _teach(
@@ -121,7 +134,7 @@ def _teach(
     classes = teacher.classes()
     if (labels := folder.lessons()) is None:
         folder.write_labels(records, labels := teacher_labels(teacher, records), classes)
-    held_out = hold_out(records, len(classes))
+    held_out = choose_unseen(records, len(classes))
     seen = sorted(set(range(len(records))) - set(held_out))
     seen_records, seen_labels = [records[x] for x in seen], Spool(labels[x] for x in seen)
     if not any(len(x.sure()) for x in seen_labels):
@@ -134,11 +147,8 @@ def _teach(
     )
     steps = steps_for(len(seen), cfg.SOLVER.IMS_PER_BATCH, cfg.SPDL.EPOCHS, cfg.SPDL.MIN_STEPS)
     model = _train(cfg, folder, Scenes(cfg, seen_records, seen_labels), steps, on_step)
-    # Scores on images that it has trained on are too high, so those are the last resort.
-    tried = held_out if any(len(labels[x].sure()) for x in held_out) else seen[:_MOST_TRIED]
-    tried_records, tried_labels = [records[x] for x in tried], [labels[x] for x in tried]
-    folder.write_classes(classes, _thresholds(model, classes, tried_records, tried_labels))
-    folder.write_unseen([records[x].name for x in held_out])
+    detector = Detector(model, classes, [np.inf] * len(classes))
+    _write_thresholds(folder, detector, records, labels, held_out)
     folder.finish(model.state_dict())
 
 

@@ -12,10 +12,9 @@ from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.runs.renaming import rename_class
 from spdl_d2.runs.run import Run
 from spdl_d2.runs.small import find_small
-from spdl_d2.small.lessons import choose_side, hold_out, teacher_labels
+from spdl_d2.small.lessons import choose_side, teacher_labels
 from spdl_d2.small.scenes import Scenes
 from spdl_d2.small.training import ensure_small
-from spdl_d2.structures.boxes import NO_BOXES
 from tests.helpers import assert_same_model, read_json, record, write
 from tests.small.conftest import QUICK, true_boxes
 
@@ -101,12 +100,6 @@ def test_the_teacher_labels_the_classes_of_which_an_image_says_nothing(teacher):
     cats = found.boxes[found.classes == 1]
     assert len(cats) and np.array_equal(labels[0].sure().boxes, [*given[0].boxes, *cats])
     assert np.array_equal(labels[1].boxes, given[1].boxes)
-
-
-def test_neither_a_persons_boxes_nor_a_rare_class_are_held_out():
-    records = [record([0], verified=NO_BOXES)] * 60 + [record([1])] * 4 + [record([0])] * 36
-    held_out = hold_out(records, 2)
-    assert len(held_out) == 10 and min(held_out) >= 64
 
 
 @pytest.mark.parametrize(("percent", "side"), [(60, 256), (10, 320), (7, 448), (1, 640)])

@@ -24,6 +24,7 @@ from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
 from spdl_d2.utils.files import read_json, write_json
 
 from .groups import COLUMN, write_groups
+from .presence import presence_figures
 from .tags import (
     Tags,
     a_fifth,
@@ -324,6 +325,7 @@ def run_job(job: Job) -> None:
             stages = read_json(run / "results.json")["stages"]
             figures |= _headline(read_json(run / "evaluations/val.json")["summary"])
             figures["stages"] = {stage["name"]: stage["mAP"] for stage in stages}
+        figures |= presence_figures(run, job.data, job.split)
         if job.mode == "tags":
             figures["warned"] = warned_classes(run)
         if job.mode in ("main", "dirty") and (tags := given_tags(job, coco)):

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from ...errors import SpdlError
 from ..backbones.dinov2 import MIXED_LAYERS
 from ..box_ops import areas, flip_boxes
+from ..familiarity import Familiarity
 from ..inputs import Features, InputBatch, Size, far_corner, resize_pixels
 from ..meta_arch import Input, SpdlDetector
 from ..postprocessing import Detections, RegionScores
@@ -68,6 +69,8 @@ class SpdlTwoStage(SpdlDetector):
         self._zooms, self._piece_penalty, self.handed = zooms, piece_penalty, list(handed)
         self._level, self._stride = level, self.strides[level]
         self._plain_features: dict[int, Tensor] = {}
+        first_map = self.backbone.output_shape()[next(iter(self.strides))]
+        self.familiarity = Familiarity(first_map.channels)
         self._edge_passes = edge_passes
         if edge_passes:
             unchanged = self.frozen and level == MIXED_LAYERS

@@ -7,7 +7,7 @@ RESULTS, CLASSES, IMAGES = "results.json", "classes.json", "pictures.json"
 LABELS, SAMPLES, METRICS, REPORT = "labels.json", "samples.json", "metrics.json", "report.html"
 TRAINED_ON, TOP_BOXES, EVALUATIONS = "pseudo_boxes", "top_boxes", "evaluations"
 HELD_OUT, STATED_TAGS, RETRAINED = "validation.json", "stated_tags.json", "retrained"
-EVIDENCE, TAG_AUDIT = "tag_evidence.pth", "tag_audit.csv"
+EVIDENCE, TAG_AUDIT, UNSEEN = "tag_evidence.pth", "tag_audit.csv", "unseen.json"
 CORRECTIONS, REVIEW_NOTES, CURRENT = "corrections.json", "review.json", "current.json"
 VIDEO_FRAMES = "video_frames"  # Holds a folder for each video, named by its content.
 EARLIER = "earlier"  # Holds the runs that were set aside, by number.
@@ -19,6 +19,6 @@ WORKING_FILES = (
 )
 # What its end leaves, and what people add. None of it is ever deleted.
 LASTING_FILES = (
-    *(FINAL_MODEL, LABELS, SAMPLES, CLASSES, IMAGES, HELD_OUT, STATED_TAGS, TAG_AUDIT),
+    *(FINAL_MODEL, LABELS, SAMPLES, CLASSES, IMAGES, HELD_OUT, STATED_TAGS, TAG_AUDIT, UNSEEN),
     *(REPORT, EVALUATIONS, CORRECTIONS, REVIEW_NOTES, CURRENT, RETRAINED),
 )

@@ -1,0 +1,56 @@
+"""How much a box looks like the objects that the detector trained on.
+
+A head that has seen only dogs takes any object for one. The backbone can tell a bus from them.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .pooling import average_pool
+
+MOST_LOOKS = 1024
+# A box is familiar at this share of the likeness that all but a tenth of its class's objects have
+# to one in another image.
+_SHARE_OF_USUAL, _ODD_OBJECTS = 0.8, 0.1
+# As cosines. Near copies say too little of new images, and a class's only image says nothing.
+_LEAST_BAR, _MOST_BAR = 0.3, 0.6
+_FOREIGN = 0.65  # At this share of a familiar likeness, nothing of a score is left.
+
+
+def box_looks(maps: Tensor, boxes: Tensor) -> Tensor:
+    """(R, C): the direction of the mean of (1, C, H, W) features in each (R, 4) box, in cells."""
+    pooled = average_pool(maps.permute(0, 2, 3, 1).float(), boxes[None], 1)
+    return F.normalize(pooled[0, :, 0, 0], dim=1)
+
+
+class Familiarity(nn.Module):
+    """Until it has `remember`ed some objects, as in a run of an earlier release, all is familiar.
+
+    Attributes:
+        looks: (MOST_LOOKS, C), each divided by the likeness to it that is familiar; then zeros.
+        is_empty: 1 or 0.
+    """
+
+    looks: Tensor
+    is_empty: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("looks", torch.zeros(MOST_LOOKS, channels, dtype=torch.float16))
+        self.register_buffer("is_empty", torch.ones(1, 1))
+
+    def remember(self, looks: Tensor, classes: Tensor, images: Tensor) -> None:
+        """Keep up to MOST_LOOKS (N, C) looks, whose (N,) classes and images are numbers."""
+        nearest = (looks @ looks.T * (images[:, None] != images)).amax(1)
+        bars = torch.empty(len(looks))
+        for label in classes.unique():
+            bars[classes == label] = nearest[classes == label].quantile(_ODD_OBJECTS)
+        scaled = looks / (_SHARE_OF_USUAL * bars).clamp(_LEAST_BAR, _MOST_BAR)[:, None]
+        self.looks.copy_(F.pad(scaled, (0, 0, 0, MOST_LOOKS - len(looks))))
+        self.is_empty.zero_()
+
+    def forward(self, looks: Tensor) -> Tensor:
+        """(R, 1) factors from 0 to 1, for the scores of boxes with these (R, C) looks."""
+        likeness = (looks @ self.looks.float().T).amax(1, keepdim=True) + self.is_empty
+        return ((likeness - _FOREIGN) / (1 - _FOREIGN)).clamp(0, 1)
