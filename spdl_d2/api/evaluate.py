@@ -1,28 +1,22 @@
 """`spdl eval`."""
 
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..errors import SpdlError
-from ..evaluation.answers import by_group, score_answers
 from ..evaluation.record import record_evaluation
-from ..evaluation.trained_on import were_trained_on
 from ..inference.false_alarms import asked_min_score
 from ..inference.predictor import Predictor
-from ..readers.folder import Place, Places, read_tagged_folder
+from ..readers.folder import Place, Places
 from ..readers.formats.options import TagOptions
 from ..readers.ground_truth import read_boxed_folder
-from ..readers.names import quoted
 from ..runs.corrections import former_names
 from ..runs.folder import ModelFolder
 from ..runs.run import open_model
 from ..structures.boxes import ScoredBoxes
-from ..structures.evidence import class_mask
 from ..utils.files import value_digest
 from ..utils.passes import map_network
+from .answers import TaggedTest
 
 
 def _against_boxes(
@@ -58,41 +52,6 @@ def _against_boxes(
     }
 
 
-def _against_tags(
-    folder: ModelFolder,
-    predictor: Predictor,
-    thresholds: list[float],
-    images: Path,
-    tags: Places,
-    options: TagOptions,
-) -> dict[str, Any]:
-    classes, count = predictor.classes, len(predictor.classes)
-    former = {name: label for name, label in former_names(folder).items() if label < count}
-    read = read_tagged_folder(images, tags, options, known_classes=[*classes, *former])
-    own = dict(enumerate([*range(count), *former.values()]))  # By the numbers that were read.
-    foreign = {x: y for x, y in read.class_counts().items() if x not in (*classes, *former)}
-    seen = were_trained_on(read.records, folder.records() if folder.has_records() else [])
-    kept = [x for x, is_seen in zip(read.records, seen, strict=True) if all(seen) or not is_seen]
-    if not any(tag in own for record in read.records for tag in record.tags):
-        raise SpdlError(
-            f"{read.labels.source} has no tags of this run's classes: {', '.join(classes)}. "
-            f"It has {quoted(foreign)}."
-        )
-    tagged = class_mask([[own[tag] for tag in x.tags if tag in own] for x in kept], count)
-    unknown = class_mask([[label for label in x.unknown if label < count] for x in kept], count)
-    found = map_network(predictor, [x.file_name for x in kept], "Detecting", predictor.device)
-    scores = np.stack([ScoredBoxes.from_instances(x).top_scores(count) for x in found])
-    scores, tagged, unknown = (by_group(x, kept) for x in (scores, tagged, unknown))
-    return score_answers(scores, tagged, unknown & ~tagged, classes, thresholds) | {
-        "unknown_classes": foreign,
-        "training_images": len(kept) if all(seen) else 0,
-        "trained_on": [] if all(seen) else [x.name for x in compress(read.records, seen)],
-        "unmentioned": read.unmentioned,
-        "skipped": read.skipped,
-        "notes": read.notes,
-    }
-
-
 def evaluate(
     run: Place,
     images: Place,
@@ -107,8 +66,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a run's detector against true boxes, or else its answers against the images' tags.
 
-    Images that the run was trained on are left out, unless there are no others. A result against
-    boxes is kept for the run's report, unless `small` or `min_score` is given.
+    Images that the run was trained on are left out, unless there are no others. The result is
+    kept for the run's report, if it is of its own detector and thresholds.
 
     Args:
         run: the folder of a finished run.
@@ -133,9 +92,11 @@ def evaluate(
     min_score = asked_min_score(folder, small, min_score, max_false_alarms)
     predictor = Predictor(folder, small=small, min_score=0)
     own = predictor.thresholds
-    common = folder, predictor, own if min_score is None else [min_score] * len(own), Path(images)
+    thresholds = own if min_score is None else [min_score] * len(own)
+    is_kept = min_score is None and not small
     if boxes:
-        summary = _against_boxes(*common, Path(boxes), is_kept=min_score is None and not small)
+        summary = _against_boxes(folder, predictor, thresholds, Path(images), Path(boxes), is_kept)
     else:
-        summary = _against_tags(*common, tags, options)
+        test = TaggedTest.read(Path(images), tags, options, predictor.classes, former_names(folder))
+        summary = test.score(folder, predictor, thresholds, is_kept)
     return summary | {"model": folder.number}

@@ -35,6 +35,7 @@ from ..tagging.encoder import Encoder
 from ..tagging.tagger import Tagged, tag_from_names
 from ..utils.cache import Cache
 from ..utils.passes import on_main_rank
+from .answers import answer_validation, read_validation
 from .check import describe
 from .tag import with_model_tags
 
@@ -172,6 +173,7 @@ def train(
         from_images: the folder that holds `from_run`'s images now, if they have moved.
         only_new: True leaves out those of `from_run`'s images that are not in `images`.
         val, val_boxes: held-out images and their true boxes, on which every stage is scored.
+            Without boxes, the final detector's answers are scored against the images' tags.
         config: a shipped config's name or a file; by default `from_run`'s, or else "default".
         settings: config keys and their values, as a dict or as KEY, VALUE, KEY, VALUE, ...
         tag_options: how to read the tags, named like the flags of `spdl check`.
@@ -182,8 +184,8 @@ def train(
     origin = open_model(from_run, model) if from_run else None
     cfg = training_config(out, config, settings, origin)
     validate(cfg)
-    if (val is None) != (val_boxes is None):
-        raise SpdlError("--val and --val-boxes go together: held-out images, and their boxes.")
+    if val is None and val_boxes is not None:
+        raise SpdlError("--val-boxes needs --val, the folder of the images that they belong to.")
     if not origin and (model is not None or from_images or only_new):
         raise SpdlError("--model, --from-images and --only-new go with --from.")
     if tag_model and names is None:
@@ -224,4 +226,12 @@ def train(
         if held_out and "SPDL.SCORE_EVERY_STAGE" not in chosen:
             cfg.SPDL.SCORE_EVERY_STAGE = True
         data = RunData.of_own_images(cfg, training_set, held_out)
-        return SelfPacedTrainer(cfg, data, chosen).train()
+        test = None
+        if val and not val_boxes:  # Read now, so that a fault in it shows before the training.
+            former = former_names(origin) if origin else {}
+            test = read_validation(Path(val), tags, options, training_set.classes, former)
+            _say(*test.remarks["notes"])
+        results = SelfPacedTrainer(cfg, data, chosen).train()
+    if test and comm.is_main_process():
+        _say(answer_validation(test, run, cfg.MODEL.DEVICE))
+    return results

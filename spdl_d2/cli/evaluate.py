@@ -25,7 +25,6 @@ _COLUMNS = {
     "false_alarms": "false alarms",
     "count_error": "count error",
 }
-_ANSWER_COLUMNS = ("AUROC", "threshold", "present", "caught", "missed", "absent", "false_alarms")
 _MATRIX_CLASSES = 20  # With more, the matrix is wider than a terminal.
 _SKIPPED_SHOWN = 10
 
@@ -110,23 +109,9 @@ def _print_boxes(result: dict[str, Any], is_default: bool) -> None:
     print(f"mAP {result['mAP']:.1f} at IoU 0.5, on {result['images']} images")
 
 
-def answers_text(result: dict[str, Any]) -> str:
-    """The result of scoring against tags."""
-    named = [*result["classes"].items(), ("(any class)", result["any"])]
-    rows = [[name, *map(figures.get, _ANSWER_COLUMNS)] for name, figures in named]
-    headers = ["class", *(key.replace("_", " ") for key in _ANSWER_COLUMNS)]
-    table = tabulate(
-        rows, headers, floatfmt=("", ".1f", ".2f"), missingval="-", disable_numparse=[0]
-    )
-    auroc = "-" if result["AUROC"] is None else f"{result['AUROC']:.1f}"
-    return (
-        f"{table}\n\nCaught {result['caught']} tags and missed {result['missed']}, with "
-        f"{result['false_alarms']} false alarms\nAUROC {auroc}, on {result['images']} images"
-    )
-
-
 def run(args: argparse.Namespace) -> None:
     from ..api.evaluate import evaluate
+    from ..evaluation.answers import answers_text
 
     result = evaluate(
         args.run,

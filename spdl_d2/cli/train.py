@@ -32,8 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--only-new", action="store_true", help="with --from: leave out its images not in IMAGES"
     )
-    parser.add_argument("--val", type=Path, metavar="IMAGES", help="score each stage on these")
-    parser.add_argument("--val-boxes", type=Path, metavar="PATH", help="the true boxes for --val")
+    parser.add_argument("--val", type=Path, metavar="IMAGES", help="images to score the run on")
+    parser.add_argument(
+        "--val-boxes", type=Path, metavar="PATH", help="their true boxes; else tags"
+    )
     add_tag_options(parser)
     parser.epilog = "Any config key can follow as KEY VALUE, for example SPDL.ITERATIONS 2."
 

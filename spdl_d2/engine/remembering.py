@@ -56,7 +56,7 @@ def remember_objects(
         ]
 
     looks = np.concatenate(list(map_scorers(model, source, records, look, "Looks")))
-    images = np.unique([record.digest for record in records], return_inverse=True)[1]
+    images = np.unique([record.fold_key for record in records], return_inverse=True)[1]
     classes = np.concatenate([x.classes for x in objects])
     model.familiarity.remember(
         *map(torch.from_numpy, (looks, classes, images.repeat(list(map(len, objects)))))

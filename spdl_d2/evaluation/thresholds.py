@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import ndtr
 
 from ..readers.ground_truth import GroundTruth
 from ..structures.boxes import ScoredBoxes
@@ -20,7 +20,7 @@ _SHARE_IF_UNRECOGNISED, _SHARE_IF_RECOGNISED = 0.1, 0.75
 _FEWEST_OBJECTS = 10  # Given boxes of a class, with fewer of which they say too little.
 _FEWEST_TAGGED = 3  # The same, of held-out images.
 # A few held-out images stand for many, whose scores lie around theirs: by this much of the log.
-_SPREAD, _LOWEST_SCORE = 0.2, 1e-3
+_SPREAD, _LOWEST_SCORE = 0.3, 1e-3
 _NEAR_BEST_HELD_OUT = 0.99
 
 
@@ -114,14 +114,13 @@ def fit_to_unseen(
     """
     scores = np.array([x.scores.max(initial=0) for x in detections], float)
     is_negative = np.array([records[index].is_negative for index in unseen], bool)
+    is_tagged = np.array([bool(records[index].tags) for index in unseen], bool)
     fitted = np.array(thresholds)
-    if is_negative.sum() >= FEWEST_NEGATIVES and (~is_negative).sum() >= _FEWEST_TAGGED:
-        passes = expit(np.log(scores.clip(_LOWEST_SCORE) / _CANDIDATES[:, None]) / _SPREAD)
-        caught, alarms = (passes[:, x].mean(1, keepdims=True) for x in (~is_negative, is_negative))
-        negatives_per_tagged = sum(x.is_negative for x in records) / sum(
-            bool(x.tags) for x in records
-        )
-        f1 = 2 * caught / (1 + caught + negatives_per_tagged * alarms)
+    if is_negative.sum() >= FEWEST_NEGATIVES and is_tagged.sum() >= _FEWEST_TAGGED:
+        passes = ndtr(np.log(scores.clip(_LOWEST_SCORE) / _CANDIDATES[:, None]) / _SPREAD)
+        caught, alarms = (passes[:, x].mean(1, keepdims=True) for x in (is_tagged, is_negative))
+        negatives, tagged = sum(x.is_negative for x in records), sum(bool(x.tags) for x in records)
+        f1 = 2 * caught / (1 + caught + alarms * negatives / tagged)
         fitted = _nearest_of_the_best(f1, fitted, _NEAR_BEST_HELD_OUT)
     return fitted.tolist(), scores[is_negative].tolist()
 

@@ -19,6 +19,7 @@ from ..runs.images import changed_names
 from ..runs.run import Run
 from ..structures.evidence import TagEvidence, class_mask
 from ..structures.records import ImageRecord
+from .answers import answers_section
 from .curves import chart_svg
 from .galleries import EvaluationGalleries, TrainingGalleries
 from .stages import Stages
@@ -132,6 +133,7 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
         ],
         examples=_examples(verdicts, measured, training),
         confusions=_commonest_confusions(scores, classes) if large_matrix else None,
+        answers=answers_section(run),
         measured=measured,
         training=training,
         stages=stages,

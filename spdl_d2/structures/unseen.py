@@ -31,7 +31,7 @@ def choose_unseen(
     spare = np.minimum(kinds.sum(axis=0) * shares, most).round(6)
     alike, chosen = defaultdict(list), []
     for index, record in enumerate(records):
-        alike[record.digest].append(index)
+        alike[record.fold_key].append(index)
     for _, indices in sorted(alike.items()):  # Digests are as good as random, and do not change.
         needed, own = kinds[indices].sum(axis=0), (records[index] for index in indices)
         is_kept = any(x.verified is not None or x.verdicts or x.digest in learnt for x in own)

@@ -26,9 +26,10 @@ def test_no_boxed_or_learnt_image_and_no_rare_class_is_held_out():
     assert choose_unseen(records, 2, learnt={"012", "022"}) == [13, 14, 21, 23]
 
 
-def test_copies_are_held_out_together_or_not_at_all():
+def test_copies_and_groups_are_held_out_together_or_not_at_all():
     records = [replace(record(), digest=digest) for digest in "aaaabbcde"]
     assert choose_unseen(records, 1) == [4, 5, 6]
+    assert choose_unseen(distinct([record(group=x) for x in "aaaabb"]), 1) == [4, 5]
 
 
 def fitted(threshold, tagged, negatives):
@@ -58,7 +59,7 @@ def test_a_run_never_trains_on_the_negatives_that_set_its_thresholds(tmp_path, c
             noise = random.integers(110, 130, (72, 96, 3), dtype=np.uint8)
             Image.fromarray(noise).save(toy / f"JPEGImages/good{index}.png")
             tags.write(f"good{index}.png,\n")
-    train(toy / "JPEGImages", out := tmp_path / "run", settings=TINY)
+    train(toy / "JPEGImages", out := tmp_path / "run", tags=toy / "tags.csv", settings=TINY)
     run = ModelFolder(out)
     names, scores = read_unseen(run)
     stages = [read_json(path) for path in (out / "pseudo_boxes").glob("*.json")]
@@ -68,7 +69,7 @@ def test_a_run_never_trains_on_the_negatives_that_set_its_thresholds(tmp_path, c
     found = Predictor(run, min_score=0)(negatives)
     assert len(scores) == 5
     assert scores == pytest.approx([max(x.scores.tolist(), default=0) for x in found], abs=0.01)
-    result = evaluate(out, toy / "JPEGImages", max_false_alarms=0.01)
+    result = evaluate(out, toy / "JPEGImages", tags=toy / "tags.csv", max_false_alarms=0.01)
     assert result["classes"]["cat"]["threshold"] == pytest.approx(max(*scores, 0.05))
     assert "can vouch for 16.7%" in caplog.text
 

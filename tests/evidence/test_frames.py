@@ -14,7 +14,7 @@ from spdl_d2.readers.video import video_writer
 from spdl_d2.review.cross_validation import split_into_folds
 from spdl_d2.runs.evidence import read_evidence
 from spdl_d2.runs.folder import ModelFolder
-from spdl_d2.small.lessons import hold_out
+from spdl_d2.structures.unseen import choose_unseen
 from tests.evidence.test_beliefs import segments_of
 from tests.helpers import TINY, record
 
@@ -85,7 +85,7 @@ def test_no_group_spans_folds_or_the_small_detectors_split():
     records = grouped((GROUPS % 2).tolist())
     folds = [{x.group for x in fold} for fold in split_into_folds(records)]
     assert len(folds) == 3 and sum(map(len, folds)) == 40
-    assert np.unique(GROUPS[hold_out(records, 2)], return_counts=True)[1].tolist() == [5] * 4
+    assert np.unique(GROUPS[choose_unseen(records, 2)], return_counts=True)[1].tolist() == [5] * 4
 
 
 def write_visits(root, clips=8):

@@ -53,6 +53,15 @@ def test_label_figures_on_a_worked_example(tool):
     )
 
 
+def test_answers_are_of_any_class_only_where_there_are_negatives(tool):
+    figures = tool("accuracy.presence").answer_figures
+    scores = np.array([[0.2, 0.9], [0.3, 0.0], [0.1, 0.0]])
+    tagged = np.array([[True, False], [True, False], [False, False]])
+    assert list(figures(scores, tagged, [0.5, 0.5]).values()) == pytest.approx([100, 200 / 3, 100])
+    tagged[2, 1] = True
+    assert list(figures(scores, tagged, [0.5, 0.5]).values()) == pytest.approx([62.5, 0, 200 / 3])
+
+
 def test_training_is_given_only_the_chosen_images_boxes(tool, bench, tmp_path):
     runs, coco = tool("accuracy.runs"), read_json(bench / "toy/train.json")
 

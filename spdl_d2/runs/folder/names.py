@@ -10,6 +10,7 @@ HELD_OUT, STATED_TAGS, RETRAINED = "validation.json", "stated_tags.json", "retra
 EVIDENCE, TAG_AUDIT, UNSEEN = "tag_evidence.pth", "tag_audit.csv", "unseen.json"
 CORRECTIONS, REVIEW_NOTES, CURRENT = "corrections.json", "review.json", "current.json"
 VIDEO_FRAMES = "video_frames"  # Holds a folder for each video, named by its content.
+ANSWERS = "answers.json"
 EARLIER = "earlier"  # Holds the runs that were set aside, by number.
 
 # What a training writes as it goes, and can write again.
@@ -20,5 +21,5 @@ WORKING_FILES = (
 # What its end leaves, and what people add. None of it is ever deleted.
 LASTING_FILES = (
     *(FINAL_MODEL, LABELS, SAMPLES, CLASSES, IMAGES, HELD_OUT, STATED_TAGS, TAG_AUDIT, UNSEEN),
-    *(REPORT, EVALUATIONS, CORRECTIONS, REVIEW_NOTES, CURRENT, RETRAINED),
+    *(REPORT, EVALUATIONS, ANSWERS, CORRECTIONS, REVIEW_NOTES, CURRENT, RETRAINED),
 )
