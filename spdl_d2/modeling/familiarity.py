@@ -10,11 +10,11 @@ from torch.nn import functional as F
 from .pooling import average_pool
 
 MOST_LOOKS = 1024
-# A box is familiar at this share of the likeness that all but a tenth of its class's objects have
-# to one in another image.
-_SHARE_OF_USUAL, _ODD_OBJECTS = 0.8, 0.1
+# A box is familiar at the likeness that all but this share of a class's objects have to one in
+# another image.
+_ODD_OBJECTS = 0.1
 # As cosines. Near copies say too little of new images, and a class's only image says nothing.
-_LEAST_BAR, _MOST_BAR = 0.3, 0.6
+_LEAST_BAR, _MOST_BAR = 0.45, 0.6
 _FOREIGN = 0.65  # At this share of a familiar likeness, nothing of a score is left.
 
 
@@ -46,7 +46,7 @@ class Familiarity(nn.Module):
         bars = torch.empty(len(looks))
         for label in classes.unique():
             bars[classes == label] = nearest[classes == label].quantile(_ODD_OBJECTS)
-        scaled = looks / (_SHARE_OF_USUAL * bars).clamp(_LEAST_BAR, _MOST_BAR)[:, None]
+        scaled = looks / bars.clamp(_LEAST_BAR, _MOST_BAR)[:, None]
         self.looks.copy_(F.pad(scaled, (0, 0, 0, MOST_LOOKS - len(looks))))
         self.is_empty.zero_()
 

@@ -25,7 +25,7 @@ def test_a_look_is_the_direction_of_the_mean_in_a_box():
 
 
 @pytest.mark.parametrize(
-    ("likeness", "images", "bar"), [(0.5, [0, 1], 0.4), (1.0, [0, 1], 0.6), (1.0, [0, 0], 0.3)]
+    ("likeness", "images", "bar"), [(0.5, [0, 1], 0.5), (1.0, [0, 1], 0.6), (1.0, [0, 0], 0.45)]
 )
 def test_the_more_a_class_varies_between_images_the_more_is_familiar(likeness, images, bar):
     familiarity, new = Familiarity(3), at_cosines(1, bar, 0.825 * bar, 0.65 * bar, -1)

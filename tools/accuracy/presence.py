@@ -89,7 +89,8 @@ def presence_figures(run: Path, data: Path, split: str) -> dict[str, float | Non
     def detect() -> tuple[list[ScoredBoxes], np.ndarray, float | None]:
         found = list(detect_cached(model.config(), detector.model, TaggedSet(classes, records)))
         scores, count = np.stack([x.top_scores(len(classes)) for x in found]), len(own.records)
-        boxed = 100 * (scores[count:] >= thresholds).any(axis=1).mean() if unrelated else None
+        has_box = (scores[count:] >= thresholds).any(axis=1)
+        boxed = float(100 * has_box.mean()) if unrelated else None
         return found[:count], scores[:count], boxed
 
     _, scores, boxed = detect()
