@@ -42,8 +42,9 @@ def _entries(names: str | os.PathLike[str] | Sequence[str]) -> tuple[Sequence[st
     """Each NAME or NAME: DESCRIPTION, and what to call their source in a message."""
     if not isinstance(names, str | os.PathLike):
         return names, "--names"
-    is_path = not isinstance(names, str) or names.lower().endswith(_FILE_SUFFIXES)
-    if not (is_path or os.path.isfile(names)):
+    if isinstance(names, str) and not (
+        names.lower().endswith(_FILE_SUFFIXES) or os.path.isfile(names)
+    ):
         return names.split(","), "--names"
     lines = [x.strip() for x in read_text(Path(names)).splitlines()]
     lines = [x for x in lines if x and not x.startswith("#")]

@@ -233,9 +233,9 @@ def capture_time(path: Path | str) -> str:
                 with suppress(ValueError):  # EXIF has colons in the date too.
                     date, _, time = spelling.partition(" ")
                     return datetime.fromisoformat(f"{date.replace(':', '-')} {time}").isoformat()
-        for start, offset in _RECONYX_TIMES.items():
+        for start, place in _RECONYX_TIMES.items():
             if (note := exif.get(tags.MakerNote, b"")).startswith(start):
-                second, minute, hour, month, day, year = struct.unpack_from("<6H", note, offset)
+                second, minute, hour, month, day, year = struct.unpack_from("<6H", note, place)
                 return datetime(year, month, day, hour, minute, second).isoformat()
     return ""
 

@@ -1,6 +1,7 @@
 """Telling masks from photos, and finding the photo that each mask is for.
 
-A mask is named like one and looks like one. A name alone is not enough: "mask" is also a class.
+A mask looks like one, and is named like one or after a photo. A name alone is not enough: "mask"
+is also a class.
 """
 
 import os
@@ -23,6 +24,7 @@ _MASK_WORD = re.compile(
     r"|labels?|label.?ids|ann(o|otations?)?)(?![a-z])"
 )
 _PHOTO_WORD = re.compile(r"(?<![a-z])(images?|imgs?|jpegimages|photos?|data)(?![a-z])")
+_LAST_WORD = re.compile(r"[_. -][a-z][a-z\d]*$")
 _SAMPLE = 9  # The files of a folder that are looked at.
 _SAMPLE_SIDE = 256
 _FEW_COLOURS = 32
@@ -61,6 +63,36 @@ def _mostly(files: Sequence[Path], looks: Collection[str]) -> bool:
     return 2 * sum(_look(file) in looks for file in sample) > len(sample)
 
 
+def _is_drawn(path: Path) -> bool:
+    with suppress(UnreadableImage):
+        return _look(path) == "mask" and len(np.unique(mask_values(path))) > 1
+    return False
+
+
+def _named_after_photos(root: Path, images: Sequence[str], kept: Collection[str]) -> list[str]:
+    """Such as "1_lesion.png" or "binary/1.png" beside "1.png". No JPEG is: it may be a night."""
+    groups: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)  # Each file by its bare stem.
+    for name in images:
+        path = PurePosixPath(name.lower())
+        bare = _LAST_WORD.sub("", path.stem)
+        groups[str(path.parent), path.stem[len(bare) :], path.suffix][bare] = name
+    holders = defaultdict(list)
+    for key, files in groups.items():
+        for bare in files:
+            holders[bare].append(key)
+    masks: list[str] = []
+    for (folder, _, suffix), files in groups.items():
+        sample = list(files)[:: 1 + len(files) // _SAMPLE]
+        twins = [[groups[key][x] for key in holders[x] if groups[key] is not files] for x in sample]
+        if "jp" in suffix or class_key(folder.rpartition("/")[2]) in kept or not all(twins):
+            continue
+        own = [root / files[x] for x in sample]
+        has_photos = (any(_look(root / x) == "photo" for x in names) for names in twins)
+        if all(_look(x) == "mask" for x in own) and any(map(_is_drawn, own)) and all(has_photos):
+            masks += files.values()
+    return masks
+
+
 def find_masks(
     root: Path, images: Sequence[str], kept: Collection[str] = (), photos: Sequence[Path] = ()
 ) -> list[str]:
@@ -84,7 +116,8 @@ def find_masks(
             plain.append(root / name)
     looks = ("mask", "flat") if groups and _mostly(plain, ["photo"]) else ("mask",)
     found = (names for names in groups.values() if _mostly([root / x for x in names], looks))
-    return sorted(name for names in found for name in names)
+    masks = {name for names in found for name in names}
+    return sorted(masks or _named_after_photos(root, images, kept))
 
 
 def without_masks(root: Path, images: list[str], kept: Collection[str] = ()) -> list[str]:
@@ -109,9 +142,10 @@ def own_folders(mask: str) -> list[str]:
 
 
 def _stems(stem: str) -> list[str]:
-    """The photo's name, given "1", "1_mask", "1_mask_2" or "mask_1"."""
+    """The photo's name, given "1", "1_mask", "1_mask_2", "mask_1" or "1_lesion"."""
     marks = list(_MASK_WORD.finditer(stem))[-1:]
-    return [_bare(stem), *(_bare(stem[: x.start()]) or _bare(stem[x.end() :]) for x in marks)]
+    stems = [_bare(stem[: x.start()]) or _bare(stem[x.end() :]) for x in marks]
+    return [_bare(stem), *(stems or [_bare(_LAST_WORD.sub("", stem))])]
 
 
 def pair_masks(

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from .classes import cached_key
 from .formats import headings
 from .formats.labels import EMPTY, EVERY_CLASS, Label, Labels
-from .formats.shapes import has_area
+from .formats.shapes import has_area, is_placeholder
 from .names import class_key, means_nothing, names_no_class, quoted, tidy
 
 _STRAY_MARKS = ".,;:!#*'\"“”‘’。 "
@@ -122,6 +122,18 @@ def _read_words(
     return notes
 
 
+def _drop_placeholders(source: Labels) -> None:
+    """Beside real boxes, one of zeros says that its class is absent. Without any, it is a tag."""
+    listing = [
+        found for found in source.images.values() if any(is_placeholder(x.shape) for x in found)
+    ]
+    if listing and any(has_area(x.shape) for found in source.images.values() for x in found):
+        for found in listing:
+            found[:] = [
+                Label(x.name, present=False) if is_placeholder(x.shape) else x for x in found
+            ]
+
+
 def _set_aside(source: Labels, uncertain: str | None) -> int:
     """Leave only what is present in `source.images`. Returns the number of uncertain labels."""
     count = 0
@@ -166,6 +178,8 @@ def interpret(
     """
     kept = set(map(class_key, kept))
     notes = _respell(sources, kept) + _read_words(sources, kept, negative)
+    for source in sources:
+        _drop_placeholders(source)
     if count := sum(_set_aside(source, uncertain) for source in sources):
         outcome = _OUTCOMES.get(uncertain or "", "count as unknown")
         advice = "" if uncertain else " To decide otherwise, pass --uncertain yes, no or skip."

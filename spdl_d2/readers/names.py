@@ -22,9 +22,11 @@ FAULT = (
     r"|disease|tumou?r|lesion|fracture|fire|finding|detection|animal|object)s?"
 )
 _NOTHING = re.compile(
-    r"empty|blank|none|no|nothing(?:here)?|backgrounds?|negatives?|falsetrigger"
-    r"|good|ok(?:ay)?|normal|pass(?:ed)?|healthy|intact|undamaged|clean|free"
-    rf"|(?:no|non|not|without){FAULT}(?:present|found|detected)?|{FAULT}(?:free|less)"
+    r"no|free|(?:empty|blank|none|nothing(?:t?here)?|backgrounds?|bg|neg(?:atives?)?|falsetrigger"
+    r"|good|ok(?:ay)?|normal|pass(?:ed)?|healthy|intact|clean|pristine|conforming|accept(?:ed|able)"
+    rf"|(?:no|non|not|without|un(?=d)){FAULT}(?:present|found|detected)?|{FAULT}(?:free|less))"
+    # Such as "good parts", but not "good dog" or "empty shelf", which name a thing.
+    r"(?:(?:image|img|photo|picture|frame|sample|example|case|part|piece|item|product|one)s?)?"
 )
 WORDS_FOR_UNKNOWN = {
     *("?", "??", "???", "na", "<na>", "#n/a", "unknown", "unsure", "not sure", "uncertain"),

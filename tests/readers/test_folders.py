@@ -17,6 +17,7 @@ def check_folders(root, folders, files=None, **options):
     "folders",
     [
         *(f"crack {x}" for x in ("good", "OK", "Normal", "pass", "no_defect", "defect-free")),
+        *(f"crack {x}" for x in ("good_parts", "Negative-Samples", "conforming", "undamaged")),
         *("glioma notumor", "yes no", "MT_Crack MT_Free", "def_front ok_front", "1_bent 0_normal"),
         "hot_dog not_hotdog",
     ],
@@ -26,7 +27,14 @@ def test_words_for_a_sound_part_are_negatives(tmp_path, folders):
 
 
 @pytest.mark.parametrize(
-    "folders", ["helmet no_helmet", "bus_parking no_parking", "goods passenger", "fox good_dog"]
+    "folders",
+    [
+        "helmet no_helmet",
+        "bus_parking no_parking",
+        "goods passenger",
+        "fox good_dog",
+        "empty_shelf fox",
+    ],
 )
 def test_names_that_only_hold_such_a_word_are_classes(tmp_path, folders):
     assert check_folders(tmp_path, folders) == (folders.split(), 0)

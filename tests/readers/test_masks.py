@@ -6,6 +6,7 @@ from PIL import Image, ImageFilter
 
 from spdl_d2 import SpdlError, check
 from spdl_d2.readers.ground_truth import read_boxed_folder
+from tests.helpers import write_image
 from tests.readers.layouts import HEIGHT, WIDTH, lay_out
 
 LEFT, RIGHT = [10, 10, 30, 30], [60, 5, 90, 20]
@@ -50,6 +51,17 @@ def test_masks_are_paired_with_their_photos(tmp_path, photo, mask):
     assert boxes_of(check(tmp_path, split="all", boxes=tmp_path)) == expected
     truth = read_boxed_folder(tmp_path, tmp_path, ["dent", "crack"]).ground_truth
     assert [x.classes.tolist() for x in truth] == [[1], [0], []]
+
+
+@pytest.mark.parametrize("mask", ["{}/1_lesion.png", "binary/{}/1.png"])
+def test_masks_of_any_name_are_known_by_their_photos(tmp_path, mask):
+    for name, box in (("crack", LEFT), ("dent", RIGHT)):
+        write_image(tmp_path / name / "1.png", (WIDTH, HEIGHT))
+        write_mask(tmp_path / mask.format(name), (box, 255))
+    write_mask(tmp_path / "night/1.png")
+    summary = check(tmp_path, boxes=tmp_path)
+    assert summary["classes"] == {"crack": 1, "dent": 1, "night": 1}
+    assert boxes_of(summary) == [("crack/1.png", "crack", LEFT), ("dent/1.png", "dent", RIGHT)]
 
 
 def test_photos_of_masks_stay_photos(tmp_path):

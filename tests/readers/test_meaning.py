@@ -162,3 +162,26 @@ def test_the_other_pages_of_a_tiff_are_named(tmp_path):
     page.save(data, "TIFF", save_all=True, append_images=[page])
     lay_out(tmp_path, "owl/b.jpg", {"fox/a.tif": data.getvalue()})
     assert "'fox/a.tif': only the first of its 2 pages" in " ".join(check(tmp_path)["notes"])
+
+
+@pytest.mark.parametrize(
+    ("source", "files"),
+    [
+        (
+            "t.json",
+            {"t.json": coco({"a.jpg": [("fox", [1, 1, 9, 9])], "b.jpg": [("fox", [0] * 4)]})},
+        ),
+        ("x", {"x/a.xml": voc("fox"), "x/b.xml": voc(("fox", [-1] * 4))}),
+        ("x", {"x/a.txt": "0 .5 .5 .2 .2", "x/b.txt": "0 0 0 0 0", "x/classes.txt": "fox"}),
+        ("t.csv", {"t.csv": 'image,label,bbox\na.jpg,fox,"[1,1,9,9]"\nb.jpg,fox,"[0, 0, 0, 0]"'}),
+    ],
+)
+def test_a_box_of_zeros_beside_real_ones_is_no_tag_in_any_format(tmp_path, source, files):
+    lay_out(tmp_path, "p/a.jpg p/b.jpg", files)
+    found = tags_of(read_tagged_folder(tmp_path / "p", tmp_path / source))
+    assert found == {"a.jpg": ["fox"], "b.jpg": []}
+
+
+def test_a_file_with_nothing_but_boxes_of_zeros_gives_tags(tmp_path):
+    lay_out(tmp_path, "a.jpg", {"t.json": coco({"a.jpg": [("fox", [0] * 4)]})})
+    assert tags_of(read_tagged_folder(tmp_path, tmp_path / "t.json")) == {"a.jpg": ["fox"]}

@@ -68,7 +68,7 @@ def test_every_form_of_file_reads_the_same(images, name):
 
 def test_yolo_labels_are_found_beside_the_images(images, caplog):
     write(images.parent / "data.yaml", "names:\n  0: no\n  1: cat\n  2: red fox")
-    for name, text in {"01": "1 .5 .5 .1 .1\r\n2 0 0 0 0", "02": "2 1 1 1 1", "03": ""}.items():
+    for name, text in {"01": "1 .5 .5 .1 .1\r\n2 0 0 1 1", "02": "2 1 1 1 1", "03": ""}.items():
         write(images.parent / "labels" / f"{name}.txt", text)
     assert tags_of(read_tagged_folder(images)) == EXPECTED | {"04.jpg": []}
     assert not caplog.records  # An empty file is a negative, and nothing to warn of.

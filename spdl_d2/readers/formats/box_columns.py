@@ -28,6 +28,7 @@ _FORMS: dict[tuple[str, ...], str] = {
 }
 _SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
 _ANGLE_HEADING = r"(b?box)?(angle|rotation|rot|theta)(deg|degrees|rad|radians)?"
+_LONGEST_BLANK = 60  # Characters of a box of zeros in one cell.
 _MASK_HEADING = (
     r"(rle|encoded|seg)?(mask|segmentation|pixels|rle|polygon|bbox|box|boxe)(rle|path|file)?s?"
 )
@@ -87,7 +88,9 @@ def find_box_columns(table: Table, free: Sequence[int]) -> BoxColumns | None:
 
 
 def is_blank_mask(cell: str) -> bool:
-    return is_blank(cell.strip("[]{} ")) or cell in ("0", "-1")
+    numbers = {amount(x) for x in re.findall(r"[^\s,;()\[\]]+", cell[:_LONGEST_BLANK])}
+    is_zeros = len(cell) <= _LONGEST_BLANK and numbers in ({0}, {-1})
+    return is_blank(cell.strip("[]{} ")) or is_zeros
 
 
 def find_mask_column(table: Table, free: Sequence[int], image: int, tag: int) -> list[int]:

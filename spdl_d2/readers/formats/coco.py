@@ -11,7 +11,7 @@ from ..receipts import FINGERPRINT_KEY, fingerprint
 from .documents import expecting
 from .labels import EMPTY, MAX_MISSING_NAMED, Label, Labels, Request, flagged, is_yes
 from .options import as_names
-from .shapes import NO_COORDINATES, POINT, Shape, is_turned, unread
+from .shapes import NO_COORDINATES, ONLY_ZEROS, POINT, Shape, is_turned, unread
 
 _NEEDS = "It needs 'images', 'categories', and 'annotations' that refer to them."
 _CVATS_LICENSES = [{"name": "", "id": 0, "url": ""}]
@@ -49,6 +49,8 @@ def _shape(item: dict[str, Any], attributes: dict[str, Any]) -> Shape | None:
         return POINT
     if any(x and isinstance(x, list | dict) for key, x in item.items() if key not in _NO_OUTLINES):
         return unread("an outline of no known kind")
+    if box == [0, 0, 0, 0]:
+        return ONLY_ZEROS
     return NO_COORDINATES if box is not None else None
 
 
@@ -169,7 +171,7 @@ def read_coco(path: Path, content: dict[str, Any], request: Request) -> Labels:
 def _leave_out_unlabelled(labels: Labels) -> None:
     """Where empty images are labelled as such, one with no annotation was never looked at."""
     marks_empty = any(
-        label.shape in (None, NO_COORDINATES) and class_key(label.name) == "empty"
+        label.shape in (None, NO_COORDINATES, ONLY_ZEROS) and class_key(label.name) == "empty"
         for found in labels.images.values()
         for label in found
     )

@@ -41,6 +41,7 @@ def is_unread(shape: Shape | None) -> bool:
 POINTS_AND_LINES = ("a point", "a line")
 POINT, LINE = map(unread, POINTS_AND_LINES)
 NO_COORDINATES = unread("an object without coordinates")
+ONLY_ZEROS = unread("a box of zeros")
 
 
 def _corners(values: Numbers) -> Box:
@@ -168,6 +169,16 @@ def in_degrees(radians: Any) -> float | str:
 
 def is_turned(angle: Any) -> bool:
     return not is_blank(str(angle or 0).strip(" +-0.,"))
+
+
+def is_placeholder(shape: Shape | None) -> bool:
+    """Whether its numbers are all 0 or all -1, which is how tools list an empty image."""
+    if shape is None or shape.form not in _FORMS:
+        return shape == ONLY_ZEROS
+    try:
+        return _number(shape.values[0]) <= 0 and set(map(_number, shape.values)) in ({0}, {-1})
+    except (ValueError, IndexError):
+        return False
 
 
 def has_area(shape: Shape | None) -> bool:
