@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from spdl_d2.readers.folder import read_tagged_folder
 from spdl_d2.readers.formats.options import TagOptions
 from spdl_d2.readers.ground_truth import GroundTruth
 from spdl_d2.structures.boxes import ScoredBoxes
-from tests.helpers import TINY, read_json, write
+from spdl_d2.structures.records import TaggedSet
+from tests.helpers import TINY, read_json, record, write
 
 
 @pytest.fixture
@@ -87,6 +89,14 @@ def test_the_modes_from_names_get_no_tags_and_a_third_of_unrelated_photos(tool, 
         given["images"], given["tags"], names=read_class_names(given["names"], TagOptions())
     )
     assert len(summary.records) == 11 and not summary.class_counts()
+
+
+def test_a_models_tags_are_scored_on_a_worked_example(tool):
+    said = {"a": record([0]), "b": record([0], unknown=(1,)), "x": record([1]), "y": record()}
+    images = TaggedSet(["fox", "owl"], [replace(x, name=name) for name, x in said.items()])
+    truth = {"a": {"fox", "owl"}, "b": {"owl"}}
+    figures = tool("accuracy.tags").model_tag_figures(images, truth)
+    assert list(figures.values()) == pytest.approx([100 / 3, 100 / 3, 100 / 3, 50, 50])
 
 
 def test_the_table_has_the_mean_of_the_sets_and_the_spread_of_the_runs(tool):

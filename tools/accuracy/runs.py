@@ -21,6 +21,7 @@ from spdl_d2.readers.ground_truth import GroundTruth, read_boxed_folder
 from spdl_d2.report.verdicts import judge_classes
 from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.structures.boxes import NO_BOXES, ScoredBoxes
+from spdl_d2.structures.records import TaggedSet
 from spdl_d2.utils.files import read_json, write_json
 
 from .groups import COLUMN, write_groups
@@ -31,6 +32,7 @@ from .tags import (
     audit_figures,
     link_unrelated,
     main_subjects,
+    model_tag_figures,
     true_tags,
     with_wrong_tags,
     write_tags,
@@ -54,6 +56,7 @@ MODES = {
     "groups": "tags of groups of five frames, of which one to five show the classes",
     "frames": "the same frames, each with its own tags",
 }
+FROM_NAMES = ("names", "names_unrelated")
 GROUPED = ("groups", "frames")
 CONTINUED = ("few", "hardest", "random")
 BUDGETED = (*CONTINUED, "few_alone")
@@ -183,7 +186,7 @@ def training_arguments(job: Job, coco: Coco, boxed: set[str]) -> dict[str, Any]:
         arguments["tags"] = write_tags(job.folder / "tags.csv", tags)
     if job.mode == "fifth":
         arguments["untagged"] = job.data / "train"
-    if job.mode in ("names", "names_unrelated"):
+    if job.mode in FROM_NAMES:
         arguments |= {"tags": None, "names": [item["name"] for item in coco["categories"]]}
     if job.mode == "names_unrelated":
         arguments["untagged"] = link_unrelated(job.data, job.folder / "unrelated", job.seed)
@@ -330,6 +333,9 @@ def run_job(job: Job) -> None:
             figures["warned"] = warned_classes(run)
         if job.mode in ("main", "dirty") and (tags := given_tags(job, coco)):
             figures |= audit_figures(run / "tag_audit.csv", tags, true_tags(coco))
+        if job.mode in FROM_NAMES:
+            images = TaggedSet(ModelFolder(run).classes(), ModelFolder(run).records())
+            figures |= model_tag_figures(images, true_tags(coco))
         if job.mode not in ("all", "few_alone", "fifth_alone"):
             with tempfile.TemporaryDirectory() as out:
                 spdl_d2.label(run, out)

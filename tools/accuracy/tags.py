@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from spdl_d2.structures.evidence import class_mask
+from spdl_d2.structures.records import TaggedSet
+
 Tags = dict[str, set[str]]  # Class names, by the image's name.
 _WRONG_SHARE = 0.1
 _TAGGED_SHARE = 0.2
@@ -67,6 +70,23 @@ def write_tags(path: Path, tags: Tags) -> Path:
         rows = ([image, ";".join(sorted(own))] for image, own in tags.items())
         csv.writer(file).writerows([["image", "tags"], *rows])
     return path
+
+
+def model_tag_figures(images: TaggedSet, truth: Tags) -> dict[str, float]:
+    """How right a model's tags are, in per cent. An image that `truth` lacks is unrelated."""
+    records, count = images.records, len(images.classes)
+    true = np.array([[name in truth.get(x.name, ()) for name in images.classes] for x in records])
+    tagged = class_mask(images.tags, count)
+    absent = ~tagged & ~class_mask([x.unknown for x in records], count)
+    unrelated = np.array([x.name not in truth for x in records])
+    shares = {
+        "tag_precision": true[tagged],
+        "tag_recall": tagged[true],
+        "tags_called_absent": absent[true],
+        "unrelated_tagged": tagged[unrelated].any(axis=1),
+        "unrelated_negative": absent[unrelated].all(axis=1),
+    }
+    return {key: 100 * float(x.mean()) for key, x in shares.items() if len(x)}
 
 
 def audit_figures(audit: Path, given: Tags, truth: Tags) -> dict[str, float]:
