@@ -2,7 +2,7 @@
 
 Tags that are right and complete are left nearly as they are. Only a set that shows wrong tags as a
 whole has any left out, and only one that shows missing tags has its gaps filled. docs/tags.md gives
-the reasons, and the figures by which the limits here were chosen.
+the reasons. The limits were chosen on training and validation images of three sets.
 """
 
 from collections.abc import Sequence
