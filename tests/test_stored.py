@@ -2,6 +2,7 @@
 
 Release 0.1 wrote `format1`. Release 0.2 wrote `release_0_2` from the same six photos: a run with a
 given box, three corrections, a retrained model and a killed retraining, and an interrupted run.
+Release 0.3 wrote `release_0_3`, likewise: with a correction, a draft, a verdict and a decided tag.
 """
 
 import json
@@ -18,12 +19,16 @@ from spdl_d2 import Predictor
 from spdl_d2.config_files import default_config, flatten, read_config_values
 from spdl_d2.inference.detector import load_detector
 from spdl_d2.proposals.files import read_proposals
+from spdl_d2.runs.correction_file import load_corrections
 from spdl_d2.runs.corrections import read_corrections
+from spdl_d2.runs.evidence import read_evidence
 from spdl_d2.runs.format1_values import FORMAT_1_VALUES
 from spdl_d2.runs.run import open_model
+from tests.export.scenes import write_clip
 from tests.helpers import FORMAT_1_TINY, ROOT, read_json, write
 
 STORED, SECOND = ROOT / "tests/stored/format1", ROOT / "tests/stored/release_0_2"
+THIRD = ROOT / "tests/stored/release_0_3"
 PHOTOS = STORED / "interrupted/photos"
 
 
@@ -43,12 +48,13 @@ def test_every_key_has_its_value_in_runs_of_format_1():
     assert keys - stored.keys() == FORMAT_1_VALUES.keys()
 
 
-def test_the_models_of_both_releases_detect_what_they_did():
+def test_the_models_of_every_release_detect_what_they_did():
     found = Predictor(STORED / "run", min_score=0)(STORED / "picture.png")
     assert_detects(found, read_json(STORED / "detections.json"))
-    for number, expected in zip([0, None], read_json(SECOND / "detections.json"), strict=True):
-        found = Predictor(SECOND / "run", model=number, min_score=0)(PHOTOS / "003.jpg")
-        assert_detects(found, expected)
+    for release in (SECOND, THIRD):
+        for number, expected in zip([0, None], read_json(release / "detections.json"), strict=True):
+            found = Predictor(release / "run", model=number, min_score=0)(PHOTOS / "003.jpg")
+            assert_detects(found, expected)
 
 
 @pytest.mark.parametrize("run", [STORED / "run", SECOND / "run"])
@@ -105,6 +111,23 @@ def test_a_corrected_run_opens_whole_and_reading_it_writes_nothing(tmp_path):
     assert contents(run) == before
 
 
+def test_a_run_of_the_third_release_opens_whole_and_can_be_continued(tmp_path, spdl):
+    run = shutil.copytree(THIRD / "run", tmp_path / "run")
+    before, model = contents(run), open_model(run)
+    said = load_corrections(model)
+    kinds = said.images, said.drafts, said.verdicts, said.tags
+    assert [list(x) for x in kinds] == [["000.jpg"], ["005.jpg"], ["002.jpg"], ["003.jpg"]]
+    assert model.number == 1 and read_evidence(model).present[3].tolist() == [True, False]
+    spdl_d2.label(run, tmp_path / "labels", format="csv", images=PHOTOS)
+    assert (tmp_path / "labels/boxes.csv").read_text() == (THIRD / "labels.csv").read_text()
+    spdl_d2.write_report(run, out=tmp_path, images=PHOTOS)
+    spdl("train", PHOTOS, "--from", run, "--out", tmp_path / "next", "SPDL.ITERATIONS", 0)
+    records = open_model(tmp_path / "next").records()
+    assert [x.verified is not None for x in records] == [True, False, False, False, True, False]
+    assert records[3].tags == [0] and len(records[2].verdicts.confirmed) == 1
+    assert contents(run) == before
+
+
 def test_a_retraining_that_was_killed_under_an_earlier_release_is_finished(tmp_path, spdl):
     run = shutil.copytree(SECOND / "run", tmp_path / "run")
     assert "Continuing at step 1 of round 1" in spdl("retrain", run, "--images", PHOTOS)
@@ -134,6 +157,7 @@ def tags_with_declared_classes(path):
         (STORED / "interrupted/selfpaced", ["--tags", "coco.json"], "round 1"),
         (STORED / "interrupted/disc", ["--config", "disc_voc07"], "round 1, prediction net"),
         (SECOND / "interrupted", ["--boxes", SECOND / "boxes.json"], "round 1"),
+        (THIRD / "interrupted", ["--boxes", SECOND / "boxes.json"], "round 1"),
     ],
 )
 def test_an_interrupted_run_is_finished_by_the_command_that_began_it(
@@ -158,3 +182,12 @@ def test_an_interrupted_run_is_finished_by_the_command_that_began_it(
     assert "is finished" in spdl(*command)
     predictor = Predictor(run, min_score=0)
     assert predictor.classes == ["bird", "cat"] and len(predictor(STORED / "picture.png")) > 0
+
+
+def test_a_run_from_before_videos_were_read_is_finished_without_them(tmp_path, spdl):
+    photos = shutil.copytree(PHOTOS, tmp_path / "photos")
+    write_clip(photos / "clip.mp4")
+    write(photos / "tags.csv", (PHOTOS / "tags.csv").read_text() + "clip.mp4,cat\n")
+    run = shutil.copytree(THIRD / "interrupted", tmp_path / "run")
+    spdl("train", photos, "--out", run, "--boxes", SECOND / "boxes.json", *FORMAT_1_TINY)
+    assert len(open_model(run).records()) == 6
