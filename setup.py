@@ -23,7 +23,7 @@ def fitting_requirements() -> list[str]:
 
 setup(
     name="spdl_d2",
-    version="0.3.0",
+    version="0.4.0",
     description="A Detectron2 plugin that trains an object detector from image-level tags alone",
     license="Apache-2.0",
     python_requires=">=3.11",

@@ -7,7 +7,6 @@ DATASETS:
 SPDL:
   FIRST_BOXES:  # As in sp_voc07.yaml.
     FIRST_SHARE: 0.02
-    HEAD_WEIGHTS: []
   DENSE:
     ZOOMS: 3
   EDGES:

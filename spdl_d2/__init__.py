@@ -16,7 +16,7 @@ if importlib.util.find_spec("detectron2") is None:
 
 import wrapt
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Each public name, and its module. They load on first use, so that `spdl --help` needs no torch.
 _PUBLIC = {

@@ -137,7 +137,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.FIRST_BOXES.EPOCHS = 20.0
     # The share of an image's patches that must show its tags at first; it narrows to 0.02.
     spdl.FIRST_BOXES.FIRST_SHARE = 0.3
-    # The most patches in a zoomed view. 0 turns off zooming and the splitting of groups.
+    # Without the object prior, class maps are made again in zoomed views of up to so many patches,
+    # and their groups are split. 0 does neither.
     spdl.FIRST_BOXES.ZOOM_PATCHES = 400
     # How much each of DINOv2's attention heads says about "same object". They are learnt from
     # the images if this is empty, or if it is the default and the backbone is another.
@@ -145,7 +146,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
 
     # With MODEL.META_ARCHITECTURE "SpdlTwoStage". docs/objects.md explains both.
     spdl.OBJECTS = CfgNode()
-    # A prior finds objects of any kind, and each class takes those or its class maps' seed boxes.
+    # A prior, the negatives and given boxes offer candidates beside those of the class maps.
     # It needs DINOv2-small and SPDL.DENSE.MIX_LAYERS.
     spdl.OBJECTS.PRIOR = True
     # Pairs of a class and "part" or "whole", where the run should not decide that itself.
@@ -160,7 +161,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.EDGES.TUNING_STEPS = 300
 
     spdl.MASKS = CfgNode()
-    # SAM 2, which was trained on masks, remakes the seed boxes and gives the labels masks.
+    # SAM 2, which was trained on masks, offers and tightens seed boxes, and gives the labels masks.
     spdl.MASKS.ENABLED = False
     # A model hub name or a folder. `predict --masks` uses it too.
     spdl.MASKS.WEIGHTS = "facebook/sam2.1-hiera-tiny"

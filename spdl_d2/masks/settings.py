@@ -21,6 +21,6 @@ def check_mask_settings(cfg: CfgNode) -> None:
     if cfg.SPDL.FIRST_BOXES.METHOD != "class_maps":
         raise SpdlError(
             "SPDL.MASKS.ENABLED needs SPDL.FIRST_BOXES.METHOD class_maps: SAM is prompted with "
-            "their peaks."
+            "the candidates of the other sources."
         )
     find_weights(options.WEIGHTS)
