@@ -61,14 +61,14 @@ WEIGHTS = Weights(
         "class_maps": 0.3,
         "sam": 0.5,
     },
-    powers={"objectness": 1.0, "fit": 0.7, "borne_fit": 0.0, "size": 0.3, "singleness": 0.2},
+    powers={"objectness": 1.0, "fit": 1.0, "borne_fit": 0.0, "size": 0.3, "singleness": 0.2},
     object_share=0.6,
 )
 # The two readings of a tag that SPDL.OBJECTS.EXTENTS chooses between, as changes to the weights.
 # A part is what tells the class apart, and the whole is the largest object that bears it.
 READINGS = {
     "part": {"prior": 0.1, "class_maps": 1.0, "size": 0.0},
-    "whole": {"class_maps": 0.0, "fit": 0.0, "borne_fit": 0.7, "size": 0.6},
+    "whole": {"class_maps": 0.0, "fit": 0.0, "borne_fit": 1.0, "size": 0.6},
 }
 
 

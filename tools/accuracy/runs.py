@@ -328,8 +328,8 @@ def run_job(job: Job) -> None:
             stages = read_json(run / "results.json")["stages"]
             figures |= _headline(read_json(run / "evaluations/val.json")["summary"])
             figures["stages"] = {stage["name"]: stage["mAP"] for stage in stages}
-        figures |= presence_figures(run, job.data, job.split)
         if job.mode == "tags":
+            figures |= presence_figures(run, job.data, job.split)
             figures["warned"] = warned_classes(run)
         if job.mode in ("main", "dirty") and (tags := given_tags(job, coco)):
             figures |= audit_figures(run / "tag_audit.csv", tags, true_tags(coco))
