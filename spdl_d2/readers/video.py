@@ -108,7 +108,11 @@ def open_film(place: Path | str, **options: Any) -> tuple[InputContainer, av.Vid
     if not (films := [x for x in films if x.codec_context]):  # None without a decoder.
         container.close()
         raise UnreadableVideo(place, "it has no video stream that can be decoded")
-    return container, max(films, key=lambda x: (x.frames != 1, x.width * x.height))
+
+    def rank(film: av.VideoStream) -> tuple[bool, int]:
+        return film.frames != 1, film.codec_context.width * film.codec_context.height
+
+    return container, max(films, key=rank)
 
 
 def rate_of(film: av.VideoStream) -> Fraction:
@@ -142,7 +146,8 @@ class Decoder:
                 if (start := packet.dts if packet.pts is None else packet.pts) is not None:
                     end = (start + (packet.duration or 0)) * packet.time_base
                     reached = max(reached, float(end))
-                if packet.stream_index != self._film.index:
+                # The empty packet that ends any stream has the `stream_index` 0.
+                if packet.stream.index != self._film.index:
                     continue
                 packets += bool(packet.size)
                 try:
