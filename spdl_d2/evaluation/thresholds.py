@@ -103,7 +103,10 @@ def fit_to_unseen(
     unseen: Sequence[int],
     detections: Sequence[ScoredBoxes],
 ) -> tuple[list[float], list[float]]:
-    """Each threshold, moved no further than it takes to tell tagged images from negatives best.
+    """Thresholds that tell tagged images from negatives best.
+
+    A few tagged images miss the faintest objects, and the negatives show how low is safe. So each
+    threshold goes halfway, on a log scale, to the lowest that does as well.
 
     Args:
         records: the whole set, which says how common negatives are.
@@ -121,7 +124,8 @@ def fit_to_unseen(
         caught, alarms = (passes[:, x].mean(1, keepdims=True) for x in (is_tagged, is_negative))
         negatives, tagged = sum(x.is_negative for x in records), sum(bool(x.tags) for x in records)
         f1 = 2 * caught / (1 + caught + alarms * negatives / tagged)
-        fitted = _nearest_of_the_best(f1, fitted, _NEAR_BEST_HELD_OUT)
+        lowest = _nearest_of_the_best(f1, 0.0, _NEAR_BEST_HELD_OUT)
+        fitted = _nearest_of_the_best(f1, np.sqrt(fitted * lowest), _NEAR_BEST_HELD_OUT)
     return fitted.tolist(), scores[is_negative].tolist()
 
 

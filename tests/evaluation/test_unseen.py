@@ -38,10 +38,11 @@ def fitted(threshold, tagged, negatives):
     return fit_to_unseen([threshold], records, range(len(records)), found)[0][0]
 
 
-def test_a_threshold_moves_only_until_it_parts_held_out_images():
+def test_a_threshold_parts_held_out_images_and_leaves_room_for_fainter_objects():
     assert 0.15 < fitted(0.5, [0.3, 0.35, 0.8], [0, 0, 0.05, 0.1, 0.15]) < 0.3
     assert 0.4 < fitted(0.2, [0.8, 0.9, 0.9], [0, 0.3, 0.3, 0.4, 0.4]) < 0.8
-    assert fitted(0.4, [0.8, 0.9, 0.9], [0] * 5) == fitted(0.4, [0.1], [0] * 5) == 0.4
+    assert fitted(0.45, [0.8, 0.9, 0.9], [0] * 5) == 0.15  # The geometric mean of 0.45 and 0.05.
+    assert fitted(0.4, [0.1], [0] * 5) == 0.4
 
 
 @pytest.mark.parametrize(("count", "share"), [(19, 0.05), (30, 0.1), (7, 0.5)])
