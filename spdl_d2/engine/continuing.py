@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..errors import SpdlError
 from ..modeling.meta_arch import SpdlDetector
-from ..runs.extents import GIVEN_BOXES, ClassExtent, read_extents
+from ..runs.extents import GIVEN_BOXES, ClassExtent, extents_by_class
 from ..runs.folder import ModelFolder
 from ..runs.images import HeldOut, changed_names, match_images, missing_names
 from ..runs.run import open_model
@@ -93,15 +93,10 @@ def stale_classes(cfg: CfgNode, images: TaggedSet) -> set[int]:
 
 def inherited_extents(cfg: CfgNode, images: TaggedSet) -> list[ClassExtent]:
     """The continued model's, under the classes' present names. Given boxes end a doubt."""
-    origin = continued_model(cfg)
-    labels = {name: label for label, name in enumerate(origin.classes())}
     boxed = {tag for record in images.records if record.verified for tag in record.tags}
     return [
-        replace(
-            x.settled(GIVEN_BOXES) if labels[x.name] in boxed else x,
-            name=images.classes[labels[x.name]],
-        )
-        for x in read_extents(origin)
+        replace(x.settled(GIVEN_BOXES) if label in boxed else x, name=images.classes[label])
+        for label, x in extents_by_class(continued_model(cfg)).items()
     ]
 
 

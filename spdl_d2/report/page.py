@@ -13,7 +13,7 @@ from ..readers.names import quoted
 from ..review.learning import unlearnt
 from ..runs.corrections import given_names
 from ..runs.evidence import read_evidence
-from ..runs.extents import read_extents
+from ..runs.extents import extents_by_class
 from ..runs.folder import ModelFolder
 from ..runs.images import changed_names
 from ..runs.run import Run
@@ -109,7 +109,7 @@ def render_report(run: ModelFolder, images: Path | None = None) -> str:
     measured = EvaluationGalleries(evaluations[0], classes, moved) if evaluations else None
     aps, details = scores.get("AP") or {}, scores["classes"] if evaluations else {}
     verdicts = judge_classes(classes, signs, aps, details, score_on_corrections(run))
-    extents = read_extents(run) or read_extents(run.first)
+    extents = list((extents_by_class(run) or extents_by_class(run.first)).values())
     large_matrix = bool(evaluations) and len(classes) > _MATRIX_CLASSES
 
     loader = PackageLoader("spdl_d2.report", ".")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..runs.extents import read_extents
+from ..runs.extents import extents_by_class
 from .workspace import Workspace
 
 
@@ -21,11 +21,8 @@ def asked_images(workspace: Workspace) -> dict[int, str]:
     given = {
         tag for index in np.flatnonzero(workspace.given) for tag in workspace.records[index].tags
     }
-    doubts = {
-        label: extent
-        for extent in read_extents(model) or read_extents(workspace.run.first)
-        if extent.in_doubt and (label := said.label_of(extent.name, model)) is not None
-    }
+    extents = extents_by_class(model) or extents_by_class(workspace.run.first)
+    doubts = {label: extent for label, extent in extents.items() if extent.in_doubt}
 
     def is_open(index: int, label: int) -> bool:
         is_boxed = workspace.given[index] or workspace.records[index].name in said.images

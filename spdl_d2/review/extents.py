@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..runs.correction_file import EXTENT_LEVELS, changing_corrections, check_label
-from ..runs.extents import read_extents
+from ..runs.extents import extents_by_class
 from .workspace import Workspace
 
 _EXAMPLES = 3
@@ -12,12 +12,10 @@ _EXAMPLES = 3
 def extent_questions(workspace: Workspace) -> list[dict[str, Any]]:
     """Each class that is in doubt, or that a person has decided, with examples of both ways."""
     said, run = workspace.said(), workspace.run
-    current = run.current()
-    levels = {said.label_of(x.name, current): x.level for x in read_extents(current)}
+    levels = {label: x.level for label, x in extents_by_class(run.current()).items()}
     questions = []
-    for extent in read_extents(run.first):
-        label = said.label_of(extent.name, run.first)
-        if label is None or not (extent.in_doubt or label in said.extents):
+    for label, extent in extents_by_class(run.first).items():
+        if not (extent.in_doubt or label in said.extents):
             continue
         examples = [
             workspace.about(index) | {"part": list(x.part), "whole": list(x.whole)}

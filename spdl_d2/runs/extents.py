@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal, NamedTuple
 
+from .correction_file import load_corrections
 from .folder import ModelFolder
 
 _FILE = "extents.json"
@@ -56,6 +57,16 @@ def read_extents(model: ModelFolder) -> list[ClassExtent]:
             )
             for entry in model.read(_FILE)["classes"]
         ]
+
+
+def extents_by_class(model: ModelFolder) -> dict[int, ClassExtent]:
+    """Under the model's present names. The file keeps those that it was trained with."""
+    said, classes = load_corrections(model), model.classes()
+    return {
+        label: replace(x, name=classes[label])
+        for x in read_extents(model)
+        if (label := said.label_of(x.name, model)) is not None
+    }
 
 
 def write_extents(model: ModelFolder, extents: Sequence[ClassExtent]) -> None:
