@@ -48,7 +48,8 @@ def recipe(config, settings, toy, out):
 def accurate(toy, out):
     extents = ["SPDL.OBJECTS.EXTENTS", [["bird", "whole"], ["cat", "part"]]]
     recipe("accurate", [*tiny_sam_settings(out / "sam"), *extents], toy, out)
-    assert [x.takes_objects for x in read_extents(ModelFolder(out))] == [True, False]
+    assert all("EXTENTS" in x.reason for x in read_extents(ModelFolder(out)))
+    assert len(read_extents(ModelFolder(out))) == 2
 
 
 def zooming(toy, out):

@@ -267,7 +267,7 @@ def test_the_file_of_a_detector_that_zooms_zooms_too(monkeypatch, least_score):
     traced = trace(graph)
     exported = close_loops(traced)
     onnx.checker.check_model(exported)
-    weights = sum(x.numel() for x in model.parameters())
+    weights = sum(x.numel() for x in model.state_dict().values())
     assert sum(math.prod(x.dims) for x in exported.graph.initializer) < 1.02 * weights
     content, tolerance = exported.SerializeToString(), check.Tolerance(0.9, 0.02, 0.9)
     for rgb in check.made_up_images():

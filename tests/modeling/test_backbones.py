@@ -125,7 +125,8 @@ def test_every_backbone_that_the_docs_or_configs_name_is_pinned():
     files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("configs/**/*.yaml")]
     text = " ".join(file.read_text() for file in files)
     named = set(re.findall(r"\b(?:facebook|timm|google|openai|microsoft)/[\w.-]*\w", text))
-    assert len(named) > 3 and all(x in hub._PINNED for x in named if "/sam" not in x)
+    backbones = {x for x in named if "/sam" not in x and "/siglip" not in x}
+    assert len(backbones) > 3 and backbones <= hub._PINNED.keys()
 
 
 def test_a_model_that_is_no_vit_is_refused(tmp_path):

@@ -61,7 +61,7 @@ def test_every_command_uses_and_names_the_current_model(run, toy, tmp_path, spdl
 
 def test_a_retrained_model_leaves_the_frozen_backbone_to_the_first(run):
     stored = torch.load(run / "retrained/1/model_final.pth")["model"]
-    assert {key.partition(".")[0] for key in stored} == {"head", "edges"}
+    assert {key.partition(".")[0] for key in stored} == {"head", "edges", "familiarity"}
     assert open_model(run).weights().keys() == open_model(run, 0).weights().keys()
 
 
