@@ -9,6 +9,4 @@ SPDL:
   MIN_STEPS: 30
   INIT:
     MIN_STEPS: 200
-  FIRST_BOXES:
-    ZOOM_PATCHES: 256
 OUTPUT_DIR: output/demo
