@@ -12,7 +12,7 @@ from ..modeling.inputs import read_record
 from ..runs.review_notes import read_review_notes, update_review_notes
 from ..runs.run import Run
 from ..structures.records import ImageRecord
-from .candidates import Candidates, candidate_finder
+from .candidates import CandidateFinder, Candidates
 from .choices import Choices, around_point, others_like
 from .sam_boxes import sam_boxes
 
@@ -30,8 +30,8 @@ class Proposer:
     def __init__(self, run: Run, record: Callable[[int], ImageRecord], lock: Lock) -> None:
         self._run, self._record, self._lock = run, record, lock
         self._cfg = run.first.config()
-        self._finder: Callable[[int], Callable[[ImageRecord], Candidates]] = lru_cache(1)(
-            lambda number: candidate_finder(self._run.model(number))
+        self._finder: Callable[[int], CandidateFinder] = lru_cache(1)(
+            lambda number: CandidateFinder(self._run.model(number))
         )
         self._candidates = lru_cache(_KEPT_IMAGES)(self._find_candidates)
         self._sam_features = lru_cache(_KEPT_IMAGES)(self._embed)
@@ -52,7 +52,7 @@ class Proposer:
         update_review_notes(self._run, sam=True)
 
     def _find_candidates(self, number: int, index: int) -> Candidates:
-        found = self._finder(number)(self._record(index))
+        found = self._finder(number).in_image(self._record(index))
         have_area = (found.boxes[:, 2:] - found.boxes[:, :2] >= 1).all(axis=1)
         return Candidates(*(x[have_area] for x in found))
 
@@ -72,9 +72,12 @@ class Proposer:
 
     def at(self, index: int, point: np.ndarray, examples: np.ndarray, *, with_sam: bool) -> Choices:
         """Boxes of the object at the xy `point`. See `around_point`."""
-        scale = self._record(index).scale
+        record = self._record(index)
+        scale = record.scale
         with self._lock:
             boxes, scores, _ = self._pool(index)
+            near = self._finder(self._run.current().number).near(record, point)
+            boxes, scores = np.vstack([boxes, near.boxes]), np.append(scores, near.scores)
             if with_sam:
                 more, own = sam_boxes(self._sam, self._sam_features(index), point / scale[:2])
                 boxes, scores = np.vstack([boxes, more * scale]), np.append(scores, own)

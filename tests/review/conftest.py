@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from spdl_d2.review.candidates import Candidates
+from spdl_d2.structures.boxes import NO_BOXES
 from tests.review.browser import MARKUP, chromium
 from tests.review.driving import FIRST
 from tests.review.runs import LEFT, boxes, write_run
@@ -27,7 +30,8 @@ def candidates(monkeypatch):
         corners, scores, looks = (np.array([row[x] for row in rows]) for x in range(3))
         return Candidates(corners.reshape(-1, 4), scores, np.eye(9)[looks.astype(int)])
 
-    monkeypatch.setattr("spdl_d2.review.proposing.candidate_finder", lambda _: find)
+    finder = SimpleNamespace(in_image=find, near=lambda *_: NO_BOXES)
+    monkeypatch.setattr("spdl_d2.review.proposing.CandidateFinder", lambda _: finder)
     return rows
 
 

@@ -3,14 +3,16 @@
 import json
 import shutil
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
+from spdl_d2 import train
 from spdl_d2.masks.sam import Sam
 from spdl_d2.review.asking import asked_images
 from spdl_d2.review.choices import around_point
@@ -19,7 +21,7 @@ from spdl_d2.review.workspace import Workspace
 from spdl_d2.runs.extents import ClassExtent, ExtentExample, write_extents
 from spdl_d2.runs.run import Run
 from spdl_d2.structures.boxes import area_xyxy
-from tests.helpers import write, write_image
+from tests.helpers import REAL_BACKBONE, TINY, record, write, write_image
 from tests.masks.conftest import ColourSam
 from tests.review.driving import FIRST, click, press, saved, serving, tab
 from tests.review.runs import BOTH, LEFT, RIGHT, SIZE, boxes, correct, write_run
@@ -161,3 +163,15 @@ def test_sam_is_fetched_only_once_the_person_agrees(window, tmp_path, candidates
         expect(dashed(page)).to_have_count(1)
         press(page, "Enter")
         assert saved(page, run)[1][1] == pytest.approx([*RIGHT, 0], abs=1)
+
+
+def test_a_click_reaches_a_small_object_that_the_run_knows_nothing_of(toy, tmp_path):
+    settings = [*TINY, *REAL_BACKBONE, "SPDL.ITERATIONS", 0, "SPDL.INIT.MIN_STEPS", 2]
+    train(toy / "JPEGImages", tmp_path / "run", tags=toy / "tags.csv", settings=settings)
+    scene, ball = Image.new("RGB", (800, 600), (90, 120, 80)), [500, 200, 540, 240]
+    ImageDraw.Draw(scene).ellipse(ball, "orange")
+    scene.save(path := tmp_path / "scene.png")
+    image = replace(record(), file_name=str(path), width=800, height=600, digest="")
+    proposer = Proposer(Run(tmp_path / "run"), lambda _: image, threading.Lock())
+    choices = proposer.at(0, np.array([522, 217]), np.zeros((0, 4)), with_sam=False)
+    assert clicks.reaches(choices, np.array(ball), 2)
