@@ -147,7 +147,7 @@ class Decoder:
                     end = (start + (packet.duration or 0)) * packet.time_base
                     reached = max(reached, float(end))
                 # The empty packet that ends any stream has the `stream_index` 0.
-                if packet.stream.index != self._film.index:
+                if packet.stream is not self._film:
                     continue
                 packets += bool(packet.size)
                 try:
