@@ -99,7 +99,7 @@ def test_the_teacher_labels_the_classes_of_which_an_image_says_nothing(teacher):
     found = ScoredBoxes.from_instances(Predictor(teacher)(records[0].file_name))
     cats = found.boxes[found.classes == 1]
     assert len(cats)
-    np.testing.assert_allclose(labels[0].sure().boxes, [*given[0].boxes, *cats], atol=1e-2)
+    np.testing.assert_allclose(labels[0].sure().boxes, [*given[0].boxes, *cats], atol=1e-3)
     assert np.array_equal(labels[1].boxes, given[1].boxes)
 
 
