@@ -137,8 +137,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.FIRST_BOXES.EPOCHS = 20.0
     # The share of an image's patches that must show its tags at first; it narrows to 0.02.
     spdl.FIRST_BOXES.FIRST_SHARE = 0.3
-    # Without the object prior, class maps are made again in zoomed views of up to so many patches,
-    # and their groups are split. 0 does neither.
+    # Class maps are made again in zoomed views of up to so many patches, and their groups are
+    # split; beside the object prior, only where they show whole objects. 0 does neither.
     spdl.FIRST_BOXES.ZOOM_PATCHES = 400
     # How much each of DINOv2's attention heads says about "same object". They are learnt from
     # the images if this is empty, or if it is the default and the backbone is another.

@@ -1,6 +1,7 @@
 """Fitting the edge refiner to a set: tuning it on given boxes, and trying it on the seed boxes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,9 +11,10 @@ from ..data.source import ImageSource
 from ..methods.scorer import Scorer, map_scorers
 from ..modeling.edges import edge_loss, jitter_boxes
 from ..modeling.meta_arch import SpdlDetector
-from ..structures.boxes import ScoredBoxes, iou_xyxy
+from ..structures.boxes import ScoredBoxes, area_xyxy, iou_xyxy
 from ..structures.records import ImageRecord
 from ..utils.passes import on_main_rank
+from ..utils.spool import Spool
 from ..utils.threads import progress
 
 _MOST_IMAGES = 200  # They are held in memory, with their features.
@@ -87,8 +89,9 @@ def refine_seeds(
 ) -> Sequence[ScoredBoxes]:
     """The seeds with their sure boxes on the pixels' edges.
 
-    Where objects have no clear edges, each pass shrinks their boxes further. The detector would
-    learn the shrunk ones and shrink them again, so there the refiner is switched off after this.
+    Where objects have no clear edges, each pass moves their boxes further. The detector would
+    learn the moved ones and move them again, so there the refiner is switched off after this. And
+    there a side only moves inwards, since an edge further out is that of something else.
     """
 
     def refined(images: Sequence[ImageRecord], own: Sequence[ScoredBoxes]) -> Sequence[ScoredBoxes]:
@@ -98,11 +101,18 @@ def refine_seeds(
 
         return map_scorers(model, source, images, visit, "Edges")
 
-    seeds = refined(records, seeds)
+    rough, seeds = seeds, refined(records, seeds)
     rows = range(0, len(seeds), -(-len(seeds) // _TRIED_IMAGES))
     best = [seeds[row].without_candidates().sure().best_per_class() for row in rows]
     pairs = zip(best, refined([records[row] for row in rows], best), strict=True)
     ious = np.concatenate([iou_xyxy(x.boxes, y.boxes).diagonal() for x, y in pairs])
     if model.edges and len(ious) and ious.mean() < _SETTLED_IOU:
         model.edges.switch_off()
+        return Spool(map(_within, seeds, rough))
     return seeds
+
+
+def _within(found: ScoredBoxes, limits: ScoredBoxes) -> ScoredBoxes:
+    """Each box cut to its own limit, or that limit where nothing would be left."""
+    cut = found.boxes.clip(np.tile(limits.boxes[:, :2], 2), np.tile(limits.boxes[:, 2:], 2))
+    return replace(found, boxes=np.where(area_xyxy(cut)[:, None] > 0, cut, limits.boxes))

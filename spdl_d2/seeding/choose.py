@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..structures.boxes import ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
-from .cues import measure_cues
+from .cues import measure_cues, objectness
 from .pool import Pool
 
 # The share of a tag's best score that keeps a further box out of the background.
-_IGNORED_SHARE = 0.25
-_DISTINCT_IOU, _VOTE_IOU = 0.4, 0.6
+_IGNORED_SHARE = 0.2
+_DISTINCT_IOU, _VOTE_IOU, _VOTE_POWER = 0.4, 0.6, 4
 _USUAL_IOU = 0.6  # A source whose boxes match the given ones so well keeps its usual trust.
 
 
@@ -22,12 +22,12 @@ class Weights:
     Attributes:
         trust: by source, how much its support adds to the objectness.
         powers: by cue.
-        object_share: a further box is an object if it has this share of the tag's best score.
+        least_clarity: a tag's further box is an object if it is so clear; see `choose`.
     """
 
     trust: Mapping[str, float]
     powers: Mapping[str, float]
-    object_share: float
+    least_clarity: float
 
     def updated(self, values: Mapping[str, float]) -> "Weights":
         """With the named trusts and powers replaced."""
@@ -48,7 +48,11 @@ class Weights:
     def choose(self, pool: Pool, tag: int, fit: np.ndarray) -> ScoredBoxes:
         """That tag's seed boxes. `fit` is how much each candidate looks like its class."""
         scores = self.scores(pool, tag, fit)
-        found = pick_objects(pool.boxes, scores, tag, self.object_share)
+        best, support = scores.argmax(), objectness(pool, tag, self.trust)
+        # A small object is no less real beside a large one, so the other cues have no say here.
+        # The fit is relative, since some images show their class badly.
+        clarity = support / max(support[best], 1) * np.sqrt((fit / fit[best]).clip(max=1))
+        found = pick_objects(pool.boxes, scores, tag, clarity >= self.least_clarity)
         return replace(found, scores=found.scores.clip(max=1))
 
 
@@ -59,15 +63,16 @@ WEIGHTS = Weights(
         "tuned_prior": 1.0,
         "unlike_negatives": 0.8,
         "class_maps": 0.3,
+        "whole_object_maps": 0.6,
         "sam": 0.5,
     },
     powers={"objectness": 1.0, "fit": 1.0, "borne_fit": 0.0, "size": 0.3, "singleness": 0.2},
-    object_share=0.6,
+    least_clarity=0.6,
 )
 # The two readings of a tag that SPDL.OBJECTS.EXTENTS chooses between, as changes to the weights.
 # A part is what tells the class apart, and the whole is the largest object that bears it.
 READINGS = {
-    "part": {"prior": 0.1, "class_maps": 1.0, "size": 0.0},
+    "part": {"prior": 0.1, "class_maps": 1.0, "whole_object_maps": 1.0, "size": 0.0},
     "whole": {"class_maps": 0.0, "fit": 0.0, "borne_fit": 1.0, "size": 0.6},
 }
 
@@ -76,21 +81,18 @@ def pick_objects(
     boxes: np.ndarray,
     scores: np.ndarray,
     label: int,
-    share: float,
-    *,
-    least: float = 0.0,
+    is_clear: np.ndarray,
     nms_iou: float = _DISTINCT_IOU,
 ) -> ScoredBoxes:
     """The distinct objects of a class that the image is known to show, best first.
 
-    The tag vouches for the best one. A further one is marked to be ignored unless it has `share`
-    of the best score, and `least` in any case.
+    The tag vouches for the best one. A further one is marked to be ignored unless it `is_clear`.
     """
     likely = scores >= _IGNORED_SHARE * scores.max()
-    scores, boxes = scores[likely], boxes[likely]
+    scores, boxes, is_clear = scores[likely], boxes[likely], is_clear[likely]
     kept = nms_xyxy(boxes, scores, nms_iou)
-    voted = vote_xyxy(boxes[kept], boxes, scores**2, _VOTE_IOU)
-    doubtful = scores[kept] < max(share * scores.max(), least)
+    voted = vote_xyxy(boxes[kept], boxes, scores.astype(float) ** _VOTE_POWER, _VOTE_IOU)
+    doubtful = ~is_clear[kept]
     doubtful[0] = False
     found = ScoredBoxes(voted, np.full(len(kept), label), scores[kept], ignore=doubtful)
     return found[drop_nested(voted)]

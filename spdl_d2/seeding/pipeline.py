@@ -10,7 +10,7 @@ from detectron2.evaluation import inference_context
 from ..runs.extents import GIVEN_BOXES, ClassExtent
 from ..structures.boxes import NO_BOXES, ScoredBoxes
 from ..structures.records import ImageRecord, TaggedSet
-from ..utils.passes import gather_shards, map_network, my_shard
+from ..utils.passes import gather_shards, map_network, my_shard, on_main_rank
 from ..utils.spool import Spool, SpooledDict
 from .choose import READINGS, WEIGHTS, Weights, tune
 from .cues import objectness
@@ -19,6 +19,7 @@ from .naming import Objects, share_among_tags, train_namer
 from .pool import Pool, gather_pool
 from .sources.base import ANY_CLASS, Context, Source
 from .sources.class_maps.source import ClassMaps
+from .sources.class_maps.whole_objects import WholeObjectMaps, shows_whole_objects
 from .sources.class_maps.zooming import ZoomedClassMaps
 from .sources.crops import Crops
 from .sources.negatives import FEWEST_NEGATIVES, UnlikeNegatives
@@ -50,14 +51,14 @@ def open_sources(context: Context, images: TaggedSet) -> list[Source]:
         return [Crops(context, images)]
     # Tiles are for small objects. They show them in detail, and there are too many to zoom in.
     small, network = context.model.tiles_per_side > 1, shipped_prior(context.cfg, context.model)
-    sources: list[Source] = [
-        ClassMaps(context, images, small=small)
-        if network or small
-        else ZoomedClassMaps(context, images)
-    ]
+    maps = ClassMaps(context, images, small=small)
+    sources: list[Source] = [maps if network or small else ZoomedClassMaps(context, images, maps)]
     if network:
         sample = [images.records[x] for x in sample_by_class(images, context.random())]
-        sources.append(Prior(context, network))
+        sources.insert(0, prior := Prior(context, network))
+        can_zoom = context.cfg.SPDL.FIRST_BOXES.ZOOM_PATCHES and not small
+        if can_zoom and on_main_rank(lambda: shows_whole_objects(maps, prior, sample)):
+            sources[1] = WholeObjectMaps(maps, ZoomedClassMaps(context, images, maps))
         if any(record.verified for record in sample):
             sources.append(TunedPrior(context, network, sample))
         if len(negatives := [x for x in sample if x.is_negative]) >= FEWEST_NEGATIVES:

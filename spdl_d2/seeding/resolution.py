@@ -12,7 +12,8 @@ _ENLARGEMENTS = ((1.25, 9), (4.75, 3))
 _SEED_QUANTILE = 0.25
 _LEAST_GAIN = 2  # Fewer than so many times the patches are not worth a second pass.
 # A transformer sees a small object better enlarged, even with no new pixels: up to twice a side.
-_MOST_UPSCALING = 4
+# That gains less than real detail does, so it is worth only so many patches.
+_MOST_UPSCALING, _MOST_UPSCALED_PATCHES = 4, 1800
 
 
 def typical_side(
@@ -33,8 +34,8 @@ def typical_side(
 
 def useful_patches(records: Sequence[ImageRecord], unit: int) -> int:
     """The most patches of `unit` pixels that still help with a typical image."""
-    pixels = np.median([record.width * record.height for record in records])
-    return int(_MOST_UPSCALING * pixels / unit**2)
+    own = np.median([record.width * record.height for record in records]) / unit**2
+    return int(max(own, min(_MOST_UPSCALING * own, _MOST_UPSCALED_PATCHES)))
 
 
 def can_enlarge(patches: int, limit: int) -> bool:

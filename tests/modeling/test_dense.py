@@ -2,7 +2,7 @@ import pytest
 import torch
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from spdl_d2.modeling.two_stage.crops import random_crops
+from spdl_d2.modeling.two_stage.crops import choose_aims, random_crops
 from spdl_d2.modeling.two_stage.dense import DenseHead, attended_extent, cell_centers
 from spdl_d2.modeling.two_stage.dense_loss import (
     DenseTargets,
@@ -97,6 +97,21 @@ def test_boxes_follow_their_objects_into_crops(seed):
             extent = torch.cat([lit.amin(0) - 0.5, lit.amax(0) + 0.5])
             torch.testing.assert_close(box, extent, atol=0.51, rtol=0)
         assert share > 0 or not len(lit)
+
+
+@pytest.mark.parametrize("box", [[40, 2, 42.5, 4], [1, 20, 47, 23], [3, 1, 45, 35], [0, 0, 48, 36]])
+def test_an_aimed_crop_holds_its_object_however_small_or_large(box):
+    torch.manual_seed(0)
+    crops = random_crops([torch.zeros(1, 36, 48)] * 50, size=16, aims=[box] * 50)
+    assert crops.apply_boxes(torch.tensor(box).float().expand(50, 1, 4))[1].min() > 0.999
+    assert len(crops.windows.unique(dim=0)) > 1 or box[2] - box[0] > 40
+
+
+def test_crops_aim_only_at_sure_objects():
+    boxes = [[0, 0, 1, 1], [2, 2, 5, 5]]
+    assert choose_aims(targets_of(boxes, [0, 1], ignore=[True, False]), 1) == [boxes[1]]
+    assert choose_aims(targets_of(boxes, [0, 1], ignore=True), 1) == [None]
+    assert choose_aims(targets_of(boxes, [0, 1]), 0) == [None]
 
 
 @pytest.mark.parametrize("mixed_precision", [False, True])

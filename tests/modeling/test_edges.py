@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from spdl_d2.data.mapper import PseudoBoxMapper
 from spdl_d2.data.source import ImageSource
-from spdl_d2.engine.edges import tune_edges
+from spdl_d2.engine.edges import refine_seeds, tune_edges
 from spdl_d2.methods.scorer import Scorer
 from spdl_d2.modeling.edges import EdgeRefiner, edge_loss, jitter_boxes, sample_windows
 from spdl_d2.modeling.pretrained import FOLDER, load_prior, load_refiner
@@ -112,3 +112,11 @@ def test_a_refiner_that_is_switched_off_moves_nothing():
     assert (refiner(*inputs, 2) - boxes).abs().max() > 0.005
     refiner.switch_off()
     assert (refiner(*inputs, 2) - boxes).abs().max() < 0.002
+
+
+def test_where_boxes_do_not_settle_their_sides_only_move_inwards(record, monkeypatch):
+    model = tiny_model(config="default").eval()
+    monkeypatch.setattr(model.edges, "forward", lambda *inputs: inputs[2] + 0.05)
+    source, seeds = ImageSource(model.resize, None, None, 0), [ScoredBoxes([SQUARE], [0], [1])]
+    (found,) = refine_seeds(model, source, [record], seeds)
+    assert found.boxes.round().tolist() == [[48, 36, 100, 90]]

@@ -1,6 +1,7 @@
 """Naming an image's candidates, and choosing among them."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.seeding.choose import WEIGHTS, pick_objects, tune
 from spdl_d2.seeding.cues import measure_cues
 from spdl_d2.seeding.pipeline import Chooser, sample_by_class
+from spdl_d2.seeding.sources.base import Offer
+from spdl_d2.seeding.sources.class_maps.whole_objects import WholeObjectMaps, shows_whole_objects
 from spdl_d2.structures.boxes import ScoredBoxes, are_nested, iou_xyxy
 from spdl_d2.structures.records import TaggedSet
 from tests.seeding.pools import BESIDE, CARRIER, MARK, THING, pool, record
@@ -53,6 +56,15 @@ def test_a_tag_names_the_object_that_only_its_images_have(seed):
 
 def test_a_mark_gives_way_to_the_object_that_bears_it():
     assert chosen(chooser(pool([MARK, THING], prior=[0, 0.8], class_maps=[1, 0]))) == [THING]
+
+
+def test_a_further_object_counts_by_its_own_clarity_and_not_by_its_size():
+    def sure(boxes, scores):
+        return WEIGHTS.choose(pool(boxes, prior=scores), 0, np.ones(2)).sure().boxes.tolist()
+
+    calf = [92, 92, 99, 99]
+    assert sure([CARRIER, calf], [0.8, 0.7]) == [CARRIER, calf]
+    assert sure([THING, BESIDE], [0.5, 0.45]) == [THING]
 
 
 def test_like_objects_side_by_side_are_members_and_not_one_group():
@@ -114,7 +126,7 @@ def test_picked_objects_are_ranked_and_apart_and_the_best_is_sure(seed):
     random = np.random.default_rng(seed)
     corners, scores = random.uniform(0, 70, (30, 2)), random.uniform(size=30)
     boxes = np.hstack([corners, corners + random.uniform(5, 30, (30, 2))])
-    found = pick_objects(boxes, scores, 2, 0.6)
+    found = pick_objects(boxes, scores, 2, scores >= 0.6 * scores.max())
     assert not found.ignore[0] and (np.diff(found.scores) <= 0).all()
     assert (found.ignore == (found.scores < 0.6 * scores.max())).all()
     assert not np.triu(are_nested(found.boxes), 1).any()
@@ -126,3 +138,33 @@ def test_a_sample_has_the_boxed_images_and_a_few_of_each_kind():
     records[27] = replace(records[27], verified=ScoredBoxes(THING, 0, 1))
     sample = sample_by_class(TaggedSet(["a", "b"], records), np.random.default_rng(0), 2)
     assert sample[0] == 27 and np.bincount(np.array(sample) % 3).tolist() == [2, 2, 2]
+
+
+def offering(boxes, asked=None, **fields):
+    """A source that offers these boxes for each tag, and notes the tags in `asked`."""
+
+    def offer(record, earlier):
+        (asked if asked is not None else []).extend(record.tags)
+        parts = [
+            ScoredBoxes(boxes, [x] * len(boxes), [1] * len(boxes), **fields) for x in record.tags
+        ]
+        return Offer(ScoredBoxes.join(parts))
+
+    return SimpleNamespace(offer=offer)
+
+
+def test_maps_show_whole_objects_if_their_blobs_are_the_prior_s_objects():
+    records = [record(0, [0]), record(1, [])]
+    assert shows_whole_objects(offering([THING]), offering([BESIDE, THING]), records)
+    assert not shows_whole_objects(offering([MARK]), offering([BESIDE, THING]), records)
+
+
+@pytest.mark.parametrize(("objects", "zooms"), [([THING], False), ([THING, BESIDE], True)])
+def test_only_a_blob_that_is_not_one_object_is_zoomed(objects, zooms):
+    asked, herd = [], [30, 30, 90, 60]
+    zoomed = offering([THING, BESIDE], asked, ignore=[False, True])
+    earlier = ScoredBoxes(objects, [0] * len(objects), [0.9] * len(objects))
+    found = WholeObjectMaps(offering([herd]), zoomed).offer(record(0, [0]), earlier).boxes
+    assert asked == [0] * zooms and not found.ignore.any()
+    assert found.boxes.tolist() == ([THING, BESIDE] if zooms else [herd])
+    assert found.scores.tolist() == ([1, 0.5] if zooms else [0.5])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from spdl_d2.seeding.resolution import can_enlarge, patches_for, typical_side
+from spdl_d2.seeding.resolution import can_enlarge, patches_for, typical_side, useful_patches
 from spdl_d2.seeding.sources.class_maps.peaks import box_peaks
 from spdl_d2.structures.records import ImageRecord
 
@@ -38,3 +38,8 @@ def test_smaller_objects_get_more_patches_up_to_the_limit():
     assert patches_for(1, 600, 1500) == 1500
     assert patches_for(np.inf, 600, 9000) == 600
     assert not can_enlarge(600, 1100)
+
+
+@pytest.mark.parametrize(("side", "patches"), [(140, 400), (420, 1800), (700, 2500)])
+def test_images_are_enlarged_beyond_their_pixels_only_so_far(side, patches):
+    assert useful_patches([ImageRecord("", "a.jpg", 0, side, side, "", [])], 14) == patches

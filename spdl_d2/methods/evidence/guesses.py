@@ -23,8 +23,9 @@ def find_guesses(
     """An image's boxes of its `unknown` classes. None lies on a `mined` box or a better guess."""
     peaks, taken, guesses = regions.scores.max(axis=0), mined.sure().boxes, []
     for label in sorted((x for x in unknown if peaks[x] >= LEAST_SCORE), key=lambda x: -peaks[x]):
-        own = regions.boxes[:, label], regions.scores[:, label]
-        found = pick_objects(*own, label, _OBJECT_SHARE, least=LEAST_SCORE, nms_iou=nms_iou)
+        boxes, scores = regions.boxes[:, label], regions.scores[:, label]
+        is_clear = scores >= max(_OBJECT_SHARE * peaks[label], LEAST_SCORE)
+        found = pick_objects(boxes, scores, label, is_clear, nms_iou)
         found = found[iou_xyxy(found.boxes, taken).max(axis=1, initial=0) < _SAME_OBJECT_IOU]
         taken = np.concatenate([taken, found.sure().boxes])
         guesses.append(found)

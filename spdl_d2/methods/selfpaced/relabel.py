@@ -5,8 +5,7 @@ has learnt of the class from all images. That includes objects which the seed bo
 for one. The tags rule out the other classes, and the seed boxes keep the edges from drifting.
 """
 
-from functools import partial
-
+import numpy as np
 from detectron2.config import CfgNode
 
 from ...seeding.choose import pick_objects
@@ -35,10 +34,11 @@ class Relabel(Protocol):
 
     def mine(self, image: ScoredImage) -> ScoredBoxes:
         boxes, scores = image.regions.boxes, image.regions.scores
-        pick = partial(
-            pick_objects, share=self.object_share, least=_LEAST_OBJECT_SCORE, nms_iou=self.nms_iou
-        )
-        found = [pick(boxes[:, tag], scores[:, tag], tag) for tag in image.tags]
+        is_clear = scores >= np.maximum(self.object_share * scores.max(0), _LEAST_OBJECT_SCORE)
+        found = [
+            pick_objects(boxes[:, tag], scores[:, tag], tag, is_clear[:, tag], self.nms_iou)
+            for tag in image.tags
+        ]
         return snap_to_seeds(ScoredBoxes.join(found), image.first_boxes.sure())
 
     def select(self, candidates: Selection, state: Round) -> Selection:

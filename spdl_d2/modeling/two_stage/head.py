@@ -6,11 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from ..box_ops import gather_rows
-from .crops import random_crops
+from .crops import choose_aims, random_crops
 from .dense import DenseHead, cell_centers
 from .dense_loss import DenseTargets, dense_loss
 from .regions import RegionRefiner, apply_deltas, region_loss, sample_rois
 
+# That a crop is placed on an object. In a large map it would often miss a small one, and it would
+# never hold a large one whole.
+_AIMED_ODDS = 0.7
 _REGION_SCORE_SHARE = 0.8  # The region head's exponent in the geometric mean of the two scores.
 _REGION_BOX_SHARE = 0.65  # The heads err differently, so a mean of their boxes beats either.
 
@@ -60,7 +63,8 @@ class TwoStageHead(nn.Module):
             targets: their boxes, in the cells of the whole maps, on the CPU.
             dtype: of the crops.
         """
-        crops = random_crops(features, self.crop_size, self.zooms, dtype)
+        aims = choose_aims(targets, _AIMED_ODDS)
+        crops = random_crops(features, self.crop_size, self.zooms, dtype, aims)
         targets = crops.apply_targets(targets).to(crops.features.device)
         logits, boxes = self.dense(crops.features)
         rois = sample_rois(logits, boxes, targets, self.crop_size)

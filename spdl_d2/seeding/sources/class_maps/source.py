@@ -24,7 +24,7 @@ class ClassMaps(Source):
 
     def __init__(self, context: Context, images: TaggedSet, *, small: bool = False) -> None:
         self._context, self._small = context, small
-        self._classifier = on_main_rank(lambda: self._learn(images)).to(context.model.device)
+        self.classifier = on_main_rank(lambda: self._learn(images)).to(context.model.device)
 
     def _learn(self, images: TaggedSet) -> Tensor:
         options = self._context.cfg.SPDL.FIRST_BOXES
@@ -45,7 +45,7 @@ class ClassMaps(Source):
 
     def maps(self, record: ImageRecord) -> np.ndarray:
         """(tags, H, W)."""
-        return class_maps(self._classifier, self._context.features(record), record.tags)
+        return class_maps(self.classifier, self._context.features(record), record.tags)
 
     def offer(self, record: ImageRecord, earlier: ScoredBoxes) -> Offer:
         maps = self.maps(record) if record.tags else ()

@@ -1,4 +1,4 @@
-"""Without the object prior: zoom in on each tag's blobs, and split them into objects."""
+"""Zoom in on each tag's blobs, and split them into objects."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from ....modeling.inputs import crop_window, read_record
 from ....structures.boxes import ScoredBoxes, area_xyxy, inside_xyxy, nms_xyxy
 from ....structures.records import ImageRecord, TaggedSet
 from ....utils.passes import on_main_rank
-from ..base import Context, Offer
+from ..base import Context, Offer, Source
 from . import affinity
 from .blobs import Blobs, class_maps, find_blobs, upsample
 from .head_weights import choose_head_weights
@@ -74,11 +74,13 @@ def _as_boxes(blobs: Sequence[Blobs], tag: int) -> tuple[ScoredBoxes, np.ndarray
     return ScoredBoxes(boxes, np.full(len(boxes), tag), masses / areas * shares), shares
 
 
-class ZoomedClassMaps(ClassMaps):
+class ZoomedClassMaps(Source):
     """Its boxes are seed boxes as they are: objects, other ways to box them, and some to ignore."""
 
-    def __init__(self, context: Context, images: TaggedSet) -> None:
-        super().__init__(context, images)
+    name = ClassMaps.name
+
+    def __init__(self, context: Context, images: TaggedSet, plain: ClassMaps) -> None:
+        self._context, self._classifier, self.maps = context, plain.classifier, plain.maps
         options, self._model = context.cfg.SPDL.FIRST_BOXES, context.model
         self._patches, self._head_weights = options.ZOOM_PATCHES, None
         if self._patches:
