@@ -25,6 +25,8 @@ SPDL:
   MIN_STEPS: 700
   PATCHES: 0
   PRECISION: float32  # As in the exported file. On a CPU, bfloat16 trains such a network no faster.
+  SOLVER:
+    DISTILL_WEIGHT: 3.0
   BACKBONE:
     CONVNET: mobilenetv4_conv_small
     WEIGHTS: timm/mobilenetv4_conv_small.e2400_r224_in1k  # Apache-2.0.

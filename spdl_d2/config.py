@@ -208,6 +208,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.SOLVER.SPARE_DROPPED_CLASSES = False
     # Above 0, those classes, and an image's tags that got no box, are spared too. A loss of this
     # weight holds them to the last round's scores, while the layers under them move.
+    # For the small detector, it weighs the loss towards its teacher's features.
     spdl.SOLVER.DISTILL_WEIGHT = 0.0
 
     spdl.SAMPLING = CfgNode()

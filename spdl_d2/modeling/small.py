@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .inputs import Features, InputResize, Size
@@ -13,6 +13,8 @@ from .meta_arch import Input, SpdlDetector
 from .postprocessing import RegionScores
 from .two_stage.dense import DenseHead, cell_centers
 from .two_stage.dense_loss import DenseTargets, dense_loss
+
+LOOK_CHANNELS = 96  # Of the teacher's features, as `spdl_d2.small.looks` reduces them.
 
 
 class SquareResize(InputResize):
@@ -36,15 +38,25 @@ class SpdlSmall(SpdlDetector):
     Args:
         head: reads the backbone's one feature map.
         tagged_background_weight: as for `SpdlTwoStage`.
+        distill_weight: that of the loss which has each cell predict the teacher's features.
         common: the arguments of `SpdlDetector`.
     """
 
     needs_proposals = False
 
     @configurable
-    def __init__(self, *, head: DenseHead, tagged_background_weight: float, **common: Any) -> None:
+    def __init__(
+        self,
+        *,
+        head: DenseHead,
+        tagged_background_weight: float,
+        distill_weight: float,
+        **common: Any,
+    ) -> None:
         super().__init__(**common)
         self.head, self.tagged_background_weight = head, tagged_background_weight
+        self.distill_weight = distill_weight
+        self.to_looks = nn.Linear(head.reduce.in_features, LOOK_CHANNELS)  # Only for training.
         ((self._level, self._stride),) = self.strides.items()
 
     @classmethod
@@ -55,10 +67,11 @@ class SpdlSmall(SpdlDetector):
             "resize": SquareResize(**vars(common["resize"])),
             "head": DenseHead(channels, cfg.MODEL.ROI_HEADS.NUM_CLASSES, options.CHANNELS),
             "tagged_background_weight": options.TAGGED_BACKGROUND_WEIGHT,
+            "distill_weight": cfg.SPDL.SOLVER.DISTILL_WEIGHT,
         }
 
     def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
-        """The images must have one size."""
+        """The images must have one size, and each (H, W, LOOK_CHANNELS) "looks" for its cells."""
         pixels = torch.stack([image["image"] for image in batched_inputs])
         maps = self.embed(pixels.contiguous(memory_format=torch.channels_last))[self._level]
         with self.autocast():
@@ -66,7 +79,11 @@ class SpdlSmall(SpdlDetector):
         targets = DenseTargets.from_inputs(
             batched_inputs, self._stride, logits.shape[2], self.tagged_background_weight
         )
-        return dense_loss(logits, boxes, cell_centers(maps), targets.to(self.device))
+        wanted = torch.stack([image["looks"] for image in batched_inputs]).to(self.device)
+        looks = F.normalize(self.to_looks(maps.permute(0, 2, 3, 1).float()), dim=3)
+        distances = (1 - (looks * wanted).sum(3)) * (is_taught := wanted.any(3))
+        distilled = {"loss_looks": self.distill_weight * distances.sum() / is_taught.sum().clamp(1)}
+        return dense_loss(logits, boxes, cell_centers(maps), targets.to(self.device)) | distilled
 
     def score_regions(
         self, features: Features, proposals: Tensor | None, size: Size, *, testing: bool = False

@@ -27,6 +27,7 @@ from ..utils.passes import map_network
 from ..utils.spool import Spool
 from ..utils.threads import progress, read_ahead
 from .lessons import SIDE_UNIT, choose_side, teacher_labels
+from .looks import no_looks, teacher_looks
 from .scenes import Scenes
 
 logger = logging.getLogger(__name__)
@@ -146,7 +147,8 @@ def _teach(
         f"{len(held_out)} more are held out."
     )
     steps = steps_for(len(seen), cfg.SOLVER.IMS_PER_BATCH, cfg.SPDL.EPOCHS, cfg.SPDL.MIN_STEPS)
-    model = _train(cfg, folder, Scenes(cfg, seen_records, seen_labels), steps, on_step)
+    looks = teacher_looks(teacher, seen_records) if cfg.SPDL.SOLVER.DISTILL_WEIGHT else no_looks
+    model = _train(cfg, folder, Scenes(cfg, seen_records, seen_labels, looks), steps, on_step)
     detector = Detector(model, classes, [np.inf] * len(classes))
     _write_thresholds(folder, detector, records, labels, held_out)
     folder.finish(model.state_dict())

@@ -8,11 +8,14 @@ import torch
 from spdl_d2 import Predictor, ScoredBoxes, SpdlError, evaluate, export_onnx
 from spdl_d2.config_files import load_config
 from spdl_d2.evaluation.thresholds import thresholds_from_boxes
+from spdl_d2.modeling.small import LOOK_CHANNELS
+from spdl_d2.readers.images import read_image
 from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.runs.renaming import rename_class
 from spdl_d2.runs.run import Run
 from spdl_d2.runs.small import find_small
 from spdl_d2.small.lessons import choose_side, teacher_labels
+from spdl_d2.small.looks import looks_at, teacher_looks
 from spdl_d2.small.scenes import Scenes
 from spdl_d2.small.training import ensure_small
 from tests.helpers import assert_same_model, read_json, record, write
@@ -114,10 +117,16 @@ def test_a_threshold_lies_between_the_hits_and_the_false_alarms():
     assert thresholds_from_boxes(found, given, 2) == [0.3, 0.3]
 
 
+def colours_as_looks(record):
+    """The first two channels say where the red and the blue squares are."""
+    rgb = read_image(record.file_name).astype(int)
+    return np.pad(rgb[..., [0, 2]] - rgb[..., [1]] > 128, [(0, 0), (0, 0), (0, LOOK_CHANNELS - 2)])
+
+
 def scenes_of(teacher, *settings):
     cfg = load_config("Base-Small", ["INPUT.MIN_SIZE_TEST", 128, *settings])
     records = teacher.records()
-    scenes = Scenes(cfg, records, [true_boxes(x.file_name) for x in records])
+    scenes = Scenes(cfg, records, [true_boxes(x.file_name) for x in records], colours_as_looks)
     return [scene for step in range(6) for scene in scenes(step)]
 
 
@@ -131,6 +140,27 @@ def test_a_scenes_boxes_cover_its_objects_and_nothing_else(teacher):
                 assert shown[y1 + 4 : max(y2 - 4, 0), x1 + 4 : max(x2 - 4, 0)].all()
                 near[max(y1 - 4, 0) : y2 + 4, max(x1 - 4, 0) : x2 + 4] = True
             assert not shown[~near].any()
+
+
+def test_each_cell_of_a_scene_has_the_look_of_what_it_shows(teacher):
+    scenes = scenes_of(teacher)
+    pixels = torch.stack([x["image"][:, 8::16, 8::16].permute(1, 2, 0) for x in scenes]).int()
+    shown = pixels[..., [0, 2]] - pixels[..., [1]] > 50
+    taught = torch.stack([x["looks"][..., :2] for x in scenes]) > 0
+    assert (shown & taught).sum() > 0.9 * (shown | taught).sum() > 100
+
+
+def test_the_teachers_looks_are_unit_vectors_that_tell_its_objects_apart(teacher):
+    records = teacher.records()
+    looks = list(map(teacher_looks(teacher, records), records[:8]))
+    assert all(np.allclose(np.linalg.norm(x, axis=2), 1, atol=0.01) for x in looks)
+    by_class = [[], []]
+    for own, image in zip(looks, records, strict=False):
+        boxes = true_boxes(image.file_name).scaled(1 / image.scale)
+        for (x, y), label in zip(boxes.boxes.reshape(-1, 2, 2).mean(1), boxes.classes, strict=True):
+            by_class[label].append(looks_at(own, x[None], y[None])[0, 0].astype(float))
+    red, blue = map(np.array, by_class)
+    assert min((red @ red.T).mean(), (blue @ blue.T).mean()) > (red @ blue.T).mean() + 0.2
 
 
 def test_a_handed_class_is_never_mirrored(teacher, monkeypatch):

@@ -12,7 +12,7 @@ from ...errors import SpdlError
 from ..weights import load_exactly
 from .hub import read_pretrained
 
-_LEVEL, _STRIDE = "merged", 16
+_LEVEL, STRIDE = "merged", 16
 _LAST_THREE_SCALES = (2, 3, 4)  # Of the strides 8, 16 and 32.
 
 
@@ -38,11 +38,11 @@ class MobileBackbone(Backbone):
         self.middle, self.coarse = nn.Conv2d(middle, channels, 1), nn.Conv2d(coarse, channels, 1)
         self._out_features = [_LEVEL]
         self._out_feature_channels = {_LEVEL: channels}
-        self._out_feature_strides = {_LEVEL: _STRIDE}
+        self._out_feature_strides = {_LEVEL: STRIDE}
 
     @property
     def size_divisibility(self) -> int:
-        return 2 * _STRIDE
+        return 2 * STRIDE
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         fine, middle, coarse = self.body(images)
