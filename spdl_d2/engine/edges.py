@@ -11,7 +11,7 @@ from ..data.source import ImageSource
 from ..methods.scorer import Scorer, map_scorers
 from ..modeling.edges import edge_loss, jitter_boxes
 from ..modeling.meta_arch import SpdlDetector
-from ..structures.boxes import ScoredBoxes, area_xyxy, iou_xyxy
+from ..structures.boxes import ScoredBoxes, area_xyxy
 from ..structures.records import ImageRecord
 from ..utils.passes import on_main_rank
 from ..utils.spool import Spool
@@ -23,8 +23,9 @@ _IMAGES_A_STEP, _BOXES_AN_IMAGE = 6, 4
 _FEWEST_STEPS, _STEPS_A_BOX = 20, 1.0
 _JITTER = 0.16
 _LEARNING_RATE = 0.002
-# On an object with edges, refining a box again hardly moves it. So many images are tried.
-_SETTLED_IOU, _TRIED_IMAGES = 0.92, 24
+# The share of the sides that may move outwards by more than a patch. Features spread beyond their
+# object, so a box that was made from them is seldom so much too small.
+_MOST_STRAYS = 1 / 6
 Example = tuple[Tensor, Tensor, Tensor]  # Pixels, features, and xyxy boxes in fractions.
 
 
@@ -89,27 +90,24 @@ def refine_seeds(
 ) -> Sequence[ScoredBoxes]:
     """The seeds with their sure boxes on the pixels' edges.
 
-    Where objects have no clear edges, each pass moves their boxes further. The detector would
-    learn the moved ones and move them again, so there the refiner is switched off after this. And
-    there a side only moves inwards, since an edge further out is that of something else.
+    Where objects have no clear edges, the refiner takes those of what lies around them. There a
+    side only moves inwards, and the refiner is switched off for the rest of the run.
     """
 
-    def refined(images: Sequence[ImageRecord], own: Sequence[ScoredBoxes]) -> Sequence[ScoredBoxes]:
-        def visit(indices: list[int], scorer: Scorer) -> list[ScoredBoxes]:
-            found = [own[index] for index in indices]
-            return scorer.refine_boxes(found, [~(x.candidate | x.ignore) for x in found])
+    def visit(indices: list[int], scorer: Scorer) -> list[ScoredBoxes]:
+        found = [seeds[index] for index in indices]
+        return scorer.refine_boxes(found, [~(x.candidate | x.ignore) for x in found])
 
-        return map_scorers(model, source, images, visit, "Edges")
+    def strays(rough: ScoredBoxes, moved: ScoredBoxes, record: ImageRecord) -> np.ndarray:
+        outwards = (moved.boxes - rough.boxes)[~(rough.candidate | rough.ignore)] * [-1, -1, 1, 1]
+        return outwards > model.resize.unit * record.width / model.input_size(record)[1]
 
-    rough, seeds = seeds, refined(records, seeds)
-    rows = range(0, len(seeds), -(-len(seeds) // _TRIED_IMAGES))
-    best = [seeds[row].without_candidates().sure().best_per_class() for row in rows]
-    pairs = zip(best, refined([records[row] for row in rows], best), strict=True)
-    ious = np.concatenate([iou_xyxy(x.boxes, y.boxes).diagonal() for x, y in pairs])
-    if model.edges and len(ious) and ious.mean() < _SETTLED_IOU:
+    refined = map_scorers(model, source, records, visit, "Edges")
+    is_stray = np.concatenate(list(map(strays, seeds, refined, records)))
+    if model.edges and is_stray.sum() > _MOST_STRAYS * is_stray.size:
         model.edges.switch_off()
-        return Spool(map(_within, seeds, rough))
-    return seeds
+        return Spool(map(_within, refined, seeds))
+    return refined
 
 
 def _within(found: ScoredBoxes, limits: ScoredBoxes) -> ScoredBoxes:

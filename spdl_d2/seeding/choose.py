@@ -63,7 +63,7 @@ WEIGHTS = Weights(
         "tuned_prior": 1.0,
         "unlike_negatives": 0.8,
         "class_maps": 0.3,
-        "whole_object_maps": 0.6,
+        "whole_object_maps": 0.9,
         "sam": 0.5,
     },
     powers={"objectness": 1.0, "fit": 1.0, "borne_fit": 0.0, "size": 0.3, "singleness": 0.2},

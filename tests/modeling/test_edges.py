@@ -114,9 +114,14 @@ def test_a_refiner_that_is_switched_off_moves_nothing():
     assert (refiner(*inputs, 2) - boxes).abs().max() < 0.002
 
 
-def test_where_boxes_do_not_settle_their_sides_only_move_inwards(record, monkeypatch):
+@pytest.mark.parametrize(
+    ("shift", "box", "is_on"), [(0.025, [44, 33, 104, 93], True), (0.25, [80, 60, 100, 90], False)]
+)
+def test_a_refiner_that_strays_only_moves_sides_inwards_and_is_switched_off(
+    record, monkeypatch, shift, box, is_on
+):
     model = tiny_model(config="default").eval()
-    monkeypatch.setattr(model.edges, "forward", lambda *inputs: inputs[2] + 0.05)
+    monkeypatch.setattr(model.edges, "forward", lambda *inputs: inputs[2] + shift)
     source, seeds = ImageSource(model.resize, None, None, 0), [ScoredBoxes([SQUARE], [0], [1])]
     (found,) = refine_seeds(model, source, [record], seeds)
-    assert found.boxes.round().tolist() == [[48, 36, 100, 90]]
+    assert found.boxes.round().tolist() == [box] and model.edges.predict.weight.any() == is_on

@@ -167,4 +167,4 @@ def test_only_a_blob_that_is_not_one_object_is_zoomed(objects, zooms):
     found = WholeObjectMaps(offering([herd]), zoomed).offer(record(0, [0]), earlier).boxes
     assert asked == [0] * zooms and not found.ignore.any()
     assert found.boxes.tolist() == ([THING, BESIDE] if zooms else [herd])
-    assert found.scores.tolist() == ([1, 0.5] if zooms else [0.5])
+    assert found.scores.tolist() == pytest.approx([1, 0.3] if zooms else [0.3])

@@ -12,7 +12,7 @@ from ..base import Offer, Source
 _LEAST_AGREEMENT, _COMPARED_IMAGES = 0.4, 48
 _CLEAR_SCORE = 0.6  # Of an object, and of a blob.
 _INSIDE_SHARE = 0.7
-_UNSURE_SCORE = 0.5  # Of a blob that is not zoomed, and of a zoomed one's other boxes.
+_UNSURE_SCORE = 0.3  # Of a blob that is not zoomed, and of a zoomed one's other boxes.
 
 
 def shows_whole_objects(maps: Source, prior: Source, records: Sequence[ImageRecord]) -> bool:
