@@ -39,7 +39,7 @@ class WholeObjectMaps(Source):
 
         def held(tag: int) -> int:
             own = blobs.boxes[(blobs.classes == tag) & (blobs.scores > _CLEAR_SCORE)]
-            return (inside_xyxy(objects, own).max(axis=1, initial=0) > _INSIDE_SHARE).sum()
+            return int((inside_xyxy(objects, own).max(axis=1, initial=0) > _INSIDE_SHARE).sum())
 
         unclear = [tag for tag in record.tags if held(tag) != 1]
         blobs = blobs[~np.isin(blobs.classes, unclear)]
