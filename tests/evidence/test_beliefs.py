@@ -107,7 +107,7 @@ def test_untagged_images_get_the_classes_that_they_plainly_show_and_are_never_ne
 def test_guesses_avoid_taken_objects_and_enter_as_the_tags_of_their_class_would():
     regions = regions_of([[0.9, 0.8, 0.0, 0.0], [0.0, 0.0, 0.6, 0.5], [0.0, 0.0, 0.0, 0.1]])
     guesses = find_guesses(regions, [1, 2, 3], regions.top_boxes([0]), nms_iou=0.4)
-    assert guesses.classes.tolist() == [2]
+    assert guesses.classes.tolist() == [2, 3] and guesses.ignore.tolist() == [False, True]
     mined = [boxes((LEFT, 2, score)) for score in (0.5, 0.7, 0.9)]
     admitted = [len(reaching(guesses, admission_bars(mined, x, 4))) for x in (0.5, 0.9)]
     assert admitted == [0, 1]
