@@ -77,6 +77,11 @@ READINGS = {
 }
 
 
+def near_best(scores: np.ndarray, share: float, least: float) -> np.ndarray:
+    """Which of (N,) or (N, K) scores have `share` of their class's best, and `least` too."""
+    return scores >= np.maximum(share * scores.max(axis=0), least)
+
+
 def pick_objects(
     boxes: np.ndarray,
     scores: np.ndarray,

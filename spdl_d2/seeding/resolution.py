@@ -12,7 +12,7 @@ _ENLARGEMENTS = ((1.25, 9), (4.75, 3))
 _SEED_QUANTILE = 0.25
 _LEAST_GAIN = 2  # Fewer than so many times the patches are not worth a second pass.
 # A transformer sees a small object better enlarged, even with no new pixels: up to twice a side.
-# That gains less than real detail does, so it is worth only so many patches.
+# Time grows with the patches, so enlarging stops at so many.
 _MOST_UPSCALING, _MOST_UPSCALED_PATCHES = 4, 1800
 
 

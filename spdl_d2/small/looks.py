@@ -1,6 +1,6 @@
 """How the teacher's backbone sees each place of an image. The small detector learns to say that.
 
-A few hundred boxes teach a network little. These targets teach it at every cell, at no cost.
+A few hundred boxes teach a network little. These targets teach it at every cell.
 """
 
 from collections.abc import Callable, Sequence

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...seeding.choose import pick_objects
+from ...seeding.choose import near_best, pick_objects
 from ...structures.boxes import Regions, ScoredBoxes, iou_xyxy
 
 LEAST_SCORE = 0.2  # Below this, the detector has not found a class.
@@ -24,7 +24,7 @@ def find_guesses(
     peaks, taken, guesses = regions.scores.max(axis=0), mined.sure().boxes, []
     for label in sorted((x for x in unknown if peaks[x] >= LEAST_SCORE), key=lambda x: -peaks[x]):
         boxes, scores = regions.boxes[:, label], regions.scores[:, label]
-        is_clear = scores >= max(_OBJECT_SHARE * peaks[label], LEAST_SCORE)
+        is_clear = near_best(scores, _OBJECT_SHARE, LEAST_SCORE)
         found = pick_objects(boxes, scores, label, is_clear, nms_iou)
         found = found[iou_xyxy(found.boxes, taken).max(axis=1, initial=0) < _SAME_OBJECT_IOU]
         taken = np.concatenate([taken, found.sure().boxes])

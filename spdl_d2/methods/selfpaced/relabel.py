@@ -5,10 +5,9 @@ has learnt of the class from all images. That includes objects which the seed bo
 for one. The tags rule out the other classes, and the seed boxes keep the edges from drifting.
 """
 
-import numpy as np
 from detectron2.config import CfgNode
 
-from ...seeding.choose import pick_objects
+from ...seeding.choose import near_best, pick_objects
 from ...structures.boxes import ScoredBoxes, iou_xyxy, vote_xyxy
 from ..base import Selection
 from .protocols import Protocol, Round, ScoredImage, register_protocol
@@ -34,7 +33,7 @@ class Relabel(Protocol):
 
     def mine(self, image: ScoredImage) -> ScoredBoxes:
         boxes, scores = image.regions.boxes, image.regions.scores
-        is_clear = scores >= np.maximum(self.object_share * scores.max(0), _LEAST_OBJECT_SCORE)
+        is_clear = near_best(scores, self.object_share, _LEAST_OBJECT_SCORE)
         found = [
             pick_objects(boxes[:, tag], scores[:, tag], tag, is_clear[:, tag], self.nms_iou)
             for tag in image.tags
