@@ -8,7 +8,6 @@ from detectron2.modeling import build_backbone, build_model
 from spdl_d2 import Predictor, SpdlError
 from spdl_d2.config_files import load_config
 from spdl_d2.modeling.backbones import convnets, hub
-from spdl_d2.modeling.backbones.packed_linear import PackedLinear
 from tests.helpers import ROOT, TINY, slim_convnet
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 64}
@@ -139,14 +138,3 @@ def test_a_model_that_is_no_vit_is_refused(tmp_path):
 def test_a_mistyped_path_is_reported_as_a_path(path):
     with pytest.raises(SpdlError, match="there is no file or folder"):
         backbone(path)
-
-
-@torch.no_grad()
-def test_a_packed_layer_follows_its_weights():
-    layer, rows = PackedLinear(32, 48).bfloat16().requires_grad_(False), torch.randn(2, 7, 32)
-    for _ in range(2):
-        expected = rows @ layer.weight.float().T + layer.bias
-        torch.testing.assert_close(layer(rows.bfloat16()).float(), expected, atol=0.03, rtol=0)
-        activated = layer(rows.bfloat16(), gelu=True).float()
-        torch.testing.assert_close(activated, torch.nn.GELU()(expected), atol=0.03, rtol=0)
-        layer.load_state_dict(torch.nn.Linear(32, 48).state_dict())

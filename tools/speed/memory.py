@@ -1,7 +1,7 @@
-"""The peak memory of `train`, `label`, `report` and `review` on many images, beside a few.
+"""The time and peak memory of each command and each view of the review page, on many images.
 
 The images are small and drawn, and the backbone is tiny and random, so that nearly all that grows
-is what a command holds of each image. Linux only.
+is what a command does and holds for each image. A few images are the peer. Linux only.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, build_opener
@@ -23,7 +24,7 @@ from tabulate import tabulate
 
 from spdl_d2.utils.command import as_command
 
-from .peers import Cost, cost_of, run_python
+from .peers import cost_of, run_python
 
 SIDE, CLASSES = 42, 20
 TINY_RECIPE = {
@@ -74,7 +75,8 @@ def draw_images(folder: Path, count: int) -> None:
             table.writerow([f"{index:07}.jpg", ";".join(f"colour {x}" for x in labels)])
 
 
-def review(run: Path) -> Cost:
+def review(run: Path) -> dict[str, Sequence[float]]:
+    """The cost of the whole visit, and the seconds until it starts and for each request."""
     began = time.perf_counter()
     command = [sys.executable, "-u", "-m", "spdl_d2", "review", str(run), "--port", "0"]
     server = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
@@ -82,29 +84,37 @@ def review(run: Path) -> Cost:
     try:
         words = (word for line in server.stdout for word in line.split())
         address = next(word for word in words if word.startswith("http://127.0.0.1:"))
+        times = [began, time.perf_counter()]
         for request in REQUESTS:
             with build_opener(ProxyHandler({})).open(address + request) as answer:
                 json.load(answer)
+            times.append(time.perf_counter())
     finally:
         os.kill(server.pid, signal.SIGTERM)
-    return cost_of(server, began)[1]
+    steps = zip(("start", *REQUESTS), np.diff(times), strict=True)
+    return {"review": cost_of(server, began)[1], **{f"review: {x}": [y] for x, y in steps}}
 
 
-def measure(count: int, scratch: Path) -> dict[str, Cost]:
+def measure(count: int, scratch: Path) -> dict[str, Sequence[float]]:
     images, run, spdl = scratch / "images", scratch / "run", ("-m", "spdl_d2")
     draw_images(images, count)
     settings = [word for pair in TINY_RECIPE.items() for word in pair]
     commands = {
+        "check": ("check", images),
         "train": ("train", images, "--out", run, *settings),
         "label": ("label", run, "--out", scratch / "labels"),
         "label --hardest": ("label", run, "--out", scratch / "hardest", "--hardest", 50),
         "report": ("report", run),
+        "models": ("models", run),
+        "predict": ("predict", run, images, "--out", scratch / "predicted"),
+        "eval": ("eval", run, images),
+        "export": ("export", run, "--out", scratch / "model.onnx"),
     }
-    costs = {}
+    costs: dict[str, Sequence[float]] = {}
     for name, words in commands.items():
         costs[name] = run_python(*spdl, *words, SPDL_CACHE=str(scratch / "cache"))
         print(f"{name}, {count} images: {costs[name]}", file=sys.stderr)
-    return costs | {"review": review(run)}
+    return costs | review(run)
 
 
 if __name__ == "__main__":

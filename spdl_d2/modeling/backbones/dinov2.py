@@ -15,7 +15,6 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from ..attention import attend
-from .packed_linear import PackedLinear
 
 MIXED_LAYERS = "mixed_layers"
 _MIXED_DEPTHS = (0.5, 0.75, 1.0)  # As shares of the backbone's depth.
@@ -29,9 +28,9 @@ class _Block(nn.Module):
         super().__init__()
         self.heads, self.head_width = heads, width // heads
         self.norm1, self.norm2 = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
-        self.qkv, self.proj = PackedLinear(width, 3 * width), PackedLinear(width, width)
-        self.fc1 = PackedLinear(width, mlp_ratio * width)
-        self.fc2 = PackedLinear(mlp_ratio * width, width)
+        self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.fc1 = nn.Linear(width, mlp_ratio * width)
+        self.fc2 = nn.Linear(mlp_ratio * width, width)
         self.scale1, self.scale2 = nn.Parameter(torch.ones(width)), nn.Parameter(torch.ones(width))
 
     def forward(self, tokens: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -48,7 +47,7 @@ class _Block(nn.Module):
         else:
             attended = attend(query, key, value, mask)
         tokens = tokens.addcmul(self.scale1, self.proj(attended.transpose(1, 2).flatten(2)))
-        tokens = tokens.addcmul(self.scale2, self.fc2(self.fc1(self.norm2(tokens), gelu=True)))
+        tokens = tokens.addcmul(self.scale2, self.fc2(F.gelu(self.fc1(self.norm2(tokens)))))
         return tokens, query, key
 
 
