@@ -77,6 +77,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.CONTINUE.MODEL = -1
     # Every phase then takes this share of its usual steps.
     spdl.CONTINUE.LENGTH = 0.6
+    # Seed a class anew where given boxes contradict that run's labels of it.
+    spdl.CONTINUE.RESEED = True
 
     spdl.TILES = CfgNode()
     # The backbone sees an input of more patches than this in tiles. 0 never does.

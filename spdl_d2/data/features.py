@@ -12,8 +12,8 @@ from ..modeling.weights import weights_digest
 from ..structures.records import ImageRecord
 from ..utils.cache import Arrays, Cache
 
-# On a CPU the system's file cache serves the rest nearly as fast, so a small share is enough.
-_CPU_MEMORY_BYTES = 64e6
+# A few hundred images. On a CPU, the system's file cache serves the rest at a millisecond each.
+_CPU_MEMORY_BYTES = 400e6
 _GPU_MEMORY_SHARE = 0.5  # Of what is free.
 _OTHER_DEVICE_BYTES = 1e9
 

@@ -88,7 +88,7 @@ def stale_classes(cfg: CfgNode, images: TaggedSet) -> set[int]:
     origin = continued_model(cfg)
     before, now = asked_extents(origin.asked_config()), asked_extents(cfg)
     resized = {x for x, name in enumerate(images.classes) if before.get(name) != now.get(name)}
-    return resized | contradicted_classes(origin, images)
+    return resized | (contradicted_classes(origin, images) if cfg.SPDL.CONTINUE.RESEED else set())
 
 
 def inherited_extents(cfg: CfgNode, images: TaggedSet) -> list[ClassExtent]:

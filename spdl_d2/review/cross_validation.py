@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.continuing import contradicted_classes
 from ..engine.retraining import Progress, detect_cached, retraining_settings, trial_detections
 from ..inference.detector import load_detector
 from ..runs.correction_file import Corrections
@@ -107,6 +108,8 @@ class CrossValidation:
         """Each trial's detections are stored at once, so that no kill makes it run again."""
         run, detections = self._run, self._stored_trials(model)
         settings, folds = retraining_settings(run, self._images), split_into_folds(self._records)
+        # One odd image may outvote a fold's others. The model was not seeded anew for that.
+        settings["SPDL.CONTINUE.RESEED"] = bool(contradicted_classes(run.first, self._images))
         skipped = sum(all(record.name in detections for record in fold) for fold in folds)
         for number, fold in list(enumerate(folds))[skipped:]:
 

@@ -46,4 +46,5 @@ FORMAT_1_VALUES: dict[str, Any] = {
     "SPDL.BACKBONE.LR_FACTOR": 1.0,
     "SPDL.SOLVER.DISTILL_WEIGHT": 0.0,
     "SPDL.HOLD_OUT": False,
+    "SPDL.CONTINUE.RESEED": True,
 }

@@ -7,7 +7,12 @@ import pytest
 
 from spdl_d2 import evaluate
 from spdl_d2.config_files import apply_settings
-from spdl_d2.engine.continuing import continuing_config, inherited_seeds
+from spdl_d2.engine.continuing import (
+    continuing_config,
+    contradicted_classes,
+    inherited_seeds,
+    stale_classes,
+)
 from spdl_d2.engine.retraining import retraining_settings
 from spdl_d2.review import cross_validation, models, retraining
 from spdl_d2.review.retraining import Retraining
@@ -103,6 +108,26 @@ def test_each_model_is_judged_on_images_whose_boxes_its_trial_lacked(run, monkey
     assert "learnt from all of your corrections" in summary()
     correct(run.first, names[0], (BOX, 0))
     assert "you have changed the corrections of 1 image." in summary()
+
+
+def test_no_trial_seeds_a_class_anew_that_the_model_kept(run, monkeypatch):
+    contradicted, stale = set(), set()
+
+    def trial(_, images, settings, wanted, ___):
+        cfg = continuing_config(run.first)
+        apply_settings(cfg, settings)
+        contradicted.update(contradicted_classes(run.first, images))
+        stale.update(stale_classes(cfg, images))
+        return [boxes()] * len(wanted)
+
+    monkeypatch.setattr(cross_validation, "trial_detections", trial)
+    pairs = zip(run.first.records(), run.first.labels(), strict=True)
+    birds = [(x.name, y[y.classes == 0].best_per_class()) for x, y in pairs if 0 in y.classes]
+    for (name, found), iou in zip(birds, [0.05, 0.7, 0.7, 0.7], strict=False):
+        x1, y1, x2, y2 = found.boxes[0].tolist()
+        correct(run.first, name, ([x1, y1, x1 + iou * (x2 - x1), y2], 0))
+    retrained(Retraining(Workspace(run)))
+    assert contradicted == {0} and not stale
 
 
 def test_a_model_can_be_used_while_it_is_judged_and_no_trial_runs_twice(run, monkeypatch):
