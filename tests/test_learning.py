@@ -11,6 +11,7 @@ from spdl_d2.config_files import load_config
 from spdl_d2.runs.extents import read_extents
 from spdl_d2.runs.folder import ModelFolder
 from spdl_d2.runs.run import open_model
+from spdl_d2.seeding.sources.negatives import UnlikeNegatives
 from spdl_d2.structures.boxes import iou_xyxy
 from tests.helpers import python, read_json, write
 
@@ -47,6 +48,17 @@ def test_a_flaw_is_boxed_and_not_the_object_that_the_negatives_share(tmp_path):
     boxes = draw_plates(tmp_path / "plates/stain", 14, flawed=True)
     spdl_d2.train(tmp_path / "plates", tmp_path / "run", settings=BRIEF)
     assert share_boxed(tmp_path / "run", boxes, 1) > 0.85
+
+
+def test_negatives_of_other_scenes_offer_no_boxes_and_rule_out_none(tmp_path, monkeypatch):
+    boxes, random = draw_plates(tmp_path / "set/plate", 14, flawed=False), np.random.default_rng(0)
+    (tmp_path / "set/background").mkdir()
+    for side in range(3, 9):
+        colours = Image.fromarray(random.integers(256, size=(side, side, 3), dtype=np.uint8))
+        colours.resize((224, 224)).save(tmp_path / f"set/background/{side}.png")
+    monkeypatch.delattr(UnlikeNegatives, "offer")
+    spdl_d2.train(tmp_path / "set", tmp_path / "run", settings=BRIEF)
+    assert share_boxed(tmp_path / "run", boxes, 0) > 0.85
 
 
 def test_one_boxed_image_that_contradicts_a_run_has_the_class_seeded_anew(tmp_path):

@@ -62,7 +62,9 @@ def open_sources(context: Context, images: TaggedSet) -> list[Source]:
         if any(record.verified for record in sample):
             sources.append(TunedPrior(context, network, sample))
         if len(negatives := [x for x in sample if x.is_negative]) >= FEWEST_NEGATIVES:
-            sources.append(UnlikeNegatives(context, negatives))
+            unlike = UnlikeNegatives(context, negatives)
+            if on_main_rank(lambda: unlike.knows_scenes_of(sample)):
+                sources.append(unlike)
     if context.sam:
         context.sam.announce([record for record in images.records if record.tags])
         sources.append(SamMasks(context, context.sam))

@@ -23,6 +23,9 @@ _PATCHES_AT_ONCE = 256
 _HELD_OUT = 12  # Negatives at most, and a fifth of them. They show how unusual a usual patch gets:
 _USUAL_QUANTILE = 0.95
 _FAINT_SHARE = 0.8  # A tag vouches for something, so this share of an image's peak always passes.
+# The median patch of a tagged image is up to 0.13 from the negatives' in sets of one part or one
+# kind of scan, and from 0.17 in photos of changing scenes.
+_SAME_SCENE_DISTANCE, _COMPARED_IMAGES = 0.15, 12
 
 
 class UnlikeNegatives(Source):
@@ -53,6 +56,12 @@ class UnlikeNegatives(Source):
         parts = patches.flatten(0, 1).split(_PATCHES_AT_ONCE)
         cosines = torch.cat([(part @ self._bank.T).amax(1) for part in parts])
         return 1 - cosines.view(patches.shape[:2]).float().cpu().numpy()
+
+    def knows_scenes_of(self, records: Sequence[ImageRecord]) -> bool:
+        """Whether the negatives show what lies around the objects. If not, anything may be new."""
+        tagged = [x for x in records if x.tags][:_COMPARED_IMAGES]
+        usual = np.median([np.median(self.distances(x)) for x in tagged])
+        return bool(usual < _SAME_SCENE_DISTANCE)
 
     def offer(self, record: ImageRecord, earlier: ScoredBoxes) -> Offer:
         if not record.tags:
