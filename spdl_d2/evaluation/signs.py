@@ -57,11 +57,12 @@ class ImageSigns:
 
 def count_separate(boxes: np.ndarray) -> int:
     """How many of the (N, 4) boxes can be taken, smallest first, with none on top of another."""
+    if len(boxes) < 2:  # Most are so, and this runs for every label of a set.
+        return len(boxes)
     boxes = boxes[np.argsort(area_xyxy(boxes), kind="stable")]
-    clash = inside_xyxy(boxes, boxes) > _APART
     kept: list[int] = []
-    for row in range(len(boxes)):
-        if not clash[kept, row].any():
+    for row, clashes in enumerate((inside_xyxy(boxes, boxes) > _APART).T.tolist()):
+        if not any(clashes[x] for x in kept):
             kept.append(row)
     return len(kept)
 
@@ -104,7 +105,7 @@ def read_signs(run: ModelFolder) -> Sequence[ImageSigns]:
         tags = [_tag_signs(record, label, scores.pop(label, 0.0), *sets) for label in shown]
         if evidence:
             heeded = evidence.present[index] | evidence.unknown[index]
-            for label in np.setdiff1d(np.flatnonzero(heeded), shown).tolist():
+            for label in sorted(set(np.flatnonzero(heeded).tolist()).difference(shown)):
                 scores[label] = max(scores.get(label, 0.0), float(evidence.doubts[index, label]))
         signs.append(ImageSigns(record, tags, untagged=scores))
     return signs

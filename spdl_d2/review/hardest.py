@@ -8,7 +8,6 @@ get their turn.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -79,8 +78,8 @@ def _lessons(image: int, signs: ImageSigns) -> Iterator[_Lesson]:
         strengths = _strengths(tag)
         kind = max(strengths, key=strengths.__getitem__)
         # The labels count too few objects, and the seed boxes too many.
-        objects = np.clip((tag.boxes + tag.objects) / 2, 1, _MOST_OBJECTS)
-        worth = np.sqrt(objects) * (_PLAIN_WORTH + strengths[kind])
+        objects = min(max((tag.boxes + tag.objects) / 2, 1), _MOST_OBJECTS)
+        worth = objects**0.5 * (_PLAIN_WORTH + strengths[kind])
         yield _Lesson(image, tag.label, kind, strengths[kind], worth)
     for label, score in signs.untagged.items():
         yield _Lesson(image, label, "untagged", score, _UNTAGGED_WORTH * score)
@@ -111,17 +110,22 @@ def rank_images(run: ModelFolder, signs: Sequence[ImageSigns] | None = None) -> 
     """
     signs, classes = signs or read_signs(run), run.classes()
     verified = verified_names(run)
-    lessons = [lesson for image, x in enumerate(signs) for lesson in _lessons(image, x)]
+    lessons: list[_Lesson] = []
+    names, digests = [], []
+    for image, own in enumerate(signs):  # They lie on disk, so they are read only once.
+        lessons += _lessons(image, own)
+        names.append(own.record.name)
+        digests.append(own.record.digest)
     images = np.array([lesson.image for lesson in lessons], int)
     labels = np.array([lesson.label for lesson in lessons], int)
     kinds = np.array([list(_KINDS).index(lesson.kind) for lesson in lessons], int)
     worths = np.array([lesson.worth for lesson in lessons], float)
     tagged = np.array([lesson.kind != "untagged" for lesson in lessons], bool)
 
-    novelty, digests = np.ones(len(signs)), np.array([x.record.digest for x in signs], bytes)
-    taken = np.array([x.record.name in verified for x in signs])
+    novelty, copies = np.ones(len(signs)), np.array(digests, bytes)
+    taken = np.array([name in verified for name in names])
     for index in np.flatnonzero(taken).tolist():
-        _discount_copies(novelty, signs, digests, index)
+        _discount_copies(novelty, signs, copies, index)
     while not taken.all():
         learnt = taken[images]
         by_class = np.bincount(labels[learnt & tagged], minlength=len(classes))
@@ -132,7 +136,7 @@ def rank_images(run: ModelFolder, signs: Sequence[ImageSigns] | None = None) -> 
         totals = novelty * np.bincount(images, gains, minlength=len(signs))
         best = int(np.where(taken, -1, totals).argmax())
         taken[best] = True
-        _discount_copies(novelty, signs, digests, best)
+        _discount_copies(novelty, signs, copies, best)
         yield Choice(best, reason(signs[best], classes) or _NO_SIGN)
 
 
@@ -141,8 +145,3 @@ def reason(signs: ImageSigns, classes: Sequence[str]) -> str:
     lessons = _lessons(0, signs)
     notable = sorted((x for x in lessons if x.strength >= NOTABLE), key=lambda x: -x.strength)
     return " ".join(_KINDS[x.kind].format(classes[x.label]) for x in notable[:2])
-
-
-def hardest_images(run: ModelFolder, count: int) -> list[int]:
-    """Up to `count` indices into `run.records()`, the image most worth correcting first."""
-    return [choice.index for choice in islice(rank_images(run), count)]

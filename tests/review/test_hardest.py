@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 
 from spdl_d2.evaluation.signs import count_separate
-from spdl_d2.review.hardest import hardest_images, rank_images
+from spdl_d2.review.hardest import rank_images
 from spdl_d2.runs.folder import ModelFolder
 from tests.helpers import ROOT
 from tests.review.runs import BOTH, LEFT, RIGHT, boxes, correct, write_run
@@ -10,6 +10,10 @@ from tests.strategies import box_arrays
 
 BIRD, CAT = boxes((LEFT, 0)), boxes((LEFT, 1))
 TWO_BIRDS = boxes((LEFT, 0), (RIGHT, 0), candidate=True)
+
+
+def hardest_images(run, count):
+    return [choice.index for choice in rank_images(run)][:count]
 
 
 def test_one_box_around_two_objects_comes_first_and_says_why(tmp_path):
