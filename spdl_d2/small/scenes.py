@@ -19,7 +19,7 @@ from ..structures.boxes import ScoredBoxes, area_xyxy
 from ..structures.records import ImageRecord
 from .looks import Looks, looks_at
 
-_SIDE = 256  # Of a scene, at most. So a step takes no longer for a detector with a larger input.
+SCENE_SIDE = 256  # At most. So a step takes no longer for a detector with a larger input.
 _ZOOMS = (0.6, 1.4)  # Against the size at which the detector sees the image.
 _MOST_STRETCH = 1.25
 _MOSAIC_ODDS = 0.4  # That a scene is four views, which shows objects among other classes.
@@ -59,7 +59,7 @@ class Scenes:
     ) -> None:
         self._cfg, self._records, self._labels, self._looks = cfg, records, labels, looks
         self._input_side: int = cfg.INPUT.MIN_SIZE_TEST
-        self._side = min(_SIDE, self._input_side)
+        self._side = min(SCENE_SIDE, self._input_side)
         self._kept_side = round(_KEPT_DETAIL * self._input_side)
         self._odds = _image_odds(labels)
         self._kept = lru_cache(_KEPT_BYTES // (3 * self._kept_side**2))(self._read)

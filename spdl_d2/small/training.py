@@ -28,7 +28,7 @@ from ..utils.spool import Spool
 from ..utils.threads import progress, read_ahead
 from .lessons import SIDE_UNIT, choose_side, teacher_labels
 from .looks import no_looks, teacher_looks
-from .scenes import Scenes
+from .scenes import SCENE_SIDE, Scenes
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 OnStep = Callable[[float], None] | None
 
 _LARGEST_SIDE = 1280  # The head's attention grows with the fourth power of it.
+_MOST_SCENES_AN_IMAGE = 3
 _MOST_TRIED = 60  # Of its training images, for its thresholds.
 _TEACHERS_KEYS = (
     *("SPDL.WHITE_LEVEL", "SPDL.OBJECTS.HANDED", "INPUT.RANDOM_FLIP"),
@@ -147,6 +148,8 @@ def _teach(
         f"{len(held_out)} more are held out."
     )
     steps = steps_for(len(seen), cfg.SOLVER.IMS_PER_BATCH, cfg.SPDL.EPOCHS, cfg.SPDL.MIN_STEPS)
+    # A scene shows only a part of a larger input, which so needs more of them.
+    steps = round(steps * np.clip((side / SCENE_SIDE) ** 2, 1, _MOST_SCENES_AN_IMAGE))
     looks = teacher_looks(teacher, seen_records) if cfg.SPDL.SOLVER.DISTILL_WEIGHT else no_looks
     model = _train(cfg, folder, Scenes(cfg, seen_records, seen_labels, looks), steps, on_step)
     detector = Detector(model, classes, [np.inf] * len(classes))
