@@ -9,7 +9,7 @@ MODEL:
   BACKBONE:
     NAME: build_spdl_mobile_backbone
   ROI_HEADS:
-    IN_FEATURES: [merged]
+    IN_FEATURES: [pretrained, merged]
     SCORE_THRESH_TEST: 0.02
     NMS_THRESH_TEST: 0.5
 INPUT:

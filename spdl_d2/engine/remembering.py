@@ -8,7 +8,6 @@ import torch
 
 from ..data.source import ImageSource
 from ..methods.scorer import Scorer, map_scorers
-from ..modeling.familiarity import MOST_LOOKS
 from ..modeling.meta_arch import SpdlDetector
 from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
@@ -16,8 +15,8 @@ from ..structures.records import ImageRecord
 _MOST_OF_A_CLASS = 4  # In one image.
 
 
-def choose_objects(labels: Mapping[int, ScoredBoxes]) -> dict[int, list[int]]:
-    """By image, rows of its sure boxes: each class gives one in turn, and so does each image."""
+def choose_objects(labels: Mapping[int, ScoredBoxes], count: int) -> dict[int, list[int]]:
+    """By image, rows of its sure boxes, `count` in all. Classes take turns, and so do images."""
     by_class: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
     for index in np.random.default_rng(0).permutation(list(labels)).tolist():
         classes = labels[index].sure().classes
@@ -30,7 +29,7 @@ def choose_objects(labels: Mapping[int, ScoredBoxes]) -> dict[int, list[int]]:
         for place, (_, index, row) in enumerate(sorted(own, key=lambda x: x[0]))
     ]
     chosen = defaultdict(list)
-    for _, index, row in sorted(ranked)[:MOST_LOOKS]:
+    for _, index, row in sorted(ranked)[:count]:
         chosen[index].append(row)
     return chosen
 
@@ -42,7 +41,9 @@ def remember_objects(
     labels: Mapping[int, ScoredBoxes],
 ) -> None:
     """`labels` are by index into `samples`. All ranks call this."""
-    if model.familiarity is None or not (chosen := choose_objects(labels)):
+    if model.familiarity is None:
+        return
+    if not (chosen := choose_objects(labels, len(model.familiarity.looks))):
         return
     records = [samples[index] for index in chosen]
     objects = [labels[index].sure()[np.array(rows)] for index, rows in chosen.items()]

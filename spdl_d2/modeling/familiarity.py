@@ -28,26 +28,26 @@ class Familiarity(nn.Module):
     """Until it has `remember`ed some objects, as in a run of an earlier release, all is familiar.
 
     Attributes:
-        looks: (MOST_LOOKS, C), each divided by the likeness to it that is familiar; then zeros.
+        looks: (`count`, C), each divided by the likeness to it that is familiar; then zeros.
         is_empty: 1 or 0.
     """
 
     looks: Tensor
     is_empty: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, count: int = MOST_LOOKS) -> None:
         super().__init__()
-        self.register_buffer("looks", torch.zeros(MOST_LOOKS, channels, dtype=torch.float16))
+        self.register_buffer("looks", torch.zeros(count, channels, dtype=torch.float16))
         self.register_buffer("is_empty", torch.ones(1, 1))
 
     def remember(self, looks: Tensor, classes: Tensor, images: Tensor) -> None:
-        """Keep up to MOST_LOOKS (N, C) looks, whose (N,) classes and images are numbers."""
+        """Keep up to `count` (N, C) looks, whose (N,) classes and images are numbers."""
         nearest = (looks @ looks.T * (images[:, None] != images)).amax(1)
         bars = torch.empty(len(looks))
         for label in classes.unique():
             bars[classes == label] = nearest[classes == label].quantile(_ODD_OBJECTS)
         scaled = looks / bars.clamp(_LEAST_BAR, _MOST_BAR)[:, None]
-        self.looks.copy_(F.pad(scaled, (0, 0, 0, MOST_LOOKS - len(looks))))
+        self.looks.copy_(F.pad(scaled, (0, 0, 0, len(self.looks) - len(looks))))
         self.is_empty.zero_()
 
     def forward(self, looks: Tensor) -> Tensor:

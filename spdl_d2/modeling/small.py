@@ -8,13 +8,17 @@ from detectron2.modeling import META_ARCH_REGISTRY
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .inputs import Features, InputResize, Size
+from .backbones.mobile import MERGED, PRETRAINED, STRIDE
+from .familiarity import MOST_LOOKS, Familiarity
+from .inputs import Features, InputBatch, InputResize, Size
 from .meta_arch import Input, SpdlDetector
 from .postprocessing import RegionScores
 from .two_stage.dense import DenseHead, cell_centers
 from .two_stage.dense_loss import DenseTargets, dense_loss
 
 LOOK_CHANNELS = 96  # Of the teacher's features, as `spdl_d2.small.looks` reduces them.
+# It remembers so many objects, or so many of each class. More would take its file past 6 MB.
+_REMEMBERED, _REMEMBERED_A_CLASS = 160, 8
 
 
 class SquareResize(InputResize):
@@ -36,7 +40,7 @@ class SpdlSmall(SpdlDetector):
     """It learns from boxes, so no method trains it; see `spdl_d2.small`.
 
     Args:
-        head: reads the backbone's one feature map.
+        head: reads the backbone's merged feature map.
         tagged_background_weight: as for `SpdlTwoStage`.
         distill_weight: that of the loss which has each cell predict the teacher's features.
         common: the arguments of `SpdlDetector`.
@@ -57,12 +61,13 @@ class SpdlSmall(SpdlDetector):
         self.head, self.tagged_background_weight = head, tagged_background_weight
         self.distill_weight = distill_weight
         self.to_looks = nn.Linear(head.reduce.in_features, LOOK_CHANNELS)  # Only for training.
-        ((self._level, self._stride),) = self.strides.items()
+        count = min(max(_REMEMBERED, _REMEMBERED_A_CLASS * head.classify.out_features), MOST_LOOKS)
+        self.familiarity = Familiarity(self.backbone.output_shape()[PRETRAINED].channels, count)
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         common, options = super().from_config(cfg), cfg.SPDL.DENSE
-        channels = common["backbone"].output_shape()[cfg.MODEL.ROI_HEADS.IN_FEATURES[0]].channels
+        channels = common["backbone"].output_shape()[MERGED].channels
         return common | {
             "resize": SquareResize(**vars(common["resize"])),
             "head": DenseHead(channels, cfg.MODEL.ROI_HEADS.NUM_CLASSES, options.CHANNELS),
@@ -73,11 +78,12 @@ class SpdlSmall(SpdlDetector):
     def losses(self, batched_inputs: list[Input]) -> dict[str, Tensor]:
         """The images must have one size, and each (H, W, LOOK_CHANNELS) "looks" for its cells."""
         pixels = torch.stack([image["image"] for image in batched_inputs])
-        maps = self.embed(pixels.contiguous(memory_format=torch.channels_last))[self._level]
+        images = self.normalize(pixels.contiguous(memory_format=torch.channels_last))
         with self.autocast():
+            maps = self.backbone(images)[MERGED]
             logits, boxes = self.head(maps)
         targets = DenseTargets.from_inputs(
-            batched_inputs, self._stride, logits.shape[2], self.tagged_background_weight
+            batched_inputs, STRIDE, logits.shape[2], self.tagged_background_weight
         )
         wanted = torch.stack([image["looks"] for image in batched_inputs]).to(self.device)
         looks = F.normalize(self.to_looks(maps.permute(0, 2, 3, 1).float()), dim=3)
@@ -85,10 +91,21 @@ class SpdlSmall(SpdlDetector):
         distilled = {"loss_looks": self.distill_weight * distances.sum() / is_taught.sum().clamp(1)}
         return dense_loss(logits, boxes, cell_centers(maps), targets.to(self.device)) | distilled
 
+    def looks(self, image: InputBatch, boxes: Tensor) -> Tensor:
+        """What `box_looks` gives, but by plain matrices, since OpenCV 4 multiplies no others."""
+        maps = image.features[PRETRAINED].float()
+        xs, ys = cell_centers(maps).T.split(1)
+        in_cells = boxes * (int(maps.shape[3]) / self.resize.short_side)
+        left, top, right, bottom = in_cells.split(1, dim=1)
+        across = (right.minimum(xs + 0.5) - left.maximum(xs - 0.5)).relu()
+        down = (bottom.minimum(ys + 0.5) - top.maximum(ys - 0.5)).relu()
+        cells = maps.permute(0, 2, 3, 1).reshape(int(xs.shape[1]), int(maps.shape[1]))
+        return F.normalize((across * down) @ cells, dim=1)
+
     def score_regions(
         self, features: Features, proposals: Tensor | None, size: Size, *, testing: bool = False
     ) -> RegionScores:
         with self.autocast():
-            logits, boxes = self.head(features[self._level])
-        boxes = (boxes * self._stride).clamp(0, self.resize.short_side)
+            logits, boxes = self.head(features[MERGED])
+        boxes = (boxes * STRIDE).clamp(0, self.resize.short_side)
         return RegionScores(logits.sigmoid(), boxes[:, :, None], boxes)

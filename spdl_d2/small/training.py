@@ -10,6 +10,8 @@ from detectron2.config import CfgNode
 from detectron2.modeling import build_model
 
 from ..config_files import Settings, apply_settings, flatten, load_config
+from ..data.source import ImageSource
+from ..engine.remembering import remember_objects
 from ..engine.validation import validate_method_keys
 from ..errors import SpdlError
 from ..evaluation.thresholds import fit_to_unseen, thresholds_from_boxes
@@ -24,7 +26,7 @@ from ..structures.boxes import ScoredBoxes
 from ..structures.records import ImageRecord
 from ..structures.unseen import choose_unseen
 from ..utils.passes import map_network
-from ..utils.spool import Spool
+from ..utils.spool import Spool, SpooledDict
 from ..utils.threads import progress, read_ahead
 from .lessons import SIDE_UNIT, choose_side, teacher_labels
 from .looks import no_looks, teacher_looks
@@ -152,6 +154,8 @@ def _teach(
     steps = round(steps * np.clip((side / SCENE_SIDE) ** 2, 1, _MOST_SCENES_AN_IMAGE))
     looks = teacher_looks(teacher, seen_records) if cfg.SPDL.SOLVER.DISTILL_WEIGHT else no_looks
     model = _train(cfg, folder, Scenes(cfg, seen_records, seen_labels, looks), steps, on_step)
+    source = ImageSource(model.resize, None, None, 0)
+    remember_objects(model, source, seen_records, SpooledDict(enumerate(seen_labels)))
     detector = Detector(model, classes, [np.inf] * len(classes))
     _write_thresholds(folder, detector, records, labels, held_out)
     folder.finish(model.state_dict())

@@ -38,7 +38,7 @@ def test_the_more_a_class_varies_between_images_the_more_is_familiar(likeness, i
 def test_a_rare_class_is_remembered_among_many_objects():
     labels = dict.fromkeys(range(2 * MOST_LOOKS), ScoredBoxes(np.ones((3, 4)), [0] * 3, [1] * 3))
     labels[-1] = ScoredBoxes(np.ones((2, 4)), [1, 1], [1, 1])
-    chosen = choose_objects(labels)
+    chosen = choose_objects(labels, MOST_LOOKS)
     assert chosen.pop(-1) == [0, 1] and list(chosen.values()) == [[0]] * (MOST_LOOKS - 2)
 
 

@@ -4,10 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from detectron2.modeling import build_model
 
 from spdl_d2 import Predictor, ScoredBoxes, SpdlError, evaluate, export_onnx
 from spdl_d2.config_files import load_config
 from spdl_d2.evaluation.thresholds import thresholds_from_boxes
+from spdl_d2.inference.detector import load_detector
+from spdl_d2.modeling.familiarity import box_looks
+from spdl_d2.modeling.inputs import InputBatch
 from spdl_d2.modeling.small import LOOK_CHANNELS
 from spdl_d2.readers.images import read_image
 from spdl_d2.runs.folder import ModelFolder
@@ -37,6 +41,20 @@ def test_it_learns_the_teachers_labels_and_serves_predict_and_eval(taught, toy, 
     spdl("predict", run, image, "--small", "--out", tmp_path)
     scores = [x["score"] for x in read_json(tmp_path / "annotations.json")["annotations"]]
     assert scores and scores == pytest.approx(Predictor(run, small=True)(image).scores, abs=1e-3)
+
+
+def test_a_frozen_copy_of_the_backbone_judges_what_is_foreign(taught, toy):
+    detector = load_detector(taught[0], small=True)
+    model, image = detector.model, toy / "JPEGImages/003.jpg"
+    torch.manual_seed(0)
+    untrained = build_model(find_small(ModelFolder(taught[0])).config()).backbone.body
+    torch.testing.assert_close(model.backbone.pretrained.state_dict(), untrained.state_dict())
+    maps, corners = torch.randn(1, 5, 3, 3), torch.tensor([[3.0, 9, 70, 96], [40, 40, 44, 50]])
+    looks = model.looks(InputBatch({"pretrained": maps}, (96, 96), []), corners)
+    torch.testing.assert_close(looks, box_looks(maps, corners / 32))
+    assert len(detector.detect_file(image))
+    model.familiarity.looks.neg_()
+    assert not len(detector.detect_file(image))
 
 
 def test_an_interrupted_training_goes_on_to_the_same_weights(teacher, tmp_path, monkeypatch):

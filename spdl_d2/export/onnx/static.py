@@ -75,11 +75,12 @@ class StaticGraph(DetectionGraph):
         model, pixels = self.model, self.model.resize.in_channel_order(image)
         size = model.resize.size_for(pixels)
         resized = model.resize.resample(pixels, size)[None]
-        (found,) = model.find_regions(InputBatch(model.embed(resized), size, [lambda: pixels]))
+        batch = InputBatch(model.embed(resized), size, [lambda: pixels])
+        (found,) = model.find_regions(batch)
         cells, class_count = map(int, found.scores.shape[1:])
         scores, rows = padded_postprocessing(
             model.postprocessing,
-            found.scores.reshape(cells, class_count),
+            model.familiar_scores(batch, found).reshape(cells, class_count),
             found.boxes.reshape(cells, 4),
         )
         count, to_pixels = int(scores.shape[1]), _far_corner(pixels) / size[0]

@@ -1,5 +1,6 @@
 """One of timm's MobileNets, with its last three scales merged into one feature map."""
 
+from copy import deepcopy
 from typing import Any
 
 from detectron2.config import CfgNode
@@ -12,33 +13,33 @@ from ...errors import SpdlError
 from ..weights import load_exactly
 from .hub import read_pretrained
 
-_LEVEL, STRIDE = "merged", 16
+MERGED, PRETRAINED, STRIDE = "merged", "pretrained", 16
 _LAST_THREE_SCALES = (2, 3, 4)  # Of the strides 8, 16 and 32.
+_PRETRAINED_SIDE = 256  # The copy sees a larger image at about this size, to save time.
 
 
 class MobileBackbone(Backbone):
-    """
+    """Outside training it also gives "pretrained": the coarsest map of a frozen copy of `body`.
+
+    Training on one set makes any image look like that set. The copy can still tell others from it.
+
     Args:
-        body: gives maps of the strides 8, 16 and 32. The layers up to the first stay as they are,
-            which saves about a third of training.
+        body: gives maps of the strides 8, 16 and 32. Its stem stays as it is.
         channels: those of the merged map.
     """
 
-    def __init__(self, *, body: nn.Module, channels: int) -> None:
+    def __init__(self, *, body: Any, channels: int) -> None:
         super().__init__()
-        self.body = body
-        scales: Any = body.feature_info
-        layers = list(body.modules())
-        *_, last_frozen = body.get_submodule(scales.module_name(0)).modules()
-        self._frozen = [x for x in layers[: layers.index(last_frozen) + 1] if x._parameters]
+        self.body, self.pretrained = body, deepcopy(body)
+        self._frozen = [body.conv_stem, body.bn1, self.pretrained]
         for layer in self._frozen:
             layer.requires_grad_(False)
-        fine, middle, coarse = scales.channels()
+        fine, middle, coarse = body.feature_info.channels()
         self.fine = nn.Conv2d(fine, channels, 2, stride=2)
         self.middle, self.coarse = nn.Conv2d(middle, channels, 1), nn.Conv2d(coarse, channels, 1)
-        self._out_features = [_LEVEL]
-        self._out_feature_channels = {_LEVEL: channels}
-        self._out_feature_strides = {_LEVEL: STRIDE}
+        self._out_features = [PRETRAINED, MERGED]
+        self._out_feature_channels = {PRETRAINED: coarse, MERGED: channels}
+        self._out_feature_strides = {PRETRAINED: 2 * STRIDE, MERGED: STRIDE}
 
     @property
     def size_divisibility(self) -> int:
@@ -47,7 +48,12 @@ class MobileBackbone(Backbone):
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         fine, middle, coarse = self.body(images)
         enlarged = F.interpolate(self.coarse(coarse), scale_factor=2.0)
-        return {_LEVEL: self.fine(fine) + self.middle(middle) + enlarged}
+        maps = {MERGED: self.fine(fine) + self.middle(middle) + enlarged}
+        if self.training:
+            return maps
+        if (factor := round(int(images.shape[3]) / _PRETRAINED_SIDE)) > 1:
+            images = F.avg_pool2d(images, factor)
+        return maps | {PRETRAINED: self.pretrained(images)[-1]}
 
     def train(self, mode: bool = True) -> "MobileBackbone":
         super().train(mode)
