@@ -17,7 +17,7 @@ from .two_stage.dense import DenseHead, cell_centers
 from .two_stage.dense_loss import DenseTargets, dense_loss
 
 LOOK_CHANNELS = 96  # Of the teacher's features, as `spdl_d2.small.looks` reduces them.
-# It remembers so many objects, or so many of each class. More would take its file past 6 MB.
+# It remembers so many objects, or so many of each class. Each adds 2 kB to its file.
 _REMEMBERED, _REMEMBERED_A_CLASS = 160, 8
 
 
