@@ -116,7 +116,9 @@ def large_files(run: Path, boxed: BoxedFolder, folder: Path) -> Table:
 
 
 def small_files(run: Path, boxed: BoxedFolder, folder: Path) -> Table:
-    peer, teacher, start = yolo26n(folder), open_model(run), clock()
+    threads, peer = torch.get_num_threads(), yolo26n(folder)
+    torch.set_num_threads(threads)  # Ultralytics has set its own number.
+    teacher, start = open_model(run), clock()
     if not find_small(teacher):
         ensure_small(teacher)
         print(f"Training the small detector took {clock() - start:.0f} seconds.")
