@@ -23,8 +23,8 @@ _PATCHES_AT_ONCE = 256
 _HELD_OUT = 12  # Negatives at most, and a fifth of them. They show how unusual a usual patch gets:
 _USUAL_QUANTILE = 0.95
 _FAINT_SHARE = 0.8  # A tag vouches for something, so this share of an image's peak always passes.
-# The median patch of a tagged image is up to 0.13 from the negatives' in sets of one part or one
-# kind of scan, and from 0.17 in photos of changing scenes.
+# The median patch of a tagged image is about 0.1 from the negatives' in sets of one part or one
+# kind of scan, and about 0.2 in photos of changing scenes.
 _SAME_SCENE_DISTANCE, _COMPARED_IMAGES = 0.15, 12
 
 
