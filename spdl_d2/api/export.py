@@ -108,7 +108,8 @@ def _checked_content(
     images = [*sample[:_SAMPLE_IMAGES], *check.made_up_images()]
     traced = tracing.trace(graph)
     model = close_loops(traced)
-    check.check(model.SerializeToString(), graph, images, check.FLOAT32)
+    exact = check.STATIC if isinstance(graph, StaticGraph) else check.FLOAT32
+    check.check(model.SerializeToString(), graph, images, exact)
     if int8 or side:
         model = compact(model, side) if side else close_loops(tracing.quantize(traced))
         check.check(model.SerializeToString(), graph, images, check.ROUNDED)

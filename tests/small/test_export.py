@@ -66,6 +66,13 @@ def test_the_file_finds_what_predict_finds(taught, files, rgb, kind):
     assert len(expected) and check.agreement([(found, expected)], 0.9, 0.02) > 0.9
 
 
+def test_a_static_file_with_fewer_candidates_than_voters_is_written(taught, rgb, tmp_path):
+    out = export_onnx(taught[0], tmp_path / "few.onnx", small=True, static=True, max_objects=2).out
+    found = check.detect(check.open_session(out.read_bytes()), rgb)
+    expected = Predictor(taught[0], small=True, max_objects=2)(rgb[..., ::-1])
+    assert len(found) and check.agreement([(found, ScoredBoxes.from_instances(expected))], 0.7) == 1
+
+
 def test_the_export_warns_where_it_and_the_run_disagree(taught, tmp_path, spdl):
     """The toy run itself has learnt next to nothing, and its labels were replaced."""
     printed = spdl("export", taught[0], "--small", "--out", tmp_path / "small.onnx")

@@ -28,6 +28,8 @@ class Tolerance(NamedTuple):
 
 
 FLOAT32 = Tolerance(iou=0.95, score=0.01, share=0.9)
+# In a static file only the best candidates vote, which moves the faint boxes of a crowd a little.
+STATIC = FLOAT32._replace(iou=0.7)
 # For weights of 8 or 16 bits. This catches a broken file, not a worse one.
 ROUNDED = Tolerance(iou=0.35, score=0.2, share=0.6)
 _GREY_LEVELS = 3  # ONNX Runtime and Pillow round differently as they resize.
