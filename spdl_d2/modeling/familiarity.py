@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .pooling import average_pool
+from .two_stage.dense import cell_centers
 
 MOST_LOOKS = 1024
 # A box is familiar at the likeness that all but this share of a class's objects have to one in
@@ -20,8 +20,13 @@ _FOREIGN = 0.65  # At this share of a familiar likeness, nothing of a score is l
 
 def box_looks(maps: Tensor, boxes: Tensor) -> Tensor:
     """(R, C): the direction of the mean of (1, C, H, W) features in each (R, 4) box, in cells."""
-    pooled = average_pool(maps.permute(0, 2, 3, 1).float(), boxes[None], 1)
-    return F.normalize(pooled[0, :, 0, 0], dim=1)
+    # Not by `average_pool`, since OpenCV 4 multiplies only plain matrices.
+    xs, ys = cell_centers(maps).T.split(1)
+    left, top, right, bottom = boxes.split(1, dim=1)
+    across = (right.minimum(xs + 0.5) - left.maximum(xs - 0.5)).relu()
+    down = (bottom.minimum(ys + 0.5) - top.maximum(ys - 0.5)).relu()
+    cells = maps.permute(0, 2, 3, 1).reshape(xs.shape[1], maps.shape[1])
+    return F.normalize((across * down) @ cells.float(), dim=1)
 
 
 class Familiarity(nn.Module):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .backbones.mobile import MERGED, PRETRAINED, STRIDE
-from .familiarity import MOST_LOOKS, Familiarity
+from .familiarity import MOST_LOOKS, Familiarity, box_looks
 from .inputs import Features, InputBatch, InputResize, Size
 from .meta_arch import Input, SpdlDetector
 from .postprocessing import RegionScores
@@ -92,15 +92,9 @@ class SpdlSmall(SpdlDetector):
         return dense_loss(logits, boxes, cell_centers(maps), targets.to(self.device)) | distilled
 
     def looks(self, image: InputBatch, boxes: Tensor) -> Tensor:
-        """What `box_looks` gives, but by plain matrices, since OpenCV 4 multiplies no others."""
-        maps = image.features[PRETRAINED].float()
-        xs, ys = cell_centers(maps).T.split(1)
-        in_cells = boxes * (int(maps.shape[3]) / self.resize.short_side)
-        left, top, right, bottom = in_cells.split(1, dim=1)
-        across = (right.minimum(xs + 0.5) - left.maximum(xs - 0.5)).relu()
-        down = (bottom.minimum(ys + 0.5) - top.maximum(ys - 0.5)).relu()
-        cells = maps.permute(0, 2, 3, 1).reshape(int(xs.shape[1]), int(maps.shape[1]))
-        return F.normalize((across * down) @ cells, dim=1)
+        """The map's stride varies, since the frozen copy sees a large image reduced."""
+        maps = image.features[PRETRAINED]
+        return box_looks(maps, boxes * (int(maps.shape[3]) / self.resize.short_side))
 
     def score_regions(
         self, features: Features, proposals: Tensor | None, size: Size, *, testing: bool = False
