@@ -73,6 +73,17 @@ def test_a_static_file_with_fewer_candidates_than_voters_is_written(taught, rgb,
     assert len(found) and check.agreement([(found, ScoredBoxes.from_instances(expected))], 0.7) == 1
 
 
+def test_the_static_tolerance_allows_for_voters_that_are_no_candidates():
+    """The four best boxes lie at 0, and twelve more at 16, which pull the full vote to 12."""
+    boxes = torch.tensor([[0.0, 0, 100, 100]] * 4 + [[16.0, 0, 116, 100]] * 12)
+    scores, options = torch.linspace(0.5, 0.499, 16)[:, None], Postprocessing(0.2, 0.5, 1, 0.6)
+    full = options(scores, boxes[:, None])
+    best, rows = padded_postprocessing(options, scores, boxes)
+    pair = ScoredBoxes(rows[:, :4], [0], best[0]), ScoredBoxes(full.boxes, [0], full.scores)
+    assert [x.boxes[0, 0] for x in pair] == pytest.approx([0, 12], abs=0.01)
+    assert [check.agreement([pair], x.iou) for x in (check.FLOAT32, check.STATIC)] == [0, 1]
+
+
 def test_the_export_warns_where_it_and_the_run_disagree(taught, tmp_path, spdl):
     """The toy run itself has learnt next to nothing, and its labels were replaced."""
     printed = spdl("export", taught[0], "--small", "--out", tmp_path / "small.onnx")
