@@ -1,4 +1,4 @@
-"""The time and peak memory of each command and each view of the review page, on many images.
+"""The time and peak memory of the main commands and the review page's views, on many images.
 
 The images are small and drawn, and the backbone is tiny and random, so that nearly all that grows
 is what a command does and holds for each image. A few images are the peer. Linux only.
