@@ -89,6 +89,23 @@ def test_changes_survive_a_second_window_and_a_lost_answer(window, run):
                 assert saved(page, run) == [None, [[*RIGHT, 0]]]
 
 
+def test_a_key_right_after_a_click_on_a_link_goes_to_the_new_view(window, run):
+    # A busy browser hands over a key before it tells of the new address. Here it always does.
+    click_and_press = """(link, key) => {
+        link.click();
+        document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+    }"""
+    with serving(run) as address, tab(window, address) as page:
+        page.get_by_role("link", name="Add or rename a class").evaluate(click_and_press, "e")
+        assert saved(page, run) == [None, None]
+        page.get_by_role("link", name="Correct").evaluate(click_and_press, "e")
+        assert saved(page, run) == [None, []]
+        page.go_back()
+        expect(page.get_by_label("A new class")).to_be_visible()
+        page.go_back()
+        expect(page.locator("#image-name")).to_be_visible()
+
+
 def test_the_gallery_the_crops_the_tags_and_the_classes(window, run):
     doubts = [TagDoubt("1.png", "bird", "wrong", 0.9), TagDoubt("2.png", MARKUP, "missing", 0.8)]
     write_tag_audit(run, doubts)

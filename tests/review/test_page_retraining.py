@@ -110,10 +110,11 @@ def test_every_kind_of_answer_reaches_the_retrained_model(window, toy_run, tmp_p
         press(page, "Enter")
         expect(page.locator("#class-rows tr")).to_have_count(3)
         page.get_by_role("link", name="Correct").click()
-        expect(page.locator("#accept")).to_be_enabled()
+        expect(page.locator("#accept")).to_be_visible()
         press(page, "e", "3")
         drag(page, 10, 10, 40, 40)
         press(page, "Enter")
+        assert saved(page, run.first, "011.jpg") == [[[10, 10, 40, 40, 2]], None]
         page.locator("#retrain").click()
         expect(page.locator("#notice")).to_contain_text("Model 1 is ready", timeout=120_000)
 

@@ -28,7 +28,7 @@ async function save() {
 }
 
 export function rememberView(view) {
-  // "Back" returns to the view before. A click on a tab has made that entry already.
+  // "Back" returns to the view before. A change of the address has made that entry already.
   const [shown] = location.hash.slice(1).split("/");
   if (view !== place.view && shown === place.view) history.pushState(null, "");
   place.view = view;

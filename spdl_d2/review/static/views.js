@@ -25,6 +25,14 @@ export function showView(id, options) {
   return view.enter ? view.enter(options) : view.refresh();
 }
 
+// "hashchange" can come after the next key, which would then change work in the view before.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || !active || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  showView(link.hash.slice(1));
+});
+
 window.addEventListener("hashchange", () => {
   const [id, index] = location.hash.slice(1).split("/");
   if (active) showView(id, /^\d+$/.test(index) ? { image: Number(index) } : undefined);
