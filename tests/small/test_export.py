@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -8,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spdl_d2 import Predictor, ScoredBoxes, export_onnx
+from spdl_d2 import Predictor, ScoredBoxes, SpdlError, export_onnx
 from spdl_d2.export.onnx import check
 from spdl_d2.export.onnx.static import padded_postprocessing
 from spdl_d2.modeling.postprocessing import Postprocessing
@@ -78,10 +79,25 @@ def test_the_static_tolerance_allows_for_voters_that_are_no_candidates():
     boxes = torch.tensor([[0.0, 0, 100, 100]] * 4 + [[16.0, 0, 116, 100]] * 12)
     scores, options = torch.linspace(0.5, 0.499, 16)[:, None], Postprocessing(0.2, 0.5, 1, 0.6)
     full = options(scores, boxes[:, None])
-    best, rows = padded_postprocessing(options, scores, boxes)
-    pair = ScoredBoxes(rows[:, :4], [0], best[0]), ScoredBoxes(full.boxes, [0], full.scores)
+    _, rows = padded_postprocessing(options, scores, boxes)
+    pair = [ScoredBoxes(x.numpy(), [0], [0.5]) for x in (rows[:, :4], full.boxes)]
     assert [x.boxes[0, 0] for x in pair] == pytest.approx([0, 12], abs=0.01)
     assert [check.agreement([pair], x.iou) for x in (check.FLOAT32, check.STATIC)] == [0, 1]
+
+
+def test_only_a_static_file_may_have_its_boxes_a_little_off(taught, tmp_path, monkeypatch):
+    in_torch = check._detect_in_torch
+
+    def a_tenth_wider(*arguments):
+        found = in_torch(*arguments)
+        boxes = found.boxes.copy()
+        boxes[:, 2] += (boxes[:, 2] - boxes[:, 0]) / 10
+        return replace(found, boxes=boxes)
+
+    monkeypatch.setattr(check, "_detect_in_torch", a_tenth_wider)
+    assert export_onnx(taught[0], tmp_path / "static.onnx", small=True, static=True).out.is_file()
+    with pytest.raises(SpdlError, match="failed its check"):
+        export_onnx(taught[0], tmp_path / "plain.onnx", small=True)
 
 
 def test_the_export_warns_where_it_and_the_run_disagree(taught, tmp_path, spdl):

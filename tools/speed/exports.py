@@ -8,7 +8,8 @@ The large files see every image once, and their times include decoding. Their pe
 backbone alone in ONNX Runtime, in float32, on images resized beforehand.
 
 With --small, the small detector is trained if need be, and timed from pixels to final boxes. Its
-peer is YOLO26n's network alone. They take turns, and each gets the best of its rounds.
+peer is YOLO26n's network alone. They take turns, and each gets the best of its rounds. If IMAGES is
+a split of the accuracy benchmark, it also counts the unrelated photos that the file boxes.
 """
 
 import argparse
@@ -36,8 +37,10 @@ from spdl_d2.readers.images import read_image
 from spdl_d2.runs.run import open_model
 from spdl_d2.runs.small import find_small
 from spdl_d2.small.training import ensure_small
+from spdl_d2.structures.records import ImageRecord
 from spdl_d2.utils.command import as_command
 
+from ..accuracy.presence import unrelated_images
 from .peers import yolo26n
 
 Detect = Callable[[str], ScoredBoxes]
@@ -115,7 +118,9 @@ def large_files(run: Path, boxed: BoxedFolder, folder: Path) -> Table:
     return [*rows, ["the backbone alone", None, None, None, None, min(before, time_peer())]]
 
 
-def small_files(run: Path, boxed: BoxedFolder, folder: Path) -> Table:
+def small_files(
+    run: Path, boxed: BoxedFolder, folder: Path, unrelated: Sequence[ImageRecord]
+) -> Table:
     threads, peer = torch.get_num_threads(), yolo26n(folder)
     torch.set_num_threads(threads)  # Ultralytics has set its own number.
     teacher, start = open_model(run), clock()
@@ -136,6 +141,10 @@ def small_files(run: Path, boxed: BoxedFolder, folder: Path) -> Table:
         return result.out.read_bytes()
 
     content, peer_session = exported(), open_session(peer)
+    if unrelated:
+        detect_file = in_onnx(folder / "small.onnx", small.model.resize.white_level)
+        with_box = sum(len(detect_file(x.file_name)) > 0 for x in unrelated)
+        print(f"The file boxes {with_box} of {len(unrelated)} unrelated photos.")
     with_all = open_session(exported(min_score=0))  # AP needs the detections below the thresholds.
     pixels = np.random.default_rng(0).random((1, 3, 640, 640), np.float32)
     turns = (
@@ -161,10 +170,10 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     torch.set_num_threads(args.threads)
     boxed = read_boxed_folder(args.images, args.boxes, open_model(args.run).classes())
+    unrelated = unrelated_images(args.images.parent, args.images.name)
+    measure = partial(small_files, unrelated=unrelated) if args.small else large_files
     with tempfile.TemporaryDirectory() as folder:
-        rows = (small_files if args.small else large_files)(
-            args.run.absolute(), boxed, Path(folder)
-        )
+        rows = measure(args.run.absolute(), boxed, Path(folder))
     print(f"{len(boxed.records)} images")
     table = [[*row, row[-1] and row[-1] / rows[-1][-1]] for row in rows]
     print(tabulate(table, _COLUMNS, floatfmt=".2f"))
