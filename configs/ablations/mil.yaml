@@ -2,4 +2,6 @@
 _BASE_: sp.yaml
 SPDL:
   PROTOCOL: mil
+  SOLVER:
+    DISTILL_WEIGHT: 0.0  # Every tag gets a box, so there is nothing to hold.
 OUTPUT_DIR: output/ablations/mil
