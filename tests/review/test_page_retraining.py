@@ -111,6 +111,7 @@ def test_every_kind_of_answer_reaches_the_retrained_model(window, toy_run, tmp_p
         expect(page.locator("#class-rows tr")).to_have_count(3)
         page.get_by_role("link", name="Correct").click()
         expect(page.locator("#accept")).to_be_visible()
+        expect(page.locator("#accept")).to_be_enabled()
         press(page, "e", "3")
         drag(page, 10, 10, 40, 40)
         press(page, "Enter")

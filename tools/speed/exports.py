@@ -170,10 +170,12 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     torch.set_num_threads(args.threads)
     boxed = read_boxed_folder(args.images, args.boxes, open_model(args.run).classes())
-    unrelated = unrelated_images(args.images.parent, args.images.name)
-    measure = partial(small_files, unrelated=unrelated) if args.small else large_files
     with tempfile.TemporaryDirectory() as folder:
-        rows = measure(args.run.absolute(), boxed, Path(folder))
+        if args.small:
+            unrelated = unrelated_images(args.images.parent, args.images.name)
+            rows = small_files(args.run.absolute(), boxed, Path(folder), unrelated)
+        else:
+            rows = large_files(args.run.absolute(), boxed, Path(folder))
     print(f"{len(boxed.records)} images")
     table = [[*row, row[-1] and row[-1] / rows[-1][-1]] for row in rows]
     print(tabulate(table, _COLUMNS, floatfmt=".2f"))
