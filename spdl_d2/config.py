@@ -182,7 +182,8 @@ def add_spdl_config(cfg: CfgNode) -> None:
     spdl.CLASSIFIER.STEPS = 10000
     spdl.CLASSIFIER.BATCH = 32
     spdl.CLASSIFIER.LR = 0.001
-    # Eq. 4 warps this many of the best proposals to this size.
+    # Eq. 4 warps this many of the best proposals to this size. With size 0, SpdlPretrainedHead
+    # pools them from the frozen backbone's cached map instead, which is many times faster.
     spdl.CLASSIFIER.PROPOSALS = 2000
     spdl.CLASSIFIER.CROP_SIZE = 227
 

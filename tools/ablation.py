@@ -112,6 +112,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             validate(config_of(args.config, name, args.settings))
         if not args.w0:
             only_init = [*args.settings, "SPDL.ITERATIONS", 0, "SPDL.EXTRA_ITERATIONS", 0]
+            only_init += ["DATASETS.TEST", ()]  # Each protocol's run scores W0 itself.
             train(args.config, names[0], only_init, start)
         shared = [*args.settings, "SPDL.INIT.FROM_RUN", str(start), "SPDL.INIT.RETRAIN", False]
         runs = {

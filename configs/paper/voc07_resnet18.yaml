@@ -6,7 +6,7 @@ MODEL:
 SPDL:
   BACKBONE:
     CONVNET: resnet18
-    WEIGHTS: timm/resnet18.a1_in1k
+    WEIGHTS: timm/resnet18.tv_in1k
   CLASSIFIER:
     CROP_SIZE: 224
 OUTPUT_DIR: output/paper/voc07_resnet18

@@ -3,7 +3,7 @@
 _BASE_: voc07_resnet18.yaml
 MODEL:
   ROI_BOX_HEAD:
-    POOLER_RESOLUTION: 6  # AlexNet's. With 7, the last stage would cost nearly twice as much.
+    POOLER_RESOLUTION: 4  # With AlexNet's 6, the last stage would cost three times as much.
 INPUT:  # About the images' own size.
   MIN_SIZE_TEST: 384
   MAX_SIZE_TEST: 640
@@ -18,7 +18,6 @@ SPDL:
     FROZEN: True  # The layers below RoI pooling are cached. The last stage learns, in the head.
   CLASSIFIER:
     STEPS: 1500
-    BATCH: 16
     PROPOSALS: 100
-    CROP_SIZE: 96  # Its map is as large as the pooled grid.
+    CROP_SIZE: 0  # It learns from pooled maps, and scores those better than small warped crops.
 OUTPUT_DIR: output/paper/voc07_resnet18_cached

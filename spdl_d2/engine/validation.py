@@ -23,7 +23,7 @@ _POSITIVE = (
     *("MODEL.ROI_BOX_HEAD.FC_DIM", "TEST.DETECTIONS_PER_IMAGE"),
     *("INPUT.MAX_SIZE_TEST", "SOLVER.CLIP_GRADIENTS.CLIP_VALUE"),
     *("SPDL.FIRST_RATIO", "SPDL.LAST_RATIO", "SPDL.SAMPLING.NEAR_MISS_WEIGHT"),
-    *("SPDL.CLASSIFIER.BATCH", "SPDL.CLASSIFIER.PROPOSALS", "SPDL.CLASSIFIER.CROP_SIZE"),
+    *("SPDL.CLASSIFIER.BATCH", "SPDL.CLASSIFIER.PROPOSALS"),
     *("SPDL.DENSE.CHANNELS", "SPDL.DENSE.PROPOSALS", "SPDL.DENSE.CROP_SIZE"),
     *("SPDL.DISC.SAMPLES", "SPDL.DISC.EPSILON", "SPDL.DISC.CANDIDATES"),
     *("SPDL.FIRST_BOXES.FIRST_SHARE", "SPDL.CONTINUE.LENGTH", "SPDL.BACKBONE.DINOV2_WIDTH"),
@@ -101,6 +101,15 @@ def _check_object_keys(options: CfgNode) -> None:
         raise SpdlError("SPDL.OBJECTS.HANDED takes the classes' numbers, counted from 0.")
 
 
+def _check_crop_size(cfg: CfgNode) -> None:
+    can_pool = cfg.SPDL.BACKBONE.FROZEN and cfg.MODEL.ROI_HEADS.NAME == "SpdlPretrainedHead"
+    if not (cfg.SPDL.CLASSIFIER.CROP_SIZE or can_pool):
+        raise SpdlError(
+            "SPDL.CLASSIFIER.CROP_SIZE is 0, which needs SpdlPretrainedHead and "
+            "SPDL.BACKBONE.FROZEN True. Give the crops' side in pixels."
+        )
+
+
 def validate_method_keys(cfg: CfgNode) -> None:
     """The keys that the hook, the loader and the model read, in whatever trainer."""
     values = dict(flatten(cfg))
@@ -113,6 +122,7 @@ def validate_method_keys(cfg: CfgNode) -> None:
         values, "INPUT.CROP.TYPE", ["relative_range", "relative", "absolute", "absolute_range"]
     )
     _check_object_keys(cfg.SPDL.OBJECTS)
+    _check_crop_size(cfg)
     _refuse(cfg, _UNSUPPORTED)
     if detector_class(cfg).is_stock:
         check_stock_keys(cfg)

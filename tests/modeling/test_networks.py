@@ -1,6 +1,7 @@
 import os
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from detectron2.config import CfgNode
@@ -8,6 +9,8 @@ from detectron2.structures import Boxes, Instances
 from hypothesis import given
 
 from spdl_d2 import SpdlError
+from spdl_d2.config_files import load_config
+from spdl_d2.engine.validation import validate_method_keys
 from spdl_d2.modeling.backbones import convnets
 from spdl_d2.modeling.backbones.convnets import cut_network
 from spdl_d2.modeling.pooling import average_pool
@@ -101,6 +104,25 @@ def test_the_classification_losses_by_hand():
     assert pairs.loss(logits, [record([0], unknown=[1])]).neg().exp() == pytest.approx(3 / 4)
     softmax = ClassificationNet(detector=tiny_model(), classes=4, multi_label=False)
     assert softmax.loss(logits, [record([3])]).neg().exp() == pytest.approx(4 / 9)
+
+
+@torch.no_grad()
+def test_a_region_of_the_map_is_classified_as_that_piece_alone_is():
+    model = tiny_model(config="paper/voc07_resnet18_cached").eval()
+    net = ClassificationNet(detector=model, classes=2, multi_label=True)
+    torch.nn.init.normal_(net.output.weight)
+    maps = torch.rand(256, 9, 12)
+    # RoI pooling takes in the cell at the far corner too.
+    boxes, pieces = np.array([[0, 0, 11, 8], [2, 1, 9, 4]]) * 16, [maps, maps[:, 1:5, 2:10]]
+    torch.testing.assert_close(
+        net.of_regions({"conv": maps}, boxes), net(*({"conv": x[None]} for x in pieces))
+    )
+
+
+@pytest.mark.parametrize("config", ["paper/voc07_resnet18", "ablations/sp"])
+def test_eq_4_needs_crops_unless_it_can_pool_from_a_cached_map(config):
+    with pytest.raises(SpdlError, match="CROP_SIZE is 0"):
+        validate_method_keys(load_config(config, ["SPDL.CLASSIFIER.CROP_SIZE", 0]))
 
 
 @pytest.mark.parametrize(("noise", "distinct"), [(4.0, 5), (0.0, 1)])

@@ -78,6 +78,8 @@ def test_the_papers_table_8_continues_wherever_it_is_stopped(toy, tmp_path, monk
         "DATASETS.TEST": [register_toy(toy)],
         "SOLVER.CHECKPOINT_PERIOD": 2,
         "SPDL.BACKBONE.CONVNET": "alexnet",  # Slimmed, it is much quicker to store.
+        "MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION": 6,
+        "SPDL.CLASSIFIER.CROP_SIZE": 0,
         "SPDL.CLASSIFIER.STEPS": 5,
         "SPDL.INIT.CLASS_CAPS": [],
         "SPDL.INIT.MIN_STEPS": 5,

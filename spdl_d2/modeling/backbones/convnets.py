@@ -11,6 +11,7 @@ from torchvision.models import get_model
 from ...errors import SpdlError
 from ..weights import load_exactly
 from .hub import read_pretrained
+from .small_maps import SmallMapConv
 
 _STRIDE = 16
 # How many of the lowest layers stay as they were pretrained, as in Fast R-CNN.
@@ -56,6 +57,10 @@ def cut_network(options: CfgNode) -> CutNetwork:
     if name.startswith("resnet"):
         net = FrozenBatchNorm2d.convert_frozen_batchnorm(net)
         *stages, last, pool, classifier = net.children()
+        for block in last:
+            for key, layer in block.named_children():
+                if isinstance(layer, nn.Conv2d):
+                    block.add_module(key, SmallMapConv.like(layer))
         body, top = nn.Sequential(*stages), nn.Sequential(last, pool, nn.Flatten())
         cut = CutNetwork(body, last[0].conv1.in_channels, top, classifier.in_features)
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -31,14 +32,22 @@ class ClassificationNet(nn.Module):
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
-    def forward(self, maps: Features) -> Tensor:
-        """(N, outputs) logits for (N, C, H, W) maps."""
-        head, features = self.detector.head, maps[self.level]
+    def forward(self, *batches: Features) -> Tensor:
+        """(N, outputs) logits for all (C, H, W) maps of some batches, which may differ in size."""
+        head, maps = self.detector.head, [x[self.level] for x in batches]
         with self.detector.autocast():
             if isinstance(head, SpdlPretrainedHead):
-                vectors = head.top(F.adaptive_max_pool2d(features, head.pooler.output_size))
+                grid = head.pooler.output_size
+                vectors = head.top(torch.cat([F.adaptive_max_pool2d(x, grid) for x in maps]))
             else:
-                vectors = features.mean((2, 3))
+                vectors = torch.cat([x.mean((2, 3)) for x in maps])
+        return self.output(vectors.float())
+
+    def of_regions(self, maps: Features, boxes: np.ndarray) -> Tensor:
+        """(R, outputs) logits for (R, 4) xyxy boxes, in the input's pixels, on (C, H, W) maps."""
+        head, rois = self.detector.head, self.output.bias.new_tensor(boxes[None])
+        with self.detector.autocast():
+            vectors = head.describe(head.prepare_padded([maps]), rois)
         return self.output(vectors.float())
 
     def log_probabilities(self, logits: Tensor) -> Tensor:

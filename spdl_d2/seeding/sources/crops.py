@@ -75,7 +75,7 @@ class Crops(Source):
     def _logits(self, net: ClassificationNet, records: Sequence[ImageRecord]) -> Tensor:
         if self.source.store:
             features = self.source.features(self.model, records)
-            return torch.cat([net({name: x[None] for name, x in one.items()}) for one in features])
+            return net(*({name: x[None] for name, x in one.items()} for one in features))
         side, resize = self.cfg.SPDL.CLASSIFIER.CROP_SIZE, self.model.resize
 
         def warp(record: ImageRecord) -> Tensor:
@@ -121,7 +121,11 @@ class Crops(Source):
     def _score_crops(
         self, net: ClassificationNet, record: ImageRecord, boxes: np.ndarray
     ) -> np.ndarray:
-        """(boxes, classes): log h for each box's warped crop."""
+        """(boxes, classes): log h for each box's warped crop, or for its part of the cached map."""
+        if not self.cfg.SPDL.CLASSIFIER.CROP_SIZE:
+            (maps,) = self.source.features(self.model, [record])
+            scale = np.tile(self.model.input_size(record)[::-1], 2) / record.scale
+            return net.log_probabilities(net.of_regions(maps, boxes * scale)).cpu().numpy()
         rgb = read_record(record, white_level=self.model.resize.white_level)
         pixels = self.model.resize.pixels(rgb, (record.width, record.height))
         pixels = pixels[None].to(self.model.device).float()
