@@ -97,7 +97,7 @@ def test_a_wheel_ships_the_configs_the_weights_and_the_pages(toy, tmp_path):
     options = "--no-deps", "--no-build-isolation", "--no-index"
     assert python("-m", "pip", "install", *options, "--target", site, source).returncode == 0
     shutil.rmtree(source)
-    for pattern in ("modeling/shipped/*.safetensors", "report/*.[hc]*", "review/static/*"):
+    for pattern in ("modeling/shipped/*", "report/*.[hc]*", "review/static/*"):
         ours, theirs = (
             {x.name: x.read_bytes() for x in (root / "spdl_d2").glob(pattern)}
             for root in (ROOT, site)

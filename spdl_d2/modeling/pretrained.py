@@ -11,6 +11,7 @@ from .objectness import ObjectPrior
 
 FOLDER = Path(__file__).parent / "shipped"
 PRIOR_FILE, REFINER_FILE = "object_prior.safetensors", "edge_refiner.safetensors"
+CHOOSER_FILE = "chooser.json"
 _CHANNELS = 384  # DINOv2-small's.
 
 

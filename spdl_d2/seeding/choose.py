@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..modeling.pretrained import CHOOSER_FILE, FOLDER
 from ..structures.boxes import ScoredBoxes, drop_nested, iou_xyxy, nms_xyxy, vote_xyxy
+from ..utils.files import read_json
 from .cues import measure_cues, objectness
 from .pool import Pool
 
@@ -30,15 +32,15 @@ class Weights:
     least_clarity: float
 
     def updated(self, values: Mapping[str, float]) -> "Weights":
-        """With the named trusts and powers replaced."""
+        """With the named values replaced."""
         trust, powers = (
             {name: values.get(name, x) for name, x in table.items()}
             for table in (self.trust, self.powers)
         )
-        return replace(self, trust=trust, powers=powers)
+        return Weights(trust, powers, values.get("least_clarity", self.least_clarity))
 
     def scaled(self, factors: Mapping[str, float]) -> "Weights":
-        values = {**self.trust, **self.powers}
+        values = {**self.trust, **self.powers, "least_clarity": self.least_clarity}
         return self.updated({name: values[name] * x for name, x in factors.items()})
 
     def scores(self, pool: Pool, tag: int, fit: np.ndarray) -> np.ndarray:
@@ -56,19 +58,7 @@ class Weights:
         return replace(found, scores=found.scores.clip(max=1))
 
 
-# `python -m tools.accuracy.quick --fit` checks these, on sets that it leaves out in turn.
-WEIGHTS = Weights(
-    trust={
-        "prior": 1.0,
-        "tuned_prior": 1.0,
-        "unlike_negatives": 0.8,
-        "class_maps": 0.3,
-        "whole_object_maps": 0.9,
-        "sam": 0.5,
-    },
-    powers={"objectness": 1.0, "fit": 1.0, "borne_fit": 0.0, "size": 0.3, "singleness": 0.2},
-    least_clarity=0.6,
-)
+WEIGHTS = Weights(**read_json(FOLDER / CHOOSER_FILE))  # `python -m tools.weights` fits them.
 # The two readings of a tag that SPDL.OBJECTS.EXTENTS chooses between, as changes to the weights.
 # A part is what tells the class apart, and the whole is the largest object that bears it.
 READINGS = {

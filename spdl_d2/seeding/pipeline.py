@@ -98,6 +98,9 @@ class Chooser:
         weights: Weights = WEIGHTS,
     ) -> None:
         self._images, self._pools, self._sample, self._asked = images, pools, sample, asked
+        # The best of the sources that are there gets the trust that the prior would have.
+        most = max(weights.trust[source] for source in pools[sample[0]].offers)
+        weights = weights.scaled(dict.fromkeys(weights.trust, 1 / most))
         records = [images.records[index] for index in sample]
         pairs = zip(sample, records, strict=True)
         self._tuned = tune(weights, ((pools[x], y.verified.sure()) for x, y in pairs if y.verified))
@@ -165,8 +168,5 @@ def seed(
         return map_images(context, lambda x: offer(x, NO_BOXES).boxes, records, "Seed boxes"), []
     sample = sample_by_class(images, context.random())
     pools = gather_pools(context, sources, images, sorted({*sample, *wanted}))
-    # The best of the sources that are there gets the trust that the prior would have.
-    most = max(WEIGHTS.trust[source.name] for source in sources)
-    weights = WEIGHTS.scaled(dict.fromkeys(WEIGHTS.trust, 1 / most))
-    chooser = Chooser(images, pools, sample, asked, weights)
+    chooser = Chooser(images, pools, sample, asked)
     return Spool(map(chooser.seeds, wanted)), chooser.extents()

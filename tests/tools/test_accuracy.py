@@ -14,15 +14,6 @@ from spdl_d2.structures.records import TaggedSet
 from tests.helpers import TINY, read_json, record, write
 
 
-@pytest.fixture
-def bench(tool, toy, tmp_path):
-    sets = tool("accuracy.sets")
-    names = {"train": "trainval", "val": "test", "test": "both"}
-    splits = {split: sets.voc_split(toy, name) for split, name in names.items()}
-    sets.lay_out(splits, sets.voc_boxes, tmp_path / "bench/toy")
-    return tmp_path / "bench"
-
-
 def test_a_yolo_set_is_laid_out_in_displayed_pixels_without_copies_in_test(tool, tmp_path):
     root = tmp_path / "african-wildlife"
     write(root / "data.yaml", "names: [zebra, rhino]")

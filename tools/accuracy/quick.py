@@ -1,11 +1,8 @@
-"""Score the chooser's seed boxes on the training images, in seconds once their pools are stored.
-
-With --fit, each weight is also tried lower and higher. It prints the table that does best, and
-how each set scores with the table that is best for the other sets.
-"""
+"""Score the chooser's seed boxes on the training images, in seconds once their pools are stored."""
 
 import argparse
 import pickle
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -29,8 +26,6 @@ from spdl_d2.utils.files import read_json, value_digest
 
 from .runs import images_per_class, label_figures
 from .sets import SETS
-
-_TRIED_FACTORS = (0.5, 2.0)
 
 
 class Pooled(NamedTuple):
@@ -57,10 +52,9 @@ def read_set(data: Path, per_class: int) -> tuple[TaggedSet, list[GroundTruth]]:
     return TaggedSet(classes, records), list(found.ground_truth)
 
 
-def gather(data: Path, args: argparse.Namespace) -> Pooled:
-    images, truths = read_set(data, args.per_class)
-    classes = ["MODEL.ROI_HEADS.NUM_CLASSES", len(images.classes)]
-    cfg = load_config(args.config, [*classes, *args.settings])
+def gather(data: Path, config: str, settings: Sequence[str], per_class: int = 0) -> Pooled:
+    images, truths = read_set(data, per_class)
+    cfg = load_config(config, ["MODEL.ROI_HEADS.NUM_CLASSES", len(images.classes), *settings])
     model, run = build_model(cfg).eval(), RunData.of_own_images(cfg, images, None)
     model.resize = replace(model.resize, patches=choose_patches(cfg, model, run, resuming=False))
     context = Context(cfg, model, open_sources(cfg, model, run)[0], run.cache)
@@ -73,7 +67,8 @@ def stored(name: str, args: argparse.Namespace) -> Pooled:
     path = args.out / f"{name}_{value_digest([args.config, args.settings, args.per_class])[:8]}"
     if args.fresh or not path.is_file():
         args.out.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(tuple(gather(args.data / name, args))))
+        pooled = gather(args.data / name, args.config, args.settings, args.per_class)
+        path.write_bytes(pickle.dumps(tuple(pooled)))
     return Pooled(*pickle.loads(path.read_bytes()))
 
 
@@ -90,20 +85,6 @@ def score(pooled: Pooled, weights: Weights) -> tuple[float, float]:
     return corloc, 2 * precision * recall / max(precision + recall, 1e-9)
 
 
-def fit(sets: dict[str, Pooled]) -> str:
-    sources = {name for x in sets.values() for name in x.pools[0].offers}
-    names = [*sorted(sources), *(name for name, power in WEIGHTS.powers.items() if power)]
-    tried = {"as shipped": WEIGHTS}
-    tried |= {f"{x} times {y}": WEIGHTS.scaled({x: y}) for x in names for y in _TRIED_FACTORS}
-    scores = np.array([[score(x, weights)[1] for x in sets.values()] for weights in tried.values()])
-    of_others = (scores.sum(axis=1, keepdims=True) - scores).argmax(axis=0)
-    left_out = scores[of_others, range(len(sets))]
-    rows = [*zip(tried, scores, strict=True), ("the best for the other sets", left_out)]
-    lines = [[name, *x, x.mean()] for name, x in rows]
-    table = tabulate(lines, ["F1", *sets, "mean"], "github", floatfmt=".1f")
-    return f"{table}\n\nThe best: {list(tried.values())[scores.mean(axis=1).argmax()]}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -114,13 +95,10 @@ def main() -> None:
     add("--config", default="default")
     add("--settings", nargs="+", default=[], metavar="KEY VALUE")
     add("--fresh", action="store_true", help="gather the pools again, as after changing a source")
-    add("--fit", action="store_true")
     args = parser.parse_args()
     sets = {name: stored(name, args) for name in args.sets}
     rows = [[name, x.patches, *score(x, WEIGHTS)] for name, x in sets.items()]
-    print(
-        fit(sets) if args.fit else tabulate(rows, ["", "patches", "CorLoc", "F1"], "github", ".1f")
-    )
+    print(tabulate(rows, ["", "patches", "CorLoc", "F1"], "github", ".1f"))
 
 
 if __name__ == "__main__":
