@@ -1,4 +1,4 @@
-# The paper's Table 8 at a cost that suits a CPU. Never run at full size.
+# The paper's Table 8 at a cost that suits a CPU.
 # The head, the sampler, the solver, the steps and Init's cap are the paper's. This is what is not.
 _BASE_: voc07_resnet18.yaml
 MODEL:

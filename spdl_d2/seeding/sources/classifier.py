@@ -46,6 +46,7 @@ class ClassificationNet(nn.Module):
     def of_regions(self, maps: Features, boxes: np.ndarray) -> Tensor:
         """(R, outputs) logits for (R, 4) xyxy boxes, in the input's pixels, on (C, H, W) maps."""
         head, rois = self.detector.head, self.output.bias.new_tensor(boxes[None])
+        assert isinstance(head, SpdlPretrainedHead)
         with self.detector.autocast():
             vectors = head.describe(head.prepare_padded([maps]), rois)
         return self.output(vectors.float())
