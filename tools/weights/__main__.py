@@ -70,6 +70,8 @@ def main() -> None:
     args = parser.parse_args()
     if not (args.photos or args.sets):
         parser.error("give photos, --sets or both")
+    if args.photos and not args.tags:
+        parser.error("the photos need --tags")
     with as_command():
         sets = find_sets(args.sets) if args.sets else []
         if args.photos:

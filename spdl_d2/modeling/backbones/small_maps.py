@@ -15,9 +15,8 @@ class SmallMapConv(nn.Conv2d):
         """With the weights of `conv`, which is square and has no bias, groups or dilation."""
         (size, _), (stride, _) = conv.kernel_size, conv.stride
         own = cls(conv.in_channels, conv.out_channels, size, stride, size // 2, bias=False)
-        by_tap = (
-            conv.weight.detach().permute(2, 3, 0, 1).contiguous()
-        )  # Each tap's matrix is whole.
+        # Each tap's matrix lies in one piece in memory, so `forward` need not copy it.
+        by_tap = conv.weight.detach().permute(2, 3, 0, 1).contiguous()
         own.weight = nn.Parameter(by_tap.permute(2, 3, 0, 1))
         return own
 
