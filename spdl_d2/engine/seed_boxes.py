@@ -36,12 +36,17 @@ def _share_init(cfg: CfgNode, model: SpdlDetector, data: RunData) -> Sequence[Sc
     stored = on_main_rank(origin.seeds)
     if cfg.SPDL.TRAIN_SUBSET and stored.images_digest != theirs.digest():
         theirs = data.training_set()  # A subset may start from the whole set's run.
-    if stored.images_digest != theirs.digest() or stored.backbone_digest != _backbone_digest(model):
+    if stored.images_digest != theirs.digest():
         raise SpdlError(
-            f"SPDL.INIT.FROM_RUN: {origin.path} was trained on other images, tags or frozen "
-            "weights. Use a run that has the same, or leave the key empty."
+            f"SPDL.INIT.FROM_RUN: {origin.path} was trained on other images or tags. "
+            "Use a run that has the same, or leave the key empty."
         )
     if not cfg.SPDL.INIT.RETRAIN:
+        if stored.backbone_digest != _backbone_digest(model):
+            raise SpdlError(
+                f"SPDL.INIT.FROM_RUN: the W0 of {origin.path} is for other frozen weights. "
+                "With SPDL.INIT.RETRAIN True, this run takes its seed boxes alone."
+            )
         model.restore(on_main_rank(origin.init_weights), origin.path)
     names = (record.file_name for record in theirs.records)
     places = dict(zip(names, range(len(stored.boxes)), strict=True))

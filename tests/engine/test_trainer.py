@@ -131,9 +131,14 @@ def test_a_subset_borrows_its_boxes_and_w0_unless_retrained(finished, toy, tmp_p
     assert len(ours) == 5 and all(image in theirs for image in ours)
 
 
-def test_w0_is_not_borrowed_across_backbones(finished, toy, tmp_path):
-    with pytest.raises(SpdlError, match="other images, tags or frozen weights"):
-        train(toy, tmp_path, "SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SEED", 1)
+def test_another_backbone_borrows_the_seed_boxes_but_not_w0(finished, toy, tmp_path):
+    settings = ["SPDL.INIT.FROM_RUN", finished.OUTPUT_DIR, "SEED", 1]  # Other random weights.
+    with pytest.raises(SpdlError, match="for other frozen weights"):
+        train(toy, tmp_path / "refused", *settings)
+    train(toy, tmp_path / "run", *settings, "SPDL.INIT.RETRAIN", True, "SPDL.ITERATIONS", 0)
+    ours, theirs = (ModelFolder(x).seeds() for x in (tmp_path / "run", finished.OUTPUT_DIR))
+    assert ours.backbone_digest != theirs.backbone_digest
+    assert [x.boxes.tolist() for x in ours.boxes] == [x.boxes.tolist() for x in theirs.boxes]
 
 
 def test_someone_elses_files_are_not_overwritten(toy, tmp_path):
