@@ -196,7 +196,7 @@ def add_spdl_config(cfg: CfgNode) -> None:
     # Take the seed boxes and W0 from this run folder instead of making them. It has the same
     # training set, or the whole of which TRAIN_SUBSET takes a part.
     spdl.INIT.FROM_RUN = ""
-    # With FROM_RUN, True takes only the seed boxes, which any network can learn, and trains W0 anew.
+    # With FROM_RUN, True takes only the seed boxes and trains W0 anew, so the networks may differ.
     spdl.INIT.RETRAIN = False
 
     spdl.SOLVER = CfgNode()
