@@ -141,6 +141,14 @@ def test_another_backbone_borrows_the_seed_boxes_but_not_w0(finished, toy, tmp_p
     assert [x.boxes.tolist() for x in ours.boxes] == [x.boxes.tolist() for x in theirs.boxes]
 
 
+@pytest.mark.parametrize("retrain", [False, True])
+def test_seed_boxes_are_not_borrowed_from_other_images(toy, tmp_path, retrain):
+    train(toy, tmp_path / "part", "SPDL.TRAIN_SUBSET", 5, "SPDL.ITERATIONS", 0)
+    settings = ["SPDL.INIT.FROM_RUN", str(tmp_path / "part"), "SPDL.INIT.RETRAIN", retrain]
+    with pytest.raises(SpdlError, match="trained on other images or tags"):
+        train(toy, tmp_path / "whole", *settings)
+
+
 def test_someone_elses_files_are_not_overwritten(toy, tmp_path):
     labels = write(tmp_path / "labels.json", "mine")
     with pytest.raises(SpdlError, match=r"labels\.json would be overwritten"):
