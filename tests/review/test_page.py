@@ -106,6 +106,36 @@ def test_a_key_right_after_a_click_on_a_link_goes_to_the_new_view(window, run):
         expect(page.locator("#image-name")).to_be_visible()
 
 
+def test_a_key_right_after_going_back_goes_to_the_new_view(window, run):
+    # "popstate" is the first moment with the new address, so nothing can come sooner than this key.
+    back_and_press = """async (key) => {
+        history.back();
+        await new Promise((resolve) => addEventListener("popstate", resolve));
+        document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+    }"""
+    with serving(run) as address, tab(window, address) as page:
+        page.get_by_role("link", name="Add or rename a class").click()
+        page.get_by_role("link", name="Correct").click()
+        page.evaluate(back_and_press, "e")
+        assert saved(page, run) == [None, None]
+        expect(page.get_by_label("A new class")).to_be_visible()
+        page.goto(address + "#editor/2")  # An address that is typed is followed too.
+        expect(page.locator("#image-name")).to_have_text("2.png")
+
+
+def test_a_step_holds_that_is_taken_while_the_editor_waits_for_the_server(window, run):
+    enter_and_press = """async (key) => {
+        const entered = (await import("./static/views.js")).showView("editor");
+        document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+        await entered;
+    }"""
+    with serving(run) as address, tab(window, address) as page:
+        expect(page.locator("#next")).to_be_enabled()
+        page.get_by_role("link", name="Add or rename a class").click()
+        page.evaluate(enter_and_press, "n")
+        expect(page.locator("#image-name")).not_to_have_text(FIRST)
+
+
 def test_the_gallery_the_crops_the_tags_and_the_classes(window, run):
     doubts = [TagDoubt("1.png", "bird", "wrong", 0.9), TagDoubt("2.png", MARKUP, "missing", 0.8)]
     write_tag_audit(run, doubts)

@@ -216,6 +216,7 @@ export const editor = {
   async enter({ image: index = current ?? first, query = queue.query } = {}) {
     hold(null);
     forget();
+    const before = current;
     const isListed = query === queue.query && queue.strip.indices.includes(index);
     if (!isListed || (query === null && queuedFor !== session.state.model)) {
       queuedFor = session.state.model;
@@ -225,7 +226,7 @@ export const editor = {
     } else await queue.askAgain(); // Another view may have renamed a class, or taken its tag.
     if (index === null) return;
     await fetchImages([index]);
-    await open(index);
+    await open(current === before ? index : current); // The person may have moved on meanwhile.
   },
 
   leave: () => hold(null),

@@ -25,7 +25,8 @@ export function showView(id, options) {
   return view.enter ? view.enter(options) : view.refresh();
 }
 
-// "hashchange" can come after the next key, which would then change work in the view before.
+// Both of these switch the view at once. "hashchange" comes later, when a key may have changed work
+// in the view before, or that view may have written its own address back.
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   if (!link || !active || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -33,7 +34,7 @@ document.addEventListener("click", (event) => {
   showView(link.hash.slice(1));
 });
 
-window.addEventListener("hashchange", () => {
+window.addEventListener("popstate", () => {
   const [id, index] = location.hash.slice(1).split("/");
   if (active) showView(id, /^\d+$/.test(index) ? { image: Number(index) } : undefined);
 });
